@@ -1,0 +1,3 @@
+from devkit.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The acceptance checks behind `devkit test`, a file each."""

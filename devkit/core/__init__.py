@@ -1,0 +1,1 @@
+"""What every layer needs: errors, paths, pins, progress, settings."""

@@ -1,0 +1,155 @@
+"""The one reader of users' YAML and JSON, and the one writer of YAML.
+
+It reads files as people save them, reads numbers as Kubernetes does, remembers lines for messages, and
+refuses quickly what is too large, too deep or multiplied by aliases.
+"""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import yaml
+
+from devkit.core.errors import UsageError
+
+MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 100
+MAX_ALIASED_VALUES = 100_000
+
+
+class Mapping(dict[Any, Any]):
+    """A dict that knows the line where it starts, and the line of each key."""
+
+    line: int
+    lines: dict[Any, int]
+
+
+class DocumentError(UsageError):
+    """A file that cannot be read as YAML or JSON."""
+
+    def __init__(self, source: str, line: int, cause: str, *, fix: str) -> None:
+        super().__init__(f"{source}:{line}: {cause}", fix=fix)
+        self.source, self.line, self.cause = source, line, cause
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    def mapping(self, node: yaml.MappingNode) -> Iterator[Mapping]:
+        result = Mapping()
+        yield result
+        keys: set[str] = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<" and not hasattr(node, "merged"):
+                if key.value in keys:
+                    problem = f"the key {key.value!r} appears twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                keys.add(key.value)
+        result.update(self.construct_mapping(node))
+        result.line = node.start_mark.line + 1
+        result.lines = {key.value: key.start_mark.line + 1 for key, _ in node.value}
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        if any(key.value == "<<" for key, _ in node.value):
+            node.merged = True  # type: ignore[attr-defined]  # its own keys may now repeat the merged ones
+        super().flatten_mapping(node)
+
+    def number(self, node: yaml.ScalarNode) -> Any:
+        if ":" in node.value:  # YAML 1.1 reads 12:30 as 750; Kubernetes does not
+            return node.value
+        return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def text(self, value: str) -> yaml.ScalarNode:
+        # Kubernetes reads these as booleans or numbers, though PyYAML does not.
+        ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oOxXbB]\w+|[\d_.]+)", value)
+        style = "'" if ambiguous else "|" if "\n" in value else None
+        return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
+
+
+for _side in (_Loader, _Dumper):  # to Kubernetes 2e-5 is a number, to PyYAML a string
+    _side.add_implicit_resolver(
+        "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
+    )
+_Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number)
+_Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+_Dumper.add_representer(Mapping, _Dumper.represent_dict)
+_Dumper.add_representer(str, _Dumper.text)
+
+
+def read(path: Path) -> list[Any]:
+    """The documents of a file, less the empty ones."""
+    return parse(read_text(path), str(path))
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return decode(file, str(path))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}", fix="check the path") from error
+
+
+def decode(stream: BinaryIO, source: str) -> str:
+    """Text with plain newlines, from UTF-8 or from the UTF-16 that PowerShell writes."""
+    raw = stream.read(MAX_BYTES + 1)
+    if len(raw) > MAX_BYTES:
+        raise DocumentError(source, 1, f"the file is over {MAX_BYTES >> 20} MiB", fix="split it")
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise DocumentError(source, line, "the text is not UTF-8", fix="save the file as UTF-8") from error
+    if "\0" in text:
+        raise DocumentError(source, 1, "the text is not UTF-8", fix="save the file as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(text: str, source: str) -> list[Any]:
+    try:
+        _check_limits(text, source)
+        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+    except (yaml.YAMLError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        line = mark.line + 1 if mark else 1
+        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+        if re.match(r" *\t", "".join(text.split("\n")[line - 1 : line])):
+            raise DocumentError(source, line, "a tab indents this line", fix="indent with spaces") from error
+        raise DocumentError(source, line, f"not valid YAML: {cause}", fix="correct that line") from error
+
+
+def _check_limits(text: str, source: str) -> None:
+    """Count what the text would expand to, without expanding it."""
+    values = aliased = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        values += 1
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor] = MAX_ALIASED_VALUES + 1  # an alias to an open anchor never ends
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = opened.pop()
+            sizes[anchor] = values - start
+        elif isinstance(event, yaml.AliasEvent):
+            values += sizes.get(event.anchor, 1)
+            aliased += sizes.get(event.anchor, 1)
+        if len(opened) > MAX_DEPTH:
+            cause, fix = f"nested deeper than {MAX_DEPTH} levels", "flatten it"
+        elif aliased > MAX_ALIASED_VALUES:
+            cause, fix = f"its aliases expand to over {MAX_ALIASED_VALUES:,} values", "use fewer aliases"
+        else:
+            continue
+        raise DocumentError(source, event.start_mark.line + 1, cause, fix=fix)
+
+
+def dump(*documents: Any) -> str:
+    """YAML in which Kubernetes finds every string a string."""
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16)

@@ -1,0 +1,49 @@
+"""Where devkit keeps things: two folders of its own, and the files that ship with it."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import platformdirs
+
+PACKAGE = Path(__file__).resolve().parents[1]
+# helmfile.yaml, cluster/ and manifests/ lie beside the package in a checkout, and inside it in a wheel.
+SHIPPED = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
+
+
+def home() -> Path:
+    """Holds clusters and runs."""
+    return Path(os.environ.get("DEVKIT_HOME") or platformdirs.user_data_dir("devkit")).expanduser().resolve()
+
+
+def cache() -> Path:
+    """Holds tools, images and models. Several homes may share it."""
+    folder = os.environ.get("DEVKIT_CACHE") or platformdirs.user_cache_dir("devkit")
+    return Path(folder).expanduser().resolve()
+
+
+def cluster_dir(name: str) -> Path:
+    return home() / "clusters" / name
+
+
+def runs_dir() -> Path:
+    return home() / "runs"
+
+
+def nearest_existing(path: Path) -> Path:
+    return next(folder for folder in (path, *path.parents) if folder.exists())
+
+
+def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o644) -> None:
+    """Replace `path` so that a reader, or a crash, finds the old content or the new and nothing between."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            os.fchmod(handle, mode)
+            file.flush()
+            os.fsync(handle)
+        Path(name).replace(path)
+    finally:
+        Path(name).unlink(missing_ok=True)

@@ -1,0 +1,16 @@
+"""How long work tells its caller where it is."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Progress:
+    """Says nothing. The command line passes a subclass that draws. Steps may overlap, from any thread."""
+
+    @contextmanager
+    def step(self, title: str, *, expect: float | None = None) -> Iterator[None]:
+        """Wrap one piece of work, which usually takes `expect` seconds."""
+        yield
+
+    def note(self, text: str) -> None:
+        """Tell the user something that is not an error."""

@@ -1,0 +1,80 @@
+"""Settings: a flag wins over a DEVKIT_* variable, which wins over devkit.yaml in the working folder."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from devkit.core import documents
+from devkit.core.errors import UsageError
+from devkit.core.names import check_name, suggest
+from devkit.core.units import quantity
+
+FILE = Path("devkit.yaml")
+
+
+def _positive_quantity(value: Any) -> str:
+    if quantity(value) <= 0:
+        raise ValueError("it must be above 0")
+    return str(value)
+
+
+def _not_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("it must be a number")
+    return value
+
+
+Quantity = Annotated[str, BeforeValidator(_positive_quantity)]
+Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
+Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    cluster: Annotated[str, AfterValidator(lambda name: check_name(name, "cluster", longest=32))] = "devkit"
+    provider: Literal["embedded"] | None = None
+    gpus: Annotated[Count, Field(le=1024)] | None = None
+    mount: Words | None = None
+    reserve_memory: Quantity | None = None
+
+
+def load(**flags: Any) -> Settings:
+    """Merge the three sources. A flag that is None or an empty list was not given."""
+    values, origins = read_file()
+    for key in Settings.model_fields:
+        if value := os.environ.get(f"DEVKIT_{key.upper()}"):
+            values[key], origins[key] = value, f"DEVKIT_{key.upper()}"
+    for key, value in flags.items():
+        if value not in (None, []):
+            values[key], origins[key] = value, f"--{key.replace('_', '-')}"
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        raise explain(error, origins, Settings) from error
+
+
+def read_file() -> tuple[dict[str, Any], dict[str, str]]:
+    """What devkit.yaml sets, and the place where it sets each key."""
+    found = documents.read(FILE) if FILE.exists() else []
+    if len(found) > 1 or not all(isinstance(document, documents.Mapping) for document in found):
+        raise UsageError(f"{FILE} is not one mapping", fix="write one `key: value` on each line")
+    return located(found[0]) if found else ({}, {})
+
+
+def located(mapping: documents.Mapping) -> tuple[dict[str, Any], dict[str, str]]:
+    values = {str(key): value for key, value in mapping.items()}
+    origins = {key: f"{FILE}:{mapping.lines.get(key, mapping.line)}: {key}" for key in values}
+    return values, origins
+
+
+def explain(error: ValidationError, origins: dict[str, str], model: type[BaseModel]) -> UsageError:
+    """The first complaint, in terms of the flag, variable or line that caused it."""
+    first = error.errors()[0]
+    key = str(first["loc"][0])
+    if first["type"] == "extra_forbidden":
+        return UsageError(f"{origins[key]} is not a setting", fix=suggest(key, model.model_fields))
+    fix = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    return UsageError(f"{origins[key]} cannot be {first['input']!r}", fix=fix)

@@ -1,0 +1,38 @@
+"""Kubernetes quantities in, readable sizes and times out."""
+
+import re
+
+GIB = 2**30
+
+_SCALES = {"": 1.0, "n": 1e-9, "u": 1e-6, "m": 1e-3}
+_SCALES |= {prefix: 1000.0**power for power, prefix in enumerate("kMGTPE", 1)}
+_SCALES |= {f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGTPE", 1)}
+_QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([A-Za-z]*)")
+
+
+def quantity(text: str | float) -> float:
+    """The number behind `500m`, `2` or `16Gi`. Raises ValueError for anything else."""
+    match = _QUANTITY.fullmatch(str(text))
+    if not match or match[2] not in _SCALES:
+        raise ValueError(f"{text!r} is not a quantity such as 2, 500m or 16Gi")
+    return float(match[1]) * _SCALES[match[2]]
+
+
+def show_bytes(count: float) -> str:
+    return f"{count / GIB:.1f} GiB" if count >= GIB else f"{count / 2**20:.0f} MiB"
+
+
+def show_seconds(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    if minutes:
+        return f"{minutes} min {rest} s" if rest else f"{minutes} min"
+    return f"{rest} s"
+
+
+def counted(count: float, noun: str) -> str:
+    """`1 GPU`, `2 GPUs`."""
+    return f"{count:g} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Training jobs: creating them, following them, and what they leave behind."""

@@ -1,0 +1,66 @@
+"""Reading Kubernetes objects, which devkit handles as the plain dicts that the API sends."""
+
+from typing import Any
+
+from devkit.core.units import quantity
+
+Obj = dict[str, Any]
+
+GPU = "nvidia.com/gpu"
+SCHEDULER = "kai-scheduler"
+QUEUE_LABEL = "kai.scheduler/queue"
+MANAGED = {"app.kubernetes.io/managed-by": "devkit"}
+
+
+def dig(value: Any, *keys: str, default: Any = None) -> Any:
+    """`value[key1][key2]...`, or `default` where the way ends."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return default if value is None else value
+
+
+def name_of(obj: Obj) -> str:
+    return str(obj["metadata"]["name"])
+
+
+def condition_holds(obj: Obj, kind: str) -> bool:
+    conditions = dig(obj, "status", "conditions", default=[])
+    return any(entry["type"] == kind and entry["status"] == "True" for entry in conditions)
+
+
+def is_bound(pod: Obj) -> bool:
+    return bool(dig(pod, "spec", "nodeName"))
+
+
+def is_finished(pod: Obj) -> bool:
+    return dig(pod, "status", "phase") in ("Succeeded", "Failed")
+
+
+def is_leaving(obj: Obj) -> bool:
+    return bool(dig(obj, "metadata", "deletionTimestamp"))
+
+
+def is_schedulable(node: Obj) -> bool:
+    """Whether a pod with no tolerations may land on this node."""
+    taints = dig(node, "spec", "taints", default=[])
+    return (
+        condition_holds(node, "Ready")
+        and not dig(node, "spec", "unschedulable")
+        and all(taint["effect"] == "PreferNoSchedule" for taint in taints)
+    )
+
+
+def allocatable(node: Obj, resource: str = GPU) -> float:
+    return quantity(dig(node, "status", "allocatable", resource, default=0))
+
+
+def requested(pod_spec: Obj, resource: str = GPU) -> float:
+    """What a pod takes from its node. A limit with no request counts as the request."""
+
+    def amount(container: Obj) -> float:
+        limit = dig(container, "resources", "limits", resource, default=0)
+        return quantity(dig(container, "resources", "requests", resource, default=limit))
+
+    inits = pod_spec.get("initContainers") or []
+    sidecars = [container for container in inits if container.get("restartPolicy") == "Always"]
+    return max([sum(map(amount, [*(pod_spec.get("containers") or []), *sidecars])), *map(amount, inits)])

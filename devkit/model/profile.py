@@ -1,0 +1,43 @@
+"""What differs between clusters. Past a provider, code reads this and never asks which provider it is."""
+
+import json
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+NAMESPACE = "devkit-system"
+NAME = "devkit-profile"
+
+WORKLOAD_IMAGE = "localhost/devkit-workload:1"
+# Where the nodes of a local cluster, and its job pods, see the host's folders.
+RUNS_PATH = "/opt/devkit/runs"
+MODEL_PATH = "/opt/devkit/model"
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The defaults describe a cluster that devkit did not make."""
+
+    provider: str = "external"
+    simulated_gpus: bool = False
+    shared_gpus: bool = False  # the GPUs are time slices of fewer cards
+    runtime_class: str | None = None  # for pods that ask for a GPU
+    image: str | None = None  # the workload image
+    pulls_images: bool = True  # if not, `image` is the only one that runs
+    runs_path: str | None = None  # DEVKIT_HOME/runs on the nodes
+    model_path: str | None = None  # the built-in workloads' model on the nodes
+    host_root: str | None = None  # the whole host's / on the nodes
+    mounts: dict[str, str] = field(default_factory=dict)  # a path on the nodes and in pods: its host folder
+    notes: list[str] = field(default_factory=list)  # what is off or limited, for `status`
+
+    def to_config_map(self) -> dict[str, Any]:
+        return {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": NAME, "namespace": NAMESPACE},
+            "data": {"profile.json": json.dumps(asdict(self), indent=1)},
+        }
+
+    @classmethod
+    def from_config_map(cls, config_map: dict[str, Any] | None) -> "Profile":
+        stored = json.loads((config_map or {}).get("data", {}).get("profile.json", "{}"))
+        return cls(**{known.name: stored[known.name] for known in fields(cls) if known.name in stored})

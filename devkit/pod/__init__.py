@@ -1,0 +1,1 @@
+"""Code that runs inside pods. The host never imports it."""

@@ -1,0 +1,1 @@
+"""A real Kubernetes node in a user namespace: no Docker, no root."""

@@ -1,0 +1,1 @@
+"""The programs that outlive `devkit up` and keep the node running."""

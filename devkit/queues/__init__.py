@@ -1,0 +1,1 @@
+"""The queues and nodes of a live cluster."""

@@ -1,0 +1,1 @@
+"""The doors out: programs, the Kubernetes API, the tool cache."""

@@ -1,0 +1,1 @@
+"""The tool cache: everything that devkit downloads or builds, at pinned versions."""

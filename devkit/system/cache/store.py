@@ -1,0 +1,139 @@
+"""Items in the cache: whole or absent, made once, and safe to ask for from two processes at a time.
+
+An item is a folder named after what it was made from, and counts once it holds a marker file. Whatever
+is downloaded or compiled on the way stays in downloads/, so an interrupted install picks up from there.
+"""
+
+import hashlib
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from queue import Queue
+
+from filelock import FileLock, Timeout
+
+from devkit.core import paths
+from devkit.core.errors import DevkitError
+from devkit.core.progress import Progress
+from devkit.core.units import GIB, show_bytes
+from devkit.system import programs
+
+_MARKER = ".complete"
+
+
+@dataclass(frozen=True)
+class Item:
+    name: str
+    recipe: str  # everything that decides its content
+    title: str
+    seconds: float  # the time to expect, on two cores
+    gib: float  # the disk it needs, with its downloads
+    make: Callable[[Path], None]
+    needs: tuple["Item", ...] = ()  # only while it is made
+
+    @property
+    def path(self) -> Path:
+        return (
+            paths.cache() / "tools" / f"{self.name}-{hashlib.sha256(self.recipe.encode()).hexdigest()[:12]}"
+        )
+
+    @property
+    def ready(self) -> bool:
+        return (self.path / _MARKER).exists()
+
+
+def downloads(name: str) -> Path:
+    return paths.cache() / "downloads" / name
+
+
+def missing(items: Iterable[Item]) -> list[Item]:
+    """What `ensure` would have to make."""
+    absent = [item for item in items if not item.ready]
+    return list({item.path: item for parent in absent for item in [*missing(parent.needs), parent]}.values())
+
+
+def ensure(items: Iterable[Item], progress: Progress) -> None:
+    """Make the missing items, side by side. The first failure ends the rest."""
+    wanted = [item for item in items if not item.ready]
+    if not wanted:
+        return
+    _check_room(sum(item.gib for item in missing(wanted)))
+    results: Queue[BaseException | None] = Queue()
+
+    def work(item: Item) -> None:
+        try:
+            _install(item, progress)
+        except BaseException as error:  # noqa: BLE001 - raised again by the caller's thread
+            results.put(error)
+        else:
+            results.put(None)
+
+    for item in wanted:
+        threading.Thread(target=work, args=[item], daemon=True).start()
+    try:
+        for _ in wanted:
+            if failure := results.get():
+                _check_room(0.1)  # each tool has its own words for a full disk
+                raise failure
+    finally:
+        programs.stop_all()
+
+
+def offline(what: str, cause: object) -> DevkitError:
+    detail = str(cause).strip().splitlines()[-1].strip()
+    return DevkitError(
+        f"cannot download {what}: {detail}",
+        fix="connect to the network (or set HTTPS_PROXY) and run the command again; it resumes, "
+        "and needs no network afterwards",
+    )
+
+
+@contextmanager
+def locked(path: Path, progress: Progress, waiting: str) -> Iterator[None]:
+    """Hold a lock that the system frees when its holder dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        progress.note(waiting)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _install(item: Item, progress: Progress) -> None:
+    for needed in item.needs:
+        if not needed.ready:
+            _install(needed, progress)
+    with locked(item.path.with_suffix(".lock"), progress, f"Waiting for another install of {item.name}"):
+        if item.ready:
+            return
+        with progress.step(item.title, expect=item.seconds):
+            shutil.rmtree(item.path, ignore_errors=True)
+            item.path.mkdir()
+            try:
+                item.make(item.path)
+            except BaseException:
+                _check_room(0.1)
+                shutil.rmtree(item.path, ignore_errors=True)
+                raise
+            (item.path / _MARKER).touch()
+
+
+def _check_room(gib: float) -> None:
+    folder = paths.nearest_existing(paths.cache())
+    if not os.access(folder, os.W_OK) or not folder.is_dir():
+        raise DevkitError(f"cannot write to {folder}", fix="point DEVKIT_CACHE at a folder of your own")
+    if (free := shutil.disk_usage(folder).free) < gib * GIB:
+        raise DevkitError(
+            f"the disk of {paths.cache()} has {show_bytes(free)} free, and the tools need "
+            f"{show_bytes(gib * GIB)} more",
+            fix="free some space, or point DEVKIT_CACHE at a larger disk",
+        )
