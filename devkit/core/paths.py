@@ -1,6 +1,7 @@
 """Where devkit keeps things: two folders of its own, and the files that ship with it."""
 
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -47,3 +48,12 @@ def write_atomically(path: Path, content: str | bytes, *, mode: int = 0o644) -> 
         Path(name).replace(path)
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Remove a folder, even one with read-only folders in it. Links are not followed."""
+    for parent, names, _ in os.walk(folder):
+        for child in (Path(parent, name) for name in names):
+            if not child.is_symlink() and not os.access(child, os.R_OK | os.W_OK | os.X_OK):
+                child.chmod(0o700)
+    shutil.rmtree(folder)

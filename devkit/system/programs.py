@@ -81,7 +81,7 @@ def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess
 def become(argv: Argv, *, env: Mapping[str, str | Path]) -> None:
     """Replace this process, handing over the terminal and the exit status."""
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    os.execve(argv[0], list(argv), _environ(env))
+    os.execve(argv[0], [str(word) for word in argv], _environ(env))
 
 
 def _environ(extra: Mapping[str, str | Path] | None) -> dict[str, str]:

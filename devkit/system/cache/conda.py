@@ -23,7 +23,7 @@ def subdir() -> str:
 
 
 def specs(name: str) -> list[str]:
-    return [f"{package} {version}" for package, version in pins.table()["conda"][name].items()]
+    return [f"{package} =={version}" for package, version in pins.table()["conda"][name].items()]
 
 
 def lock_file(name: str) -> Path:
@@ -41,6 +41,7 @@ def environment(name: str, title: str, *, seconds: float, gib: float) -> store.I
 
 def install(name: str, folder: Path) -> None:
     import rattler  # a large library that only a first run needs
+    from rattler.exceptions import GatewayError, InstallerError
 
     async def link() -> None:
         lock = lock_file(name)
@@ -55,7 +56,7 @@ def install(name: str, folder: Path) -> None:
 
     try:
         asyncio.run(link())
-    except (rattler.exceptions.InstallerError, rattler.exceptions.GatewayError) as error:
+    except (InstallerError, GatewayError) as error:
         raise store.offline(f"the {name} packages from {CHANNEL}", error) from error
 
 

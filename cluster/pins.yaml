@@ -1,0 +1,45 @@
+# Every pinned version, except those of the Go programs, which are in tools/go.mod.
+# After a change under `conda` or `python`, run scripts/lock.
+
+conda:  # environments of conda-forge packages
+  client:
+    kubernetes-client: 1.34.3
+    kubernetes-helm: 4.2.0
+    helmfile: 1.5.2
+    kubernetes-kind: 0.31.0
+  node:
+    kubernetes-server: 1.34.3
+    kubernetes-node: 1.34.3
+    etcd: 3.4.16
+    coredns: 1.8.4
+    runc: 1.4.1
+    cni-plugins: 1.3.0
+    passt: 2025_06_11.0293c6f
+  go:
+    go-nocgo: 1.26.3
+  workload:
+    python: 3.12.15
+    pytorch: 2.13.0 cpu_generic*  # PyPI's build brings several GB of CUDA
+    pip: 25.3
+    uv: 0.9.30
+
+python:  # the workload's packages from PyPI
+  ray: 2.61.0
+  transformers: 5.27.1
+  trl: 1.20.0
+  peft: 0.22.0
+  accelerate: 1.16.0
+  datasets: 5.2.0
+  opentelemetry-sdk: 1.46.2
+  opentelemetry-exporter-otlp-proto-http: 1.46.1
+
+model:
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac
+  files:  # with their SHA-256
+    config.json: 8eb740e8bbe4cff95ea7b4588d17a2432deb16e8075bc5828ff7ba9be94d982a
+    generation_config.json: 87b916edaaab66b3899b9d0dd0752727dff6666686da0504d89ae0a6e055a013
+    model.safetensors: 5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c
+    special_tokens_map.json: 2b7379f3ae813529281a5c602bc5a11c1d4e0a99107aaa597fe936c1e813ca52
+    tokenizer.json: 9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c
+    tokenizer_config.json: 4ec77d44f62efeb38d7e044a1db318f6a939438425312dfa333b8382dbad98df

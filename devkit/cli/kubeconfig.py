@@ -1,0 +1,11 @@
+from devkit.cli import output
+from devkit.cli.options import ClusterName, command_app
+from devkit.lifecycle.connect import running_cluster
+
+app = command_app()
+
+
+@app.command()
+def kubeconfig(cluster: ClusterName = None) -> None:
+    """Print the path of the cluster's kubeconfig, as in: export KUBECONFIG="$(devkit kubeconfig)"."""
+    output.line(str(running_cluster(cluster).kubeconfig))

@@ -1,0 +1,80 @@
+"""`up` and `down`. Every step of `up` may be repeated, so the cure for a half-done one is another."""
+
+import contextlib
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from devkit.core import paths
+from devkit.core.errors import DevkitError
+from devkit.core.progress import Progress
+from devkit.core.settings import Settings
+from devkit.core.units import quantity
+from devkit.model import mounts
+from devkit.providers.base import LocalCluster
+from devkit.providers.registry import provider
+from devkit.stack import helmfile, probe
+from devkit.stack.cluster import Cluster, count_gpus
+from devkit.system import clients
+from devkit.system.cache import store
+
+
+def up(settings: Settings, progress: Progress) -> Cluster:
+    wanted = _as_asked(settings)
+    for finding in provider(wanted.provider).examine(wanted):
+        if finding.status == "error":
+            raise DevkitError(finding.detail, fix=finding.fix)
+        if finding.status == "warning":
+            progress.note(f"{finding.detail}; {finding.fix}")
+    store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
+    with _alone(wanted.name, progress):
+        new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
+        try:
+            wanted.save()
+            return _start(wanted, progress)
+        except BaseException:
+            if new:
+                with contextlib.suppress(DevkitError, OSError):  # the first failure is the one to report
+                    _remove(wanted)
+            raise
+
+
+def down(name: str, progress: Progress) -> bool:
+    """Remove a cluster, and say whether there was one."""
+    if not (local := LocalCluster.load(name)):
+        return False
+    with _alone(name, progress), progress.step(f"Removing the cluster {name}"):
+        _remove(local)
+    return True
+
+
+def _as_asked(settings: Settings) -> LocalCluster:
+    cluster = LocalCluster.load(settings.cluster) or LocalCluster(settings.cluster, "embedded")
+    if settings.gpus is not None:
+        cluster = replace(cluster, gpus=settings.gpus)
+    if settings.mount is not None:
+        cluster = replace(cluster, mounts=mounts.parse(settings.mount))
+    if settings.reserve_memory:
+        cluster = replace(cluster, reserve_memory=int(quantity(settings.reserve_memory)))
+    return cluster
+
+
+def _start(local: LocalCluster, progress: Progress) -> Cluster:
+    profile = provider(local.provider).start(local, progress)
+    kube = local.connect()
+    with progress.step("Applying helmfile.yaml"):
+        helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, {"queues": {"gpus": count_gpus(kube)}})
+        kube.apply(profile.to_config_map())
+    with progress.step("Scheduling a first gang"):
+        probe.schedule_a_gang(kube, profile)
+    return Cluster(kube, profile, local)
+
+
+def _remove(local: LocalCluster) -> None:
+    provider(local.provider).stop(local)
+    if local.folder.exists():
+        paths.remove_tree(local.folder)
+
+
+def _alone(name: str, progress: Progress) -> AbstractContextManager[None]:
+    lock = paths.cluster_dir(name).with_name(f".{name}.lock")
+    return store.locked(lock, progress, f"Waiting for another command that is changing the cluster {name}")

@@ -1,0 +1,45 @@
+"""The node's parent on the host. It keeps pasta running, and its death is the node's.
+
+    python -m devkit.providers.embedded.node.keeper ROOT API_SOCKET_FD [PASTA]
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+from devkit.providers.embedded.node import layout, linux
+
+# No port is forwarded in either direction, and the gateway does not stand for the host's loopback.
+_PASTA_OPTIONS = (
+    "--foreground --quiet --config-net --ipv4-only --no-map-gw -t none -u none -T none -U none -I uplink "
+    f"-a {layout.UPLINK_ADDRESS} -n 24 -g {layout.UPLINK_GATEWAY} --dns-forward {layout.UPLINK_DNS}"
+).split()
+
+
+def main(root: str, api_socket: str, pasta: str | None = None) -> None:
+    linux.adopt_orphans()
+    enter = [sys.executable, "-m", f"{__package__}.enter", root, api_socket]
+    # The supervisor inherits the pipe on stdin, and exits when it closes.
+    node = subprocess.Popen(enter, stdin=subprocess.PIPE, stdout=subprocess.PIPE, pass_fds=[int(api_socket)])
+    os.close(int(api_socket))
+    if node.wait():
+        return
+    assert node.stdout
+    supervisor = int(node.stdout.readline())
+    uplink = 0
+    while True:
+        if pasta:
+            user = ["--runas", "0"] if os.geteuid() == 0 else []
+            uplink = os.posix_spawn(pasta, [pasta, *_PASTA_OPTIONS, *user, str(supervisor)], {})
+        if os.wait()[0] == supervisor:
+            break
+        time.sleep(1)
+    if uplink:
+        os.kill(uplink, signal.SIGKILL)
+        os.waitpid(uplink, 0)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

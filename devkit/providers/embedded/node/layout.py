@@ -1,0 +1,20 @@
+"""The node's addresses and folders. Its network and file tree are private, so these never clash."""
+
+NAME = "node"
+ADDRESS = "10.244.0.1"  # of the node: the pods' gateway, DNS server and API server
+POD_NETWORK = "10.244.0.0/24"
+SERVICE_NETWORK = "10.96.0.0/16"
+API_SERVICE = "10.96.0.1"
+BRIDGE = "cni0"
+LINK_LOCAL = "169.254.0.0/16"  # holds the clouds' metadata servers
+
+# The link to pasta, which carries what leaves the node.
+UPLINK_ADDRESS, UPLINK_GATEWAY, UPLINK_DNS = "10.244.1.100", "10.244.1.1", "10.244.1.53"
+
+HOST = "/host"  # the host's own /
+CONFIG = "/etc/devkit"
+LOGS = "/var/log/devkit"
+TOOLS = "/opt/devkit"
+PLAN = "/run/devkit/plan.json"  # what the supervisor is to run
+REPORT = "/run/devkit/report.json"  # how that is going
+SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib32", "lib64")  # borrowed from the host

@@ -1,0 +1,156 @@
+"""The programs that make up the embedded cluster, in the three waves in which they start."""
+
+from dataclasses import dataclass, field
+
+from devkit.core import pins
+from devkit.providers.embedded.node.layout import ADDRESS, CONFIG, NAME, POD_NETWORK, SERVICE_NETWORK
+
+KAI_NAMESPACE, RAY_NAMESPACE = "kai-scheduler", "kuberay-system"
+ADMIN = ("devkit-admin", "system:masters")
+
+
+@dataclass(frozen=True)
+class Process:
+    name: str
+    version: str
+    command: str  # split at spaces; the program is a path below /opt/devkit
+    address: str = ""  # it is ready once this accepts connections
+    user: tuple[str, str] | None = None  # and group; its kubeconfig is CONFIG/<name>.kubeconfig
+    role: str | None = None  # the ClusterRole that upstream gives that user
+    env: dict[str, str] = field(default_factory=dict)
+    once: bool = False  # it does a job and exits
+    optional: bool = False  # the cluster is usable without it
+
+
+def foundation() -> list[Process]:
+    containerd = pins.go_version(pins.CONTAINERD)
+    return [
+        Process(
+            "etcd",
+            pins.conda_version("etcd"),
+            "node/bin/etcd --data-dir /var/lib/etcd --logger zap --log-level warn --snapshot-count 5000"
+            " --heartbeat-interval 20 --election-timeout 100",  # alone, it need not wait to elect itself
+            "127.0.0.1:2379",
+        ),
+        _kubernetes(
+            "kube-apiserver",
+            f"--etcd-servers http://127.0.0.1:2379 --advertise-address {ADDRESS} --secure-port 443"
+            f" --tls-cert-file {CONFIG}/apiserver.crt --tls-private-key-file {CONFIG}/apiserver.key"
+            f" --token-auth-file {CONFIG}/tokens.csv --anonymous-auth=false --authorization-mode Node,RBAC"
+            f" --service-account-key-file {CONFIG}/service-accounts.key"
+            f" --service-account-signing-key-file {CONFIG}/service-accounts.key"
+            " --service-account-issuer https://kubernetes.default.svc.cluster.local"
+            f" --service-cluster-ip-range {SERVICE_NETWORK} --kubelet-preferred-address-types InternalIP"
+            f" --kubelet-certificate-authority {CONFIG}/ca.crt"
+            f" --kubelet-client-certificate {CONFIG}/kubelet-client.crt"
+            f" --kubelet-client-key {CONFIG}/kubelet-client.key"
+            " --event-ttl 72h --profiling=false --enable-priority-and-fairness=false",
+            f"{ADDRESS}:443",
+        ),
+        Process("containerd", containerd, "stack/bin/containerd", "/run/containerd/containerd.sock"),
+        Process(
+            "images",
+            containerd,
+            f"stack/bin/ctr -n k8s.io images import --local --snapshotter native {CONFIG}/images.tar",
+            once=True,
+        ),
+    ]
+
+
+def control(proxy_mode: str | None) -> list[Process]:
+    alone = "--leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400"
+    processes = [
+        _kubernetes(
+            "kube-controller-manager",
+            f"{alone} --service-account-private-key-file {CONFIG}/service-accounts.key"
+            f" --root-ca-file {CONFIG}/ca.crt --flex-volume-plugin-dir /var/lib/kubelet/flex",
+            user=("system:kube-controller-manager", "system:masters"),
+        ),
+        _kubernetes("kube-scheduler", alone, user=("system:kube-scheduler", "system:authenticated")),
+        _kubernetes(
+            "kubelet",
+            f"--config {CONFIG}/kubelet.yaml --node-ip {ADDRESS} --hostname-override {NAME}",
+            f"{ADDRESS}:10250",
+            user=(f"system:node:{NAME}", "system:nodes"),
+        ),
+        Process(
+            "coredns",
+            pins.conda_version("coredns"),
+            f"node/bin/coredns -conf {CONFIG}/Corefile",
+            f"{ADDRESS}:53",
+            user=("system:coredns", "system:masters"),
+        ),
+    ]
+    if proxy_mode:
+        options = (
+            f"--hostname-override {NAME} --proxy-mode {proxy_mode} --cluster-cidr {POD_NETWORK}"
+            " --masquerade-all --iptables-localhost-nodeports=false --conntrack-max-per-core 0"
+            " --conntrack-tcp-timeout-established 0 --conntrack-tcp-timeout-close-wait 0"
+        )
+        user = ("system:kube-proxy", "system:authenticated")
+        processes.append(_kubernetes("kube-proxy", options, "127.0.0.1:10249", user=user, optional=True))
+    return processes
+
+
+def operators() -> list[Process]:
+    """KAI and KubeRay, under the ServiceAccounts and ClusterRoles of their charts."""
+    return [
+        _kai(
+            "scheduler",
+            "scheduler",
+            "kai-scheduler",
+            "--listen-address :9001 --plugin-server-port 9002 --v 2 --qps 200 --burst 400",
+            9001,
+        ),
+        _kai("binder", "binder", "kai-binder", "--metrics-bind-address :9003 --health-probe-bind-address :9004", 9003),
+        _kai(
+            "podgrouper",
+            "pod-grouper",
+            "kai-podgrouper",
+            "--metrics-bind-address :9005 --health-probe-bind-address :9006",
+            9005,
+        ),
+        _kai(  # it serves its metrics on :8080 whatever it is told
+            "podgroupcontroller",
+            "podgroup-controller",
+            "kai-podgroup-controller",
+            "--health-probe-bind-address :9007 --enable-podgroup-webhook=false",
+            9007,
+        ),
+        _kai(
+            "queuecontroller",
+            "queue-controller",
+            "queuecontroller",
+            "--metrics-listen-address :9008 --enable-webhook=false",
+            9008,
+        ),
+        Process(
+            "kuberay-operator",
+            pins.go_version(pins.KUBERAY),
+            "stack/bin/ray-operator --enable-leader-election=false --enable-metrics --metrics-addr :9009"
+            " --health-probe-bind-address :9010 --reconcile-concurrency 4",
+            "127.0.0.1:9009",
+            _service_account(RAY_NAMESPACE, "kuberay-operator"),
+            "kuberay-operator",
+            # Its init container looks for the head only every 5 s. `ray start` waits for the head anyway.
+            env={"ENABLE_INIT_CONTAINER_INJECTION": "false"},
+        ),
+    ]
+
+
+def _kubernetes(
+    name: str, options: str, address: str = "", *, user: tuple[str, str] | None = None, optional: bool = False
+) -> Process:
+    login = f" --kubeconfig {CONFIG}/{name}.kubeconfig" if user else ""
+    version = f"v{pins.conda_version('kubernetes-server')}"
+    return Process(name, version, f"node/bin/{name} {options}{login}", address, user, optional=optional)
+
+
+def _kai(program: str, account: str, role: str, options: str, port: int) -> Process:
+    user = _service_account(KAI_NAMESPACE, account)
+    command = f"stack/bin/{program} {options}"
+    return Process(f"kai-{account}", pins.go_version(pins.KAI), command, f"127.0.0.1:{port}", user, role)
+
+
+def _service_account(namespace: str, name: str) -> tuple[str, str]:
+    return f"system:serviceaccount:{namespace}:{name}", f"system:serviceaccounts,system:serviceaccounts:{namespace}"

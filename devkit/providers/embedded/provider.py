@@ -1,0 +1,186 @@
+"""The embedded provider: the steps from nothing, or from a crash, to a ready node with KAI and KubeRay."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from devkit.core import paths
+from devkit.core.errors import UsageError
+from devkit.core.progress import Progress
+from devkit.core.units import GIB, show_bytes
+from devkit.model import profile
+from devkit.model.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
+from devkit.providers.base import Component, LocalCluster
+from devkit.providers.embedded import credentials, preflight, processes
+from devkit.providers.embedded import tools as cached
+from devkit.providers.embedded.machine import Machine
+from devkit.providers.embedded.node import layout
+from devkit.system import host
+from devkit.system.api import ApiError, Unreachable
+from devkit.system.cache.store import Item
+from devkit.system.kube import Kube
+
+ENVIRONMENT = "embedded"
+SIMULATED_GPUS = 2
+_OWN_MEMORY = GIB  # what the control plane takes
+
+examine = preflight.examine
+
+
+def tools(cluster: LocalCluster) -> list[Item]:
+    return list(cached.items().values())
+
+
+def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
+    machine = Machine(cluster)
+    floor = _memory_floor(cluster)
+    proxy_mode = preflight.proxy_mode()
+    foundation, control, operators = processes.foundation(), processes.control(proxy_mode), processes.operators()
+
+    with progress.step("Starting the API server"):
+        _boot(machine, cluster, [*control, *operators], floor)
+        machine.run(foundation, memory_floor=floor)
+        machine.wait_ready(foundation)
+        kube = cluster.connect()
+        machine.wait("kube-apiserver", lambda: _answers(kube))
+
+    with progress.step("Starting the node, KAI and KubeRay"):
+        machine.run(control, memory_floor=floor)
+        _install_upstream_objects(kube, operators)
+        machine.run([*foundation, *control, *operators], memory_floor=floor, keep_others=False)
+        machine.wait_ready([*control, *operators])
+        _simulate_gpus(kube, machine, SIMULATED_GPUS if cluster.gpus is None else cluster.gpus)
+
+    notes = ["CPU and memory limits are scheduled but not enforced"]
+    if not proxy_mode:
+        notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
+    if not machine.booted["egress"]:
+        notes.append("pods have no egress; pasta needs a writable /dev/net/tun and glibc 2.34")
+    return profile.Profile(
+        provider="embedded",
+        simulated_gpus=True,
+        image=profile.WORKLOAD_IMAGE,
+        pulls_images=False,
+        runs_path=profile.RUNS_PATH,
+        model_path=profile.MODEL_PATH,
+        host_root=layout.HOST,
+        mounts=cluster.mounts,
+        notes=notes,
+    )
+
+
+def running(cluster: LocalCluster) -> bool:
+    return Machine(cluster).keeper() is not None
+
+
+def components(cluster: LocalCluster) -> list[Component]:
+    machine = Machine(cluster)
+    report, plan = machine.report(), machine.plan()
+    expected = [*processes.foundation(), *processes.control(None), *processes.operators()]
+    versions = {process.name: process.version for process in expected if not process.once}
+    versions |= {name: spec["version"] for name, spec in plan.items() if not spec["once"]}
+    found = []
+    for name, version in versions.items():
+        state = report["processes"].get(name, {"ready": False, "restarts": 0})
+        details = [f"restarts: {state['restarts']}"] if state["restarts"] else []
+        if not state["ready"]:
+            details.append(f"see {machine.log(name)}")
+        if name == "kubelet" and report["ended_pods"]:
+            details.append(f"ended for lack of memory: {', '.join(report['ended_pods'])}")
+        optional = plan.get(name, {}).get("optional", False)
+        found.append(Component(name, version, state["ready"], "; ".join(details), optional))
+    return found
+
+
+def logs(cluster: LocalCluster) -> list[Path]:
+    return sorted((Machine(cluster).tree / layout.LOGS).glob("*.log"))
+
+
+def stop(cluster: LocalCluster) -> None:
+    Machine(cluster).halt()
+
+
+def _memory_floor(cluster: LocalCluster) -> int:
+    """What stays free for the host: the kubelet does not promise it to pods, and the guard defends it."""
+    floor = cluster.reserve_memory or min(max(host.memory() // 10, GIB), 4 * GIB)
+    if floor + _OWN_MEMORY >= host.memory():
+        raise UsageError(
+            f"reserving {show_bytes(floor)} of the host's {show_bytes(host.memory())} leaves none for pods",
+            fix="lower --reserve-memory",
+        )
+    return floor
+
+
+def _boot(machine: Machine, cluster: LocalCluster, clients: list[processes.Process], floor: int) -> None:
+    fresh = not machine.keeper()
+    if fresh:
+        machine.tree.forget_last_boot()
+    egress = preflight.can_have_egress() if fresh else machine.booted["egress"]
+    machine.tree.write(reserved_memory=floor + _OWN_MEMORY, egress=egress)
+    config = machine.tree / layout.CONFIG
+    credentials.ensure_certificates(config)
+    users = {process.name: process.user for process in clients if process.user}
+    credentials.ensure_logins(config, {"admin": processes.ADMIN, **users})
+    if fresh:
+        machine.boot(egress=egress)
+    server = f"https://127.0.0.1:{machine.booted['port']}"
+    kubeconfig = credentials.kubeconfig(config, cluster.context, server, credentials.token(config, "admin"))
+    paths.write_atomically(cluster.kubeconfig, kubeconfig, mode=0o600)
+
+
+def _answers(kube: Kube) -> bool:
+    try:
+        return kube.api.text("GET", "/readyz", timeout=5) == "ok"
+    except (ApiError, Unreachable):
+        return False
+
+
+def _install_upstream_objects(kube: Kube, operators: list[processes.Process]) -> None:
+    """Applying the large CRDs takes seconds, so a ConfigMap remembers the build that they came from."""
+    marker = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": "devkit-upstream-objects", "namespace": "kube-system"},
+        "data": {"build": cached.stack().path.name},
+    }
+    if dig(kube.find("ConfigMap", "devkit-upstream-objects", "kube-system"), "data") == marker["data"]:
+        return
+    objects = [*cached.upstream_objects(), *map(_role_binding, operators)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(kube.apply, objects))
+    for crd in (obj for obj in objects if obj["kind"] == "CustomResourceDefinition"):
+        kube.wait(
+            "CustomResourceDefinition",
+            fields=f"metadata.name={name_of(crd)}",
+            until=lambda found: all(condition_holds(obj, "Established") for obj in found),
+            what=f"the CRD {name_of(crd)}",
+            seconds=60,
+        )
+    kube.apply(marker)
+
+
+def _role_binding(process: processes.Process) -> Obj:
+    assert process.user
+    group = "rbac.authorization.k8s.io"
+    return {
+        "apiVersion": f"{group}/v1",
+        "kind": "ClusterRoleBinding",
+        "metadata": {"name": process.name},
+        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": process.role},
+        "subjects": [{"apiGroup": group, "kind": "User", "name": process.user[0]}],
+    }
+
+
+def _simulate_gpus(kube: Kube, machine: Machine, count: int) -> None:
+    # A kubelet that finds this folder empty when it starts takes the node for new, and zeroes its GPUs.
+    paths.write_atomically(machine.tree / "/var/lib/kubelet/device-plugins/simulated", "")
+    only = f"metadata.name={layout.NAME}"
+    kube.wait("Node", fields=only, until=bool, what="the node to register", seconds=120)
+    amount = {GPU: str(count)}
+    kube.patch("Node", layout.NAME, part="status", merge={"status": {"capacity": amount, "allocatable": amount}})
+    kube.wait(
+        "Node",
+        fields=only,
+        until=lambda nodes: is_schedulable(nodes[0]) and allocatable(nodes[0]) == count,
+        what="the node to be ready",
+        seconds=120,
+    )

@@ -1,0 +1,55 @@
+"""What the embedded node takes from the tool cache."""
+
+import json
+import shutil
+from pathlib import Path
+
+from devkit.core import documents, pins
+from devkit.model.objects import Obj
+from devkit.system.cache import conda, golang, model, store, workload
+
+KAI_PROGRAMS = ("scheduler", "binder", "podgrouper", "podgroupcontroller", "queuecontroller")
+_CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
+_KAI_CRDS = ("scheduling.run.ai_*.yaml", "kai.scheduler_topologies.yaml")  # the rest are its operator's
+_RAY_CRDS = ("ray.io_rayclusters.yaml", "ray.io_rayjobs.yaml", "ray.io_rayservices.yaml")
+
+
+def items() -> dict[str, store.Item]:
+    """By the name of their folder under /opt/devkit in the node."""
+    return {
+        "stack": stack(),
+        "node": conda.environment("node", "Downloading Kubernetes", seconds=30, gib=1.0),
+        "workload": workload.item(),
+        "model": model.item(),
+    }
+
+
+def stack() -> store.Item:
+    recipe = " ".join([golang.recipe("go.mod", "kuberay.mod"), *KAI_PROGRAMS, *_KAI_CRDS, *_RAY_CRDS])
+    title = "Building KAI, KubeRay and containerd"
+    return store.Item("stack", recipe, title, 480, 5.0, _build_stack, needs=(golang.toolchain(),))
+
+
+def upstream_objects() -> list[Obj]:
+    """The CRDs and ClusterRoles that the charts of KAI and KubeRay would install."""
+    return list(json.loads((stack().path / "objects.json").read_text()))
+
+
+def _build_stack(folder: Path) -> None:
+    packages = [f"{pins.KAI}/cmd/{name}" for name in KAI_PROGRAMS]
+    packages += [f"{pins.CONTAINERD}/cmd/{name}" for name in _CONTAINERD_PROGRAMS]
+    golang.build(packages, folder / "bin")
+    golang.build([pins.KUBERAY], folder / "bin", modfile="kuberay.mod")
+
+    chart = shutil.copytree(
+        golang.source(pins.KAI) / "deployments/kai-scheduler", folder / "kai-chart", copy_function=shutil.copyfile
+    )
+    ray = golang.source(pins.KUBERAY) / "config"
+    files = [file for pattern in _KAI_CRDS for file in sorted((chart / "crds").glob(pattern))]
+    files += [chart / f"templates/rbac/{name}.yaml" for name in KAI_PROGRAMS]
+    files += [*(ray / "crd/bases" / name for name in _RAY_CRDS), ray / "rbac/role.yaml"]
+    objects = [obj for file in files for obj in documents.read(file)]
+    for obj in objects:  # the API server keeps each version's schema in memory, and Ray's are huge
+        if obj["kind"] == "CustomResourceDefinition":
+            obj["spec"]["versions"] = [version for version in obj["spec"]["versions"] if version["storage"]]
+    (folder / "objects.json").write_text(json.dumps(objects))

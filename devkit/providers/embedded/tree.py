@@ -1,0 +1,100 @@
+"""The node's file tree: a plain folder on the host, so it can be written before and while the node runs."""
+
+import json
+import shutil
+from pathlib import Path
+from string import Template
+
+from devkit.core import paths, pins
+from devkit.model import profile
+from devkit.providers.base import LocalCluster
+from devkit.providers.embedded import images, tools
+from devkit.providers.embedded.node import layout
+
+_HOST_ETC = ("alternatives", "ca-certificates", "ld.so.cache", "localtime", "os-release", "pki", "ssl")
+_FOLDERS = ("/dev", "/proc", "/root", "/run/devkit", "/sys", "/tmp", "/var/lib", layout.HOST, layout.LOGS)
+
+
+class Tree:
+    def __init__(self, cluster: LocalCluster) -> None:
+        self.cluster = cluster
+        self.root = cluster.folder / "node"
+
+    def __truediv__(self, path: str) -> Path:
+        """Where the host finds a path of the node."""
+        return self.root / path.lstrip("/")
+
+    def forget_last_boot(self) -> None:
+        for volatile in ("/run", "/var/lib/cni"):
+            if (self / volatile).exists():
+                paths.remove_tree(self / volatile)
+
+    def write(self, *, reserved_memory: int, egress: bool) -> None:
+        for folder in _FOLDERS:
+            (self / folder).mkdir(parents=True, exist_ok=True)
+        self._borrow_system()
+        self._copy_code()
+        self._lend_folders()
+        values = {name: value for name, value in vars(layout).items() if name.isupper()} | {
+            "SANDBOX_IMAGE": images.SANDBOX_IMAGE,
+            "RESERVED_MEMORY": reserved_memory,
+            "OTHER_NAMES": f"forward . {layout.UPLINK_DNS}" if egress else "template ANY ANY {\n rcode NXDOMAIN\n }",
+        }
+        templates = pins.CLUSTER / "embedded"
+        for template in filter(Path.is_file, templates.rglob("*")):
+            text = Template(template.read_text()).substitute(values)
+            mode = 0o755 if text.startswith("#!") else 0o644
+            paths.write_atomically(self / f"/etc/{template.relative_to(templates)}", text, mode=mode)
+        paths.write_atomically(self / f"{layout.CONFIG}/images.tar", images.archive())
+
+    def _borrow_system(self) -> None:
+        for folder in (Path("/", name) for name in layout.SYSTEM_FOLDERS):
+            if folder.is_symlink():
+                self._link(str(folder), str(folder.readlink()))
+            elif folder.is_dir():
+                (self / str(folder)).mkdir(exist_ok=True)
+        self._link("/var/run", "../run")
+        for name in _HOST_ETC:
+            self._link(f"/etc/{name}", _on_host(Path("/etc", name)))
+        for name, item in tools.items().items():
+            self._link(f"{layout.TOOLS}/{name}", _on_host(item.path))
+
+    def _copy_code(self) -> None:
+        """Files are replaced in place, since running pods have this folder mounted."""
+        for package in ("pod", "providers/embedded/node"):
+            target = self / f"{layout.TOOLS}/lib/devkit/{package}"
+            junk = shutil.ignore_patterns("__pycache__")
+            shutil.copytree(
+                paths.PACKAGE / package, target, ignore=junk, copy_function=shutil.copyfile, dirs_exist_ok=True
+            )
+
+    def _lend_folders(self) -> None:
+        """Tell runtime.py what each container gets. The node has the same folders, for hostPath volumes."""
+        record = self / f"{layout.CONFIG}/lent.json"
+        for path in json.loads(record.read_text())["rw"] if record.exists() else []:
+            if path not in self.cluster.mounts:
+                (self / path).unlink(missing_ok=True)
+        writable = {path: _on_host(Path(folder)) for path, folder in self.cluster.mounts.items()}
+        paths.runs_dir().mkdir(parents=True, exist_ok=True)
+        for path, target in (writable | {profile.RUNS_PATH: _on_host(paths.runs_dir())}).items():
+            self._link(path, target)
+        shared = [f"/{name}" for name in layout.SYSTEM_FOLDERS if not Path("/", name).is_symlink()]
+        shared += [f"/etc/{name}" for name in _HOST_ETC]
+        shared += [f"{layout.TOOLS}/{name}" for name in ("workload", "model", "lib")]
+        lent = {"image": profile.WORKLOAD_IMAGE, "ro": {path: path for path in shared}, "rw": writable}
+        paths.write_atomically(record, json.dumps(lent, indent=1))
+
+    def _link(self, path: str, target: str) -> None:
+        link = self / path
+        if link.is_symlink():
+            if str(link.readlink()) == target:
+                return
+            link.unlink()
+        elif link.is_dir():  # the parent of an earlier mount, or made for a hostPath volume
+            paths.remove_tree(link)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(target)
+
+
+def _on_host(path: Path) -> str:
+    return f"{layout.HOST}{path.resolve()}"

@@ -1,0 +1,34 @@
+"""The test of a ready cluster: a gang gets scheduled, and its pods start."""
+
+import secrets
+
+from devkit.model import manifests
+from devkit.model.objects import dig
+from devkit.model.profile import Profile
+from devkit.system.kube import Kube
+
+_NAMESPACE = "default"
+
+
+def schedule_a_gang(kube: Kube, profile: Profile, *, seconds: float = 120) -> None:
+    """Its pods ask for nothing, so they fit on a full cluster and take no one's place."""
+    name = f"devkit-probe-{secrets.token_hex(3)}"
+    members = f"{manifests.GROUP_LABEL}={name}"
+    only = "metadata.name=default"
+    kube.wait("ServiceAccount", _NAMESPACE, fields=only, until=bool, what="the controllers", seconds=seconds)
+    try:
+        kube.create(manifests.queue(name))
+        for obj in manifests.gang(name, _NAMESPACE, name, manifests.idle_pod_spec(profile, 0), 2):
+            kube.create(obj)
+        kube.wait(
+            "Pod",
+            _NAMESPACE,
+            labels=members,
+            until=lambda pods: all(dig(pod, "status", "phase") == "Running" for pod in pods),
+            what="a gang of two pods to run",
+            seconds=seconds,
+        )
+    finally:
+        kube.delete_all("Pod", _NAMESPACE, labels=members, grace=0)
+        kube.delete("PodGroup", name, _NAMESPACE)
+        kube.delete("Queue", name)

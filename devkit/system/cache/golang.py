@@ -1,0 +1,76 @@
+"""Programs that no one publishes as packages, built from the Go tool module in cluster/tools."""
+
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from devkit.core import pins
+from devkit.system import programs
+from devkit.system.cache import conda, store
+
+MODULE = pins.CLUSTER / "tools"
+
+# Debug data costs a fifth of the build. The tags leave out containerd's plug-ins that need root.
+FLAGS = [
+    "-trimpath",
+    "-gcflags=all=-dwarf=false",
+    "-tags=no_btrfs,no_devmapper,no_zfs,no_aufs,no_tracing,grpcnotrace",
+]
+
+
+def toolchain() -> store.Item:
+    return conda.environment("go", "Downloading Go", seconds=15, gib=0.5)
+
+
+def recipe(*modfiles: str) -> str:
+    files = [(MODULE / name).with_suffix(suffix) for name in modfiles for suffix in (".mod", ".sum")]
+    return "\n".join([*FLAGS, conda.recipe("go"), *(file.read_text() for file in files)])
+
+
+def build(
+    packages: Sequence[str],
+    folder: Path,
+    *,
+    modfile: str = "go.mod",
+    ldflags: str = "",
+    env: Mapping[str, str | Path] | None = None,
+) -> None:
+    """Compile main packages into `folder`. The module's go.sum vouches for every source file."""
+    try:
+        go("list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env)  # fetches just what they import
+    except programs.ProgramFailed as error:
+        raise store.offline("the Go modules", error.output or error) from error
+    options = [f"-modfile={modfile}", *FLAGS, f"-ldflags=-s -w {ldflags}"]
+    go("build", *options, "-o", f"{folder}/", *packages, env=env)
+
+
+def source(module: str, *, modfile: str = "go.mod") -> Path:
+    """The folder of a module that `build` has fetched."""
+    return Path(go("list", f"-modfile={modfile}", "-m", "-f", "{{.Dir}}", module).strip())
+
+
+def go(*args: str, cwd: Path = MODULE, env: Mapping[str, str | Path] | None = None) -> str:
+    """Run Go with the user's proxy settings, and with all its files in the cache."""
+    root = toolchain().path / "go"
+    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    store.downloads("go").mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=store.downloads("go")) as scratch:
+        ours: dict[str, str | Path] = {
+            "GOROOT": root,
+            "GOENV": os.environ.get("GOENV") or config / "go/env",
+            "XDG_CONFIG_HOME": store.downloads("go"),  # where Go keeps its counters
+            "GOPATH": store.downloads("go"),
+            "GOMODCACHE": store.downloads("go-modules"),
+            "GOCACHE": store.downloads("go-build"),
+            "GOTMPDIR": scratch,
+            "GOFLAGS": "-modcacherw -buildvcs=false",
+            "GOTOOLCHAIN": "local",
+            "GOWORK": "off",
+            "GO111MODULE": "on",
+            "GOOS": "",
+            "GOARCH": "",
+            "CGO_ENABLED": "0",
+            "GOGC": "400",
+        }
+        return programs.run([root / "bin/go", *args], cwd=cwd, env={**ours, **(env or {})}, timeout=2 * 3600)
