@@ -20,8 +20,8 @@ def status(cluster: ClusterName = None, json: Json = False) -> None:
         found = lifecycle.status(connect(cluster))
     except DevkitError as error:
         if json:
-            nothing = {"ready": False, "provider": None, "gpus": 0, "simulated_gpus": False, "components": []}
-            output.as_json(nothing | {"problem": error.problem, "fix": error.fix})
+            nothing = {"ready": False, "provider": None, "gpus": 0, "simulated_gpus": False}
+            output.as_json({**nothing, "components": [], "problem": error.problem, "fix": error.fix})
         raise
     show(found, json=json)
     if not found.ready:

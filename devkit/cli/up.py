@@ -27,7 +27,9 @@ def up(
     reserve_memory: Annotated[
         str | None,
         typer.Option(
-            metavar="SIZE", help="Memory that embedded keeps free for the host.", show_default="a tenth, 1-4Gi"
+            metavar="SIZE",
+            help="Memory that embedded keeps free for the host.",
+            show_default="a tenth, 1-4Gi",
         ),
     ] = None,
     cluster: ClusterName = None,

@@ -10,7 +10,11 @@ GROUP_LABEL = "devkit.dev/group"
 
 
 def metadata(name: str, namespace: str | None = None, labels: dict[str, str] | None = None) -> Obj:
-    return {"name": name, **({"namespace": namespace} if namespace else {}), "labels": MANAGED | (labels or {})}
+    return {
+        "name": name,
+        **({"namespace": namespace} if namespace else {}),
+        "labels": MANAGED | (labels or {}),
+    }
 
 
 def namespace(name: str) -> Obj:

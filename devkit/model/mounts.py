@@ -6,10 +6,10 @@ from pathlib import Path, PurePosixPath
 from devkit.core.errors import UsageError
 
 # A node or a pod needs these for itself.
-_RESERVED = (
-    "/bin /dev /etc /host /lib /lib32 /lib64 /opt/devkit /proc /root/ray_bootstrap_config.yaml /run/containerd "
-    "/run/devkit /sbin /sys /tmp/ray /usr /var/lib/containerd /var/lib/etcd /var/lib/kubelet /var/log /var/run"
-).split()
+_RESERVED = """
+    /bin /dev /etc /host /lib /lib32 /lib64 /opt/devkit /proc /root/ray_bootstrap_config.yaml /run/containerd
+    /run/devkit /sbin /sys /tmp/ray /usr /var/lib/containerd /var/lib/etcd /var/lib/kubelet /var/log /var/run
+"""
 
 
 def parse(texts: Iterable[str]) -> dict[str, str]:
@@ -21,13 +21,15 @@ def parse(texts: Iterable[str]) -> dict[str, str]:
             source, target = text, ""
         folder = Path(source).expanduser().resolve()
         if not source or not folder.is_dir():
-            raise UsageError(f"cannot mount {source!r}: it is not a folder", fix="create it, or correct the path")
+            raise UsageError(
+                f"cannot mount {source!r}: it is not a folder", fix="create it, or correct the path"
+            )
         path = PurePosixPath(target or folder)
         if path.anchor != "/" or ".." in path.parts:
             raise UsageError(
                 f"cannot mount at {target!r}", fix=f"give a plain absolute path, as in {source}:/workspace"
             )
-        for taken in map(PurePosixPath, [*_RESERVED, *mounts]):
+        for taken in map(PurePosixPath, [*_RESERVED.split(), *mounts]):
             if path.is_relative_to(taken) or taken.is_relative_to(path):
                 raise UsageError(
                     f"cannot mount at {path}: it overlaps {taken}, which is in use",

@@ -15,7 +15,13 @@ def sync(api: Api, environment: str, values: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory(prefix="devkit-helmfile-") as folder:
         scratch = Path(folder)
         (scratch / "values.yaml").write_text(json.dumps(values))
-        homes = ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "HELMFILE_CACHE_HOME", "KUBECACHEDIR"]
+        homes = [
+            "HELM_CACHE_HOME",
+            "HELM_CONFIG_HOME",
+            "HELM_DATA_HOME",
+            "HELMFILE_CACHE_HOME",
+            "KUBECACHEDIR",
+        ]
         options = {
             "--helm-binary": clients.program("helm"),
             "--environment": environment,

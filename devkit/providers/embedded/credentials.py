@@ -94,7 +94,9 @@ def _sign(
     is_authority = key is authority
     now = datetime.datetime.now(datetime.timezone.utc)
     valid = now - datetime.timedelta(days=1), now + datetime.timedelta(days=3650)
-    draft = x509.CertificateBuilder(_AUTHORITY, subject, key.public_key(), x509.random_serial_number(), *valid)
+    draft = x509.CertificateBuilder(
+        _AUTHORITY, subject, key.public_key(), x509.random_serial_number(), *valid
+    )
     usage = x509.KeyUsage(True, False, False, False, False, is_authority, False, False, False)
     for critical in (x509.BasicConstraints(ca=is_authority, path_length=None), usage):
         draft = draft.add_extension(critical, critical=True)

@@ -30,12 +30,16 @@ _FILES = {
 
 def archive() -> bytes:
     folders: dict[str, bytes | Path | None] = dict.fromkeys(["etc", "root", "tmp"])
-    links = {name: Path("/", name).readlink() for name in layout.SYSTEM_FOLDERS if Path("/", name).is_symlink()}
+    links = {
+        name: Path("/", name).readlink() for name in layout.SYSTEM_FOLDERS if Path("/", name).is_symlink()
+    }
     layer = _tar(folders | links | _FILES)
     env = [f"{name}={value}" for name, value in _ENV.items()]
     files: dict[str, bytes | Path | None] = {"layer.tar": layer}
     manifest = []
-    for index, (tag, command) in enumerate({SANDBOX_IMAGE: ["sleep", "infinity"], WORKLOAD_IMAGE: ["bash"]}.items()):
+    for index, (tag, command) in enumerate(
+        {SANDBOX_IMAGE: ["sleep", "infinity"], WORKLOAD_IMAGE: ["bash"]}.items()
+    ):
         config = {
             "architecture": "amd64",
             "os": "linux",
@@ -58,6 +62,8 @@ def _tar(entries: dict[str, bytes | Path | None]) -> bytes:
                 entry.size, entry.mode = len(content), 0o644
                 tar.addfile(entry, io.BytesIO(content))
             else:
-                entry.type, entry.linkname = (tarfile.SYMTYPE, str(content)) if content else (tarfile.DIRTYPE, "")
+                entry.type, entry.linkname = (
+                    (tarfile.SYMTYPE, str(content)) if content else (tarfile.DIRTYPE, "")
+                )
                 tar.addfile(entry)
     return buffer.getvalue()

@@ -51,7 +51,14 @@ class Machine:
             listener = socket.create_server(("127.0.0.1", 0))
         with listener:
             pasta = [tools.items()["node"].path / "bin/pasta"] if egress else []
-            argv: programs.Argv = [sys.executable, "-m", _KEEPER, self.tree.root, str(listener.fileno()), *pasta]
+            argv: programs.Argv = [
+                sys.executable,
+                "-m",
+                _KEEPER,
+                self.tree.root,
+                str(listener.fileno()),
+                *pasta,
+            ]
             keeper = programs.detach(argv, log=self.log("supervisor"), keep_fds=[listener.fileno()])
             record = {"pid": keeper.pid, "port": listener.getsockname()[1], "egress": egress}
         try:

@@ -22,7 +22,11 @@ LEAST_DISK = GIB
 def examine(cluster: LocalCluster) -> list[Finding]:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         here = f"{platform.system()} on {platform.machine()}"
-        return [Finding("system", "error", f"embedded needs Linux on x86-64, and this is {here}", "use such a host")]
+        return [
+            Finding(
+                "system", "error", f"embedded needs Linux on x86-64, and this is {here}", "use such a host"
+            )
+        ]
     return [_user_namespaces(), _shell(), _memory(), _disk()]
 
 
@@ -67,7 +71,9 @@ def _why_no_namespaces() -> tuple[str, str]:
 def _shell() -> Finding:
     if Path("/bin/bash").exists() and shutil.which("sleep", path=SYSTEM_PATH):
         return Finding("bash", "ok", "pods can borrow the host's bash")
-    return Finding("bash", "error", "pods borrow /bin/bash and sleep from the host", "install bash and coreutils")
+    return Finding(
+        "bash", "error", "pods borrow /bin/bash and sleep from the host", "install bash and coreutils"
+    )
 
 
 def _memory() -> Finding:

@@ -102,7 +102,13 @@ def operators() -> list[Process]:
             "--listen-address :9001 --plugin-server-port 9002 --v 2 --qps 200 --burst 400",
             9001,
         ),
-        _kai("binder", "binder", "kai-binder", "--metrics-bind-address :9003 --health-probe-bind-address :9004", 9003),
+        _kai(
+            "binder",
+            "binder",
+            "kai-binder",
+            "--metrics-bind-address :9003 --health-probe-bind-address :9004",
+            9003,
+        ),
         _kai(
             "podgrouper",
             "pod-grouper",
@@ -153,4 +159,7 @@ def _kai(program: str, account: str, role: str, options: str, port: int) -> Proc
 
 
 def _service_account(namespace: str, name: str) -> tuple[str, str]:
-    return f"system:serviceaccount:{namespace}:{name}", f"system:serviceaccounts,system:serviceaccounts:{namespace}"
+    return (
+        f"system:serviceaccount:{namespace}:{name}",
+        f"system:serviceaccounts,system:serviceaccounts:{namespace}",
+    )

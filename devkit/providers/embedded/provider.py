@@ -34,7 +34,11 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     machine = Machine(cluster)
     floor = _memory_floor(cluster)
     proxy_mode = preflight.proxy_mode()
-    foundation, control, operators = processes.foundation(), processes.control(proxy_mode), processes.operators()
+    foundation, control, operators = (
+        processes.foundation(),
+        processes.control(proxy_mode),
+        processes.operators(),
+    )
 
     with progress.step("Starting the API server"):
         _boot(machine, cluster, [*control, *operators], floor)
@@ -176,7 +180,9 @@ def _simulate_gpus(kube: Kube, machine: Machine, count: int) -> None:
     only = f"metadata.name={layout.NAME}"
     kube.wait("Node", fields=only, until=bool, what="the node to register", seconds=120)
     amount = {GPU: str(count)}
-    kube.patch("Node", layout.NAME, part="status", merge={"status": {"capacity": amount, "allocatable": amount}})
+    kube.patch(
+        "Node", layout.NAME, part="status", merge={"status": {"capacity": amount, "allocatable": amount}}
+    )
     kube.wait(
         "Node",
         fields=only,

@@ -42,7 +42,9 @@ def _build_stack(folder: Path) -> None:
     golang.build([pins.KUBERAY], folder / "bin", modfile="kuberay.mod")
 
     chart = shutil.copytree(
-        golang.source(pins.KAI) / "deployments/kai-scheduler", folder / "kai-chart", copy_function=shutil.copyfile
+        golang.source(pins.KAI) / "deployments/kai-scheduler",
+        folder / "kai-chart",
+        copy_function=shutil.copyfile,
     )
     ray = golang.source(pins.KUBERAY) / "config"
     files = [file for pattern in _KAI_CRDS for file in sorted((chart / "crds").glob(pattern))]

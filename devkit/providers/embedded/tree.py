@@ -38,7 +38,9 @@ class Tree:
         values = {name: value for name, value in vars(layout).items() if name.isupper()} | {
             "SANDBOX_IMAGE": images.SANDBOX_IMAGE,
             "RESERVED_MEMORY": reserved_memory,
-            "OTHER_NAMES": f"forward . {layout.UPLINK_DNS}" if egress else "template ANY ANY {\n rcode NXDOMAIN\n }",
+            "OTHER_NAMES": f"forward . {layout.UPLINK_DNS}"
+            if egress
+            else "template ANY ANY {\n rcode NXDOMAIN\n }",
         }
         templates = pins.CLUSTER / "embedded"
         for template in filter(Path.is_file, templates.rglob("*")):
@@ -65,7 +67,11 @@ class Tree:
             target = self / f"{layout.TOOLS}/lib/devkit/{package}"
             junk = shutil.ignore_patterns("__pycache__")
             shutil.copytree(
-                paths.PACKAGE / package, target, ignore=junk, copy_function=shutil.copyfile, dirs_exist_ok=True
+                paths.PACKAGE / package,
+                target,
+                ignore=junk,
+                copy_function=shutil.copyfile,
+                dirs_exist_ok=True,
             )
 
     def _lend_folders(self) -> None:

@@ -38,7 +38,9 @@ def build(
 ) -> None:
     """Compile main packages into `folder`. The module's go.sum vouches for every source file."""
     try:
-        go("list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env)  # fetches just what they import
+        go(
+            "list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env
+        )  # fetches just what they import
     except programs.ProgramFailed as error:
         raise store.offline("the Go modules", error.output or error) from error
     options = [f"-modfile={modfile}", *FLAGS, f"-ldflags=-s -w {ldflags}"]

@@ -30,10 +30,21 @@ def _install(folder: Path) -> None:
     python = folder / "bin/python"
     with tempfile.TemporaryDirectory(dir=store.downloads("")) as scratch:
         env: dict[str, str | Path] = {"UV_CACHE_DIR": store.downloads("uv"), "TMPDIR": scratch}
-        options = ["--python", python, "--no-deps", "--require-hashes", "--no-build", "-r", REQUIREMENTS.name]
+        options: programs.Argv = [
+            "--python",
+            python,
+            "--no-deps",
+            "--require-hashes",
+            "--no-build",
+            "-r",
+            REQUIREMENTS.name,
+        ]
         try:
             programs.run(
-                [folder / "bin/uv", "pip", "install", *options], env=env, cwd=REQUIREMENTS.parent, timeout=3600
+                [folder / "bin/uv", "pip", "install", *options],
+                env=env,
+                cwd=REQUIREMENTS.parent,
+                timeout=3600,
             )
         except programs.ProgramFailed as error:
             raise store.offline("the workload's Python packages", error.output or error) from error

@@ -11,7 +11,14 @@ from pathlib import Path
 RDONLY, NOSUID, NODEV, NOEXEC, REMOUNT, BIND, REC = 1, 2, 4, 8, 32, 4096, 16384
 SLAVE, SHARED = 1 << 19, 1 << 20
 
-_NAMESPACES = {"mount": 1 << 17, "uts": 1 << 26, "ipc": 1 << 27, "user": 1 << 28, "pid": 1 << 29, "net": 1 << 30}
+_NAMESPACES = {
+    "mount": 1 << 17,
+    "uts": 1 << 26,
+    "ipc": 1 << 27,
+    "user": 1 << 28,
+    "pid": 1 << 29,
+    "net": 1 << 30,
+}
 _PIVOT_ROOT = {"x86_64": 155, "aarch64": 41}
 _PR_SET_CHILD_SUBREAPER = 36
 

@@ -1,4 +1,4 @@
-"""Without cgroups no limit holds a pod back, so the node ends the largest before the host starts to thrash."""
+"""Without cgroups no limit holds a pod back, so the node ends the largest before the host thrashes."""
 
 import contextlib
 import json

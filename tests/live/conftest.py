@@ -1,0 +1,57 @@
+"""Live tests share one embedded cluster, and each leaves it as it found it."""
+
+import secrets
+from contextlib import contextmanager
+
+import pytest
+
+from devkit.lifecycle.connect import connect
+from devkit.model import manifests
+
+
+@pytest.fixture(scope="session")
+def start_cluster(devkit, tmp_path_factory):
+    """A context manager that runs `devkit up OPTIONS` in a new DEVKIT_HOME, and yields that folder."""
+
+    @contextmanager
+    def start(*options, folder="home"):
+        home = tmp_path_factory.mktemp("cluster") / folder
+        try:
+            devkit("up", "--provider", "embedded", *options, env={"DEVKIT_HOME": home}, timeout=3600)
+            yield home
+        finally:
+            devkit("down", env={"DEVKIT_HOME": home})
+
+    return start
+
+
+@pytest.fixture(scope="session")
+def lent(tmp_path_factory):
+    """A folder that the shared cluster's pods have at /workspace."""
+    return tmp_path_factory.mktemp("lent é")
+
+
+@pytest.fixture(scope="session")
+def shared_home(start_cluster, lent):
+    with start_cluster("--mount", f"{lent}:/workspace") as home:
+        yield home
+
+
+@pytest.fixture
+def cluster(shared_home, monkeypatch):
+    """The shared cluster: 2 simulated GPUs, team-a and team-b. Commands in the test find it too."""
+    monkeypatch.setenv("DEVKIT_HOME", str(shared_home))
+    return connect(None)
+
+
+@pytest.fixture
+def namespace(cluster):
+    """A namespace for one test. Its GPUs are free again before the next test starts."""
+    kube, name = cluster.kube, f"test-{secrets.token_hex(3)}"
+    kube.create(manifests.namespace(name))
+    kube.wait("ServiceAccount", name, until=bool, what="the default account", seconds=60)
+    yield name
+    for kind in ("RayJob", "RayCluster", "Job", "Pod", "PodGroup"):
+        kube.delete_all(kind, name, grace=0)
+    kube.delete("Namespace", name)
+    kube.wait("Pod", name, until=lambda pods: not pods, what="the pods to go", seconds=120)
