@@ -1,10 +1,11 @@
 """The one reader of users' YAML and JSON, and the one writer of YAML.
 
-It reads files as people save them, reads numbers as Kubernetes does, remembers lines for messages, and
+It reads files as people save them, reads scalars as Kubernetes does, remembers lines for messages, and
 refuses quickly what is too large, too deep or multiplied by aliases.
 """
 
 import codecs
+import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,12 +19,16 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 
+_JSON_START = re.compile(r"\s*(?=[{\[])")
+_JSON_ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..)|\\\\", re.IGNORECASE)
+
 
 class Mapping(dict[Any, Any]):
     """A dict that knows the line where it starts, and the line of each key."""
 
     line: int
     lines: dict[Any, int]
+    blocks: set[Any]  # the keys whose text is written line for line below them, after a `|`
 
 
 class DocumentError(UsageError):
@@ -35,6 +40,8 @@ class DocumentError(UsageError):
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    bool_values = yaml.SafeLoader.bool_values | {"y": True, "n": False}
+
     def mapping(self, node: yaml.MappingNode) -> Iterator[Mapping]:
         result = Mapping()
         yield result
@@ -48,11 +55,15 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         result.update(self.construct_mapping(node))
         result.line = node.start_mark.line + 1
         result.lines = {key.value: key.start_mark.line + 1 for key, _ in node.value}
+        result.blocks = {key.value for key, value in node.value if getattr(value, "style", None) == "|"}
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:
         if any(key.value == "<<" for key, _ in node.value):
             node.merged = True  # type: ignore[attr-defined]  # its own keys may now repeat the merged ones
         super().flatten_mapping(node)
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                key.tag = "tag:yaml.org,2002:str"  # as in JSON, every key is text
 
     def number(self, node: yaml.ScalarNode) -> Any:
         if ":" in node.value:  # YAML 1.1 reads 12:30 as 750; Kubernetes does not
@@ -75,6 +86,8 @@ for _side in (_Loader, _Dumper):  # to Kubernetes 2e-5 is a number, to PyYAML a 
     _side.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d[\d_]*\.?\d*|\.\d+)[eE][-+]?\d+$"), "-+.0123456789"
     )
+_Loader.add_implicit_resolver("tag:yaml.org,2002:bool", re.compile(r"[yYnN]$"), "yYnN")
+_Loader.add_implicit_resolver("tag:yaml.org,2002:int", re.compile(r"[-+]?0o[0-7]+$"), "-+0")
 _Loader.add_constructor("tag:yaml.org,2002:map", _Loader.mapping)
 _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
@@ -113,16 +126,46 @@ def decode(stream: BinaryIO, source: str) -> str:
 
 
 def parse(text: str, source: str) -> list[Any]:
+    text = _json_as_yaml(text) or text
     try:
         _check_limits(text, source)
         return [document for document in yaml.load_all(text, _Loader) if document is not None]
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        line = mark.line + 1 if mark else 1
-        cause = getattr(error, "problem", None) or str(error).splitlines()[0]
-        if re.match(r" *\t", "".join(text.split("\n")[line - 1 : line])):
-            raise DocumentError(source, line, "a tab indents this line", fix="indent with spaces") from error
-        raise DocumentError(source, line, f"not valid YAML: {cause}", fix="correct that line") from error
+    except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:  # the last three: a misused tag
+        raise _explain(error, text, source) from error
+
+
+def _explain(error: Exception, text: str, source: str) -> DocumentError:
+    mark = getattr(error, "problem_mark", None)
+    line = mark.line + 1 if mark else 1
+    if isinstance(error, yaml.reader.ReaderError):
+        line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
+    culprit = "".join(text.split("\n")[line - 1 : line])
+    if re.match(r" *\t", culprit) and not text.lstrip().startswith(("{", "[")):
+        return DocumentError(source, line, "a tab indents this line", fix="indent with spaces")
+    if re.search(r"(^|[:-]\s)\s*\{\{", culprit):
+        return DocumentError(source, line, "this is a template", fix="render it first, as with helm template")
+    cause = getattr(error, "problem", None) or str(error).splitlines()[0]
+    return DocumentError(source, line, f"not valid YAML: {cause}", fix="correct that line")
+
+
+def _json_as_yaml(text: str) -> str | None:
+    """A series of JSON values as YAML with the same lines, or None if the text is anything else."""
+    documents: list[str] = []
+    end = 0
+    while gap := _JSON_START.match(text, end):
+        try:
+            _, end = json.JSONDecoder().raw_decode(text, gap.end())
+        except (ValueError, RecursionError):
+            return None
+        newlines = "\n" * max(gap[0].count("\n"), bool(documents))
+        documents.append(f"{newlines}--- {text[gap.end() : end]}")
+    if text[end:].strip():
+        return None
+    # YAML has no surrogate pairs, and takes no tab where JSON may have one: outside strings.
+    joined = _JSON_ESCAPE.sub(
+        lambda found: json.loads(f'"{found[1]}"') if found[1] else found[0], "".join(documents)
+    )
+    return joined.replace("\t", " ")
 
 
 def _check_limits(text: str, source: str) -> None:
@@ -147,7 +190,28 @@ def _check_limits(text: str, source: str) -> None:
             cause, fix = f"its aliases expand to over {MAX_ALIASED_VALUES:,} values", "use fewer aliases"
         else:
             continue
-        raise DocumentError(source, event.start_mark.line + 1, cause, fix=fix)
+        raise DocumentError(source, event.start_mark.line + 1 if event.start_mark else 1, cause, fix=fix)
+
+
+def line_of(document: Any, *keys: str | int) -> int:
+    """The line of `document[key1][key2]...`, or of as much of that way as exists. 0 if it was never text.
+
+    A number after the key of a block of text is a line within that text.
+    """
+    line, in_block = getattr(document, "line", 0), False
+    for key in keys:
+        if isinstance(document, dict) and key in document:
+            line, in_block = (
+                getattr(document, "lines", {}).get(key, line),
+                key in getattr(document, "blocks", ()),
+            )
+            document = document[key]
+        elif isinstance(document, list) and isinstance(key, int) and key < len(document):
+            document = document[key]
+            line = getattr(document, "line", line)
+        else:
+            return line + key if in_block and isinstance(key, int) else line
+    return line
 
 
 def dump(*documents: Any) -> str:
