@@ -19,6 +19,12 @@ MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 100
 MAX_ALIASED_VALUES = 100_000
 
+_MISTAKES = [
+    (r"(^|[:-]\s)\s*\{\{", "this is a template", "render it first, as with helm template"),
+    (r"^```", "this is a Markdown code fence", "remove the fences"),
+    (r"^\s*//", "neither JSON nor YAML has // comments", "remove the comment"),
+    (r"(^ *|[:-])\xa0", "this line has a no-break space", "replace it with a plain space"),
+]
 _JSON_START = re.compile(r"\s*(?=[{\[])")
 _JSON_ESCAPE = re.compile(r"(\\ud[89ab]..\\ud[c-f]..)|\\\\", re.IGNORECASE)
 
@@ -139,11 +145,15 @@ def _explain(error: Exception, text: str, source: str) -> DocumentError:
     line = mark.line + 1 if mark else 1
     if isinstance(error, yaml.reader.ReaderError):
         line = text.count("\n", 0, max(text.find(chr(error.character)), 0)) + 1
-    culprit = "".join(text.split("\n")[line - 1 : line])
-    if re.match(r" *\t", culprit) and not text.lstrip().startswith(("{", "[")):
+    # The parser may notice a mistake only some lines later, and then names where the value began too.
+    began = getattr(error, "context_mark", None)
+    lines = text.split("\n")
+    for number in (line, began.line + 1 if began else line, line - 1):
+        for pattern, cause, fix in _MISTAKES:
+            if re.search(pattern, "".join(lines[number - 1 : number])):
+                return DocumentError(source, number, cause, fix=fix)
+    if re.match(r" *\t", "".join(lines[line - 1 : line])) and not _JSON_START.match(text):
         return DocumentError(source, line, "a tab indents this line", fix="indent with spaces")
-    if re.search(r"(^|[:-]\s)\s*\{\{", culprit):
-        return DocumentError(source, line, "this is a template", fix="render it first, as with helm template")
     cause = getattr(error, "problem", None) or str(error).splitlines()[0]
     return DocumentError(source, line, f"not valid YAML: {cause}", fix="correct that line")
 

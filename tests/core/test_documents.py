@@ -69,12 +69,15 @@ def test_files_from_windows(raw):
         ("a:\n\tb: 1", "f:2: a tab"),
         ("a: 1\nb: {{ .Values.b }}", "f:2: this is a template"),
         ("a: 1\nb: \x1b", "f:2: not valid YAML"),
+        ("```yaml\na: 1\n```", "f:1: .*code fence"),
+        ("a: 1\nb:\xa02\nc: 3", "f:2: .*no-break space"),
+        ("a:\xa01\nb: 2", "f:1: .*no-break space"),
         ("a: !!bool maybe", "not valid YAML"),
         ("[" * 101 + "]" * 101, "nested deeper"),
         ("a: &a [*a]", "aliases"),
         ("a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(9)), "aliases"),
     ],
-    ids=range(8),
+    ids=lambda value: value[:20],
 )
 def test_refusals(text, refusal):
     with pytest.raises(DocumentError, match=refusal):
