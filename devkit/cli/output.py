@@ -1,5 +1,6 @@
 """Results go to stdout, everything else to stderr. Markup is off, so users' text stays text."""
 
+import io
 import json
 from typing import Any
 
@@ -13,6 +14,8 @@ out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 for _console in (out, err):
+    if isinstance(_console.file, io.TextIOWrapper):
+        _console.file.reconfigure(errors="backslashreplace")  # an ASCII locale cannot show every name
     if not _console.is_terminal:
         _console.width = 200  # a pipe has no edge to fold a table at
 
