@@ -1,0 +1,95 @@
+"""Rules for whether a gang could ever start: in its queue, and on the nodes if they are known."""
+
+from collections.abc import Iterator
+
+from devkit.core.names import suggest
+from devkit.core.units import counted
+from devkit.model import gangs
+from devkit.model.gangs import Gang, Keys
+from devkit.model.lint.findings import Fault, Scene, error, exceeds
+from devkit.model.objects import QUEUE_LABEL, Obj, allocatable, dig
+from devkit.model.queues import DEFAULT_QUEUE, RESOURCES
+
+
+def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
+    by_hand = gangs.is_grouped_by_hand(workload)
+    pod_group = scene.pod_groups.get((namespace_of(workload), gangs.pod_group_name(workload) or ""))
+    gang = gangs.gang_of(workload, scene.priorities, pod_group if by_hand else None)
+    keys = _queue_keys(workload, gang)
+    if not by_hand:
+        yield from _queue(gang.queue, keys, scene)
+    if pod_group or not by_hand:
+        yield from _budgets(gang, keys, scene)
+    if scene.cluster.nodes:
+        yield from _nodes(gang, scene)
+
+
+def check_pod_group(pod_group: Obj, scene: Scene) -> Iterator[Fault]:
+    return _queue(dig(pod_group, "spec", "queue") or DEFAULT_QUEUE, ("spec", "queue"), scene)
+
+
+def namespace_of(obj: Obj) -> str:
+    return str(dig(obj, "metadata", "namespace") or "default")
+
+
+def _queue_keys(workload: Obj, gang: Gang) -> Keys:
+    holders = [((), workload), *((member.keys, member.template) for member in gang.members)]
+    keys = next((keys for keys, holder in holders if gangs.label(holder, QUEUE_LABEL)), ())
+    return (*keys, "metadata", "labels", QUEUE_LABEL)
+
+
+def _queue(name: str, keys: Keys, scene: Scene) -> Iterator[Fault]:
+    tree = scene.tree
+    if name not in tree:
+        if scene.complete:
+            yield error(keys, f"queue {name!r} does not exist", suggest(name, tree.leaves()))
+    elif (top := tree.lineage(name)[-1]).parent:
+        cause = "is part of a cycle" if top.parent in tree else "does not exist"
+        message = f"KAI drops queue {name!r}, because its ancestor {top.parent!r} {cause}"
+        yield error(keys, message, f"correct the parentQueue of {top.name!r}")
+    elif tree.children(name):
+        message = f"queue {name!r} has child queues, and KAI runs work only in a leaf"
+        yield error(keys, message, suggest("", tree.leaves(name)))
+
+
+def _budgets(gang: Gang, keys: Keys, scene: Scene) -> Iterator[Fault]:
+    """Limits hold at every level, and so do quotas for work that cannot be preempted."""
+    lineage = [queue for queue in scene.tree.lineage(gang.queue) if queue.name not in scene.unreadable]
+    for name, resource in RESOURCES.items():
+        need = gang.total(name)
+        needs = f"it needs {resource.show(need)} at once"
+        for bound in ("limit",) if gang.preemptible else ("limit", "quota"):
+            amounts = {queue.name: getattr(queue.budgets[name], bound) for queue in lineage}
+            tightest = min(amounts, key=amounts.__getitem__, default=None)
+            if tightest is None or not exceeds(need, amounts[tightest]):
+                continue
+            where = f"queue {tightest!r}" + ("" if tightest == gang.queue else f", above {gang.queue!r},")
+            cause = f"{needs}, and {where} has a {bound} of {resource.show(amounts[tightest])}"
+            if bound == "limit":
+                yield error(keys, cause, "ask for less, or raise that limit")
+            else:
+                message = f"it is non-preemptible (class {gang.priority_class!r}) and cannot borrow: {cause}"
+                yield error(
+                    keys, message, f"raise that quota, or make it preemptible, as {gangs.DEFAULT_CLASS!r} is"
+                )
+            break
+
+
+def _nodes(gang: Gang, scene: Scene) -> Iterator[Fault]:
+    for name, resource in RESOURCES.items():
+        sizes = [allocatable(node, resource.key) / resource.scale for node in scene.cluster.nodes]
+        for member in gang.members:
+            each = member.request(name)
+            room = sum(int(size / each + 1e-6) for size in sizes) if each else member.minimum
+            if room < member.minimum:
+                yield error(
+                    member.keys,
+                    f"it needs {counted(member.minimum, 'pod')} of {resource.show(each)} at once, and even "
+                    f"empty the nodes hold {room}; the largest has {resource.show(max(sizes))}",
+                    "ask for fewer or smaller pods",
+                )
+                return
+        need, present = gang.total(name), sum(sizes)
+        if exceeds(need, present):
+            message = f"it needs {resource.show(need)} at once, and the nodes have {resource.show(present)}"
+            yield error(("spec",), message, "ask for less")
