@@ -21,6 +21,10 @@ COMMANDS = {
         "kubeconfig": "Print the path of the cluster's kubeconfig.",
         "kubectl": "Run the pinned kubectl against the cluster.",
     },
+    "Queues": {
+        "plan": "Predict each queue's fair share, with no cluster.",
+        "lint": "Find what would keep queues and jobs from working.",
+    },
     "Proof": {
         "test": "Prove gangs, reclaim and training on the cluster.",
     },
