@@ -43,3 +43,7 @@ model:
     special_tokens_map.json: 2b7379f3ae813529281a5c602bc5a11c1d4e0a99107aaa597fe936c1e813ca52
     tokenizer.json: 9ca9acddb6525a194ec8ac7a87f24fbba7232a9a15ffa1af0c1224fcd888e47c
     tokenizer_config.json: 4ec77d44f62efeb38d7e044a1db318f6a939438425312dfa333b8382dbad98df
+
+nemo_rl:  # for the presets nemo-rl-sft and nemo-rl-grpo
+  image: nvcr.io/nvidia/nemo-rl:v0.7.0
+  ray: 2.55.1  # in that image

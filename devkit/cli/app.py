@@ -21,6 +21,12 @@ COMMANDS = {
         "kubeconfig": "Print the path of the cluster's kubeconfig.",
         "kubectl": "Run the pinned kubectl against the cluster.",
     },
+    "Jobs": {
+        "submit": "Run a command as a gang-scheduled RayJob, and judge it.",
+        "jobs": "List live and past runs.",
+        "logs": "Print a run's output.",
+        "cancel": "End a run and free its GPUs.",
+    },
     "Queues": {
         "plan": "Predict each queue's fair share, with no cluster.",
         "lint": "Find what would keep queues and jobs from working.",

@@ -12,6 +12,8 @@ ContextName = Annotated[
     str | None,
     typer.Option("--context", metavar="NAME", help="Someone else's cluster: a context in KUBECONFIG."),
 ]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from devkit.core.errors import DevkitError
+from devkit.core.errors import DevkitError, UsageError
 
 out = Console(markup=False, highlight=False, emoji=False)
 err = Console(markup=False, highlight=False, emoji=False, stderr=True)
@@ -25,12 +25,26 @@ def line(*parts: str | tuple[str, str], console: Console = out) -> None:
     console.print(Text.assemble(*parts), soft_wrap=True)
 
 
+def write(text: str, console: Console = out) -> None:
+    """Pass text through as it is."""
+    console.file.write(text)
+    console.file.flush()
+
+
 def as_json(result: dict[str, Any]) -> None:
     out.file.write(json.dumps(result, indent=2, default=str) + "\n")
 
 
 def table(*headers: str) -> Table:
     return Table(*headers, box=None, pad_edge=False, header_style="dim", show_header=any(headers))
+
+
+def agrees(question: str) -> bool:
+    try:
+        return err.input(f"{question} [y/N] ", markup=False).strip().lower() in ("y", "yes")
+    except EOFError:
+        line(console=err)
+        raise UsageError("there is no one to ask", fix="pass --yes to go ahead") from None
 
 
 def problem(error: DevkitError) -> None:

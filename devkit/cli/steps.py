@@ -26,7 +26,7 @@ class Steps(Progress):
         self._live: Live | None = None
 
     @contextmanager
-    def step(self, title: str, *, expect: float | None = None) -> Iterator[None]:
+    def step(self, title: str, *, expect: float | None = None, quiet: bool = False) -> Iterator[None]:
         key, started = object(), time.monotonic()
         expect = expect if expect and expect >= _LONG else None
         with self._lock:
@@ -46,7 +46,10 @@ class Steps(Progress):
                 if self._live and not self._running:
                     self._live.stop()
                     self._live = None
-        line(("✓ ", "green"), title, (f" ({show_seconds(time.monotonic() - started)})", "dim"), console=err)
+        if not quiet:
+            line(
+                ("✓ ", "green"), title, (f" ({show_seconds(time.monotonic() - started)})", "dim"), console=err
+            )
 
     def note(self, text: str) -> None:
         line(("· ", "yellow"), text, console=err)

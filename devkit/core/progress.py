@@ -8,8 +8,8 @@ class Progress:
     """Says nothing. The command line passes a subclass that draws. Steps may overlap, from any thread."""
 
     @contextmanager
-    def step(self, title: str, *, expect: float | None = None) -> Iterator[None]:
-        """Wrap one piece of work, which usually takes `expect` seconds."""
+    def step(self, title: str, *, expect: float | None = None, quiet: bool = False) -> Iterator[None]:
+        """Wrap one piece of work, which usually takes `expect` seconds. A quiet one leaves no line behind."""
         yield
 
     def note(self, text: str) -> None:

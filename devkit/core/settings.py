@@ -1,6 +1,8 @@
 """Settings: a flag wins over a DEVKIT_* variable, which wins over devkit.yaml in the working folder."""
 
+import getpass
 import os
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -40,11 +42,18 @@ class Settings(BaseModel):
     mount: Words | None = None
     reserve_memory: Quantity | None = None
 
+    # For `submit`, which checks their contents.
+    queue: str | None = None
+    namespace: str | None = None
+    image: str | None = None
+    defaults: dict[str, Any] | None = None
+    jobs: dict[str, dict[str, Any]] | None = None
+
 
 def load(**flags: Any) -> Settings:
     """Merge the three sources. A flag that is None or an empty list was not given."""
     values, origins = read_file()
-    for key in Settings.model_fields:
+    for key in Settings.model_fields.keys() - {"defaults", "jobs"}:
         if value := os.environ.get(f"DEVKIT_{key.upper()}"):
             values[key], origins[key] = value, f"DEVKIT_{key.upper()}"
     for key, value in flags.items():
@@ -61,7 +70,16 @@ def read_file() -> tuple[dict[str, Any], dict[str, str]]:
     found = documents.read(FILE) if FILE.exists() else []
     if len(found) > 1 or not all(isinstance(document, documents.Mapping) for document in found):
         raise UsageError(f"{FILE} is not one mapping", fix="write one `key: value` on each line")
-    return located(found[0]) if found else ({}, {})
+    return located(_with_user(found[0])) if found else ({}, {})
+
+
+def _with_user(value: Any) -> Any:
+    """Replace ${user}, in place, with the login name in a form that can be part of a Kubernetes name."""
+    if isinstance(value, str) and "${user}" in value:
+        return value.replace("${user}", "-".join(re.findall("[a-z0-9]+", getpass.getuser().lower())))
+    if isinstance(value, dict):
+        value.update({key: _with_user(entry) for key, entry in value.items()})
+    return list(map(_with_user, value)) if isinstance(value, list) else value
 
 
 def located(mapping: documents.Mapping) -> tuple[dict[str, Any], dict[str, str]]:

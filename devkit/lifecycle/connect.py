@@ -1,12 +1,20 @@
 """From `--cluster` or `--context` to a cluster that answers."""
 
+import json
+
 from devkit.core import paths, settings
 from devkit.core.errors import DevkitError, UsageError
+from devkit.model.profile import RUNS_PATH, WORKLOAD_IMAGE, Profile
 from devkit.providers.base import LocalCluster
+from devkit.providers.embedded.node import layout
 from devkit.providers.registry import provider
 from devkit.stack.cluster import Cluster
 from devkit.system.api import Api, Unreachable
 from devkit.system.kube import Kube
+
+
+class NoCluster(DevkitError):
+    """The local cluster is not there, or not running."""
 
 
 def local_cluster(name: str | None) -> LocalCluster:
@@ -16,7 +24,7 @@ def local_cluster(name: str | None) -> LocalCluster:
         return found
     others = sorted(record.parent.name for record in paths.home().glob("clusters/*/cluster.json"))
     choice = f", or pass --cluster with one of: {', '.join(others)}" if others else ""
-    raise DevkitError(f"there is no cluster named {name!r}", fix=f"run `{up_command(name)}`{choice}")
+    raise NoCluster(f"there is no cluster named {name!r}", fix=f"run `{up_command(name)}`{choice}")
 
 
 def running_cluster(name: str | None) -> LocalCluster:
@@ -40,8 +48,18 @@ def connect(name: str | None, context: str | None = None) -> Cluster:
         raise not_running(local) from error
 
 
-def not_running(local: LocalCluster) -> DevkitError:
-    return DevkitError(f"the cluster {local.name!r} is not running", fix=f"run `{up_command(local.name)}`")
+def profile_without_asking(name: str | None, context: str | None) -> Profile:
+    """For a dry run: a local cluster's profile as `up` left it, or the one that a plain `up` would give."""
+    if context is not None:
+        return Profile()
+    saved = paths.cluster_dir(settings.load(cluster=name).cluster) / "profile.json"
+    if saved.exists():
+        return Profile.from_config_map(json.loads(saved.read_text()))
+    return Profile(image=WORKLOAD_IMAGE, runs_path=RUNS_PATH, host_root=layout.HOST)
+
+
+def not_running(local: LocalCluster) -> NoCluster:
+    return NoCluster(f"the cluster {local.name!r} is not running", fix=f"run `{up_command(local.name)}`")
 
 
 def up_command(name: str) -> str:

@@ -1,6 +1,7 @@
 """`up` and `down`. Every step of `up` may be repeated, so the cure for a half-done one is another."""
 
 import contextlib
+import json
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
 from devkit.core.units import quantity
+from devkit.jobs import collect
+from devkit.jobs.run import Run
 from devkit.model import mounts
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
@@ -43,6 +46,7 @@ def down(name: str, progress: Progress) -> bool:
     if not (local := LocalCluster.load(name)):
         return False
     with _alone(name, progress), progress.step(f"Removing the cluster {name}"):
+        _close_runs(local)
         _remove(local)
     return True
 
@@ -64,9 +68,20 @@ def _start(local: LocalCluster, progress: Progress) -> Cluster:
     with progress.step("Applying helmfile.yaml"):
         helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, {"queues": {"gpus": count_gpus(kube)}})
         kube.apply(profile.to_config_map())
+        paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
     with progress.step("Scheduling a first gang"):
         probe.schedule_a_gang(kube, profile)
     return Cluster(kube, profile, local)
+
+
+def _close_runs(local: LocalCluster) -> None:
+    """Give each run that has no outcome yet its own, while the cluster can still tell."""
+    for run in Run.all():
+        if run.record.cluster == local.name and not run.outcome:
+            with contextlib.suppress(DevkitError):
+                collect.refresh(local.connect(), run)
+            if not run.outcome:
+                collect.conclude(run, cancelled="its cluster was removed")
 
 
 def _remove(local: LocalCluster) -> None:

@@ -6,6 +6,7 @@ from devkit.model.objects import GPU, MANAGED, QUEUE_LABEL, SCHEDULER, Obj
 from devkit.model.profile import Profile
 
 UNLIMITED = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
+ON_GPU_NODES = {"key": GPU, "operator": "Exists", "effect": "NoSchedule"}  # many clusters taint them
 GROUP_LABEL = "devkit.dev/group"
 
 
@@ -44,7 +45,7 @@ def idle_pod_spec(profile: Profile, gpus: int, *, node: str | None = None, sched
 
 def pinned_to(node: str) -> Obj:
     """The part of a pod spec that leaves the scheduler one node to choose, if the pod fits there."""
-    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+    return {"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": [ON_GPU_NODES]}
 
 
 def pod(name: str, namespace: str, spec: Obj, *, group: str, queue: str) -> Obj:

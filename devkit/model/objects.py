@@ -1,5 +1,6 @@
 """Reading Kubernetes objects, which devkit handles as the plain dicts that the API sends."""
 
+from datetime import datetime
 from typing import Any
 
 from devkit.core.units import quantity
@@ -23,6 +24,11 @@ def name_of(obj: Obj) -> str:
     return str(obj["metadata"]["name"])
 
 
+def moment(stamp: str) -> float:
+    """A Kubernetes timestamp in seconds since the epoch."""
+    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+
+
 def condition_holds(obj: Obj, kind: str) -> bool:
     conditions = dig(obj, "status", "conditions", default=[])
     return any(entry["type"] == kind and entry["status"] == "True" for entry in conditions)
@@ -41,12 +47,12 @@ def is_leaving(obj: Obj) -> bool:
 
 
 def is_schedulable(node: Obj) -> bool:
-    """Whether a pod with no tolerations may land on this node."""
+    """Whether a pod that asks for a GPU, and tolerates nothing else, may land on this node."""
     taints = dig(node, "spec", "taints", default=[])
     return (
         condition_holds(node, "Ready")
         and not dig(node, "spec", "unschedulable")
-        and all(taint["effect"] == "PreferNoSchedule" for taint in taints)
+        and all(taint["effect"] == "PreferNoSchedule" or taint["key"] == GPU for taint in taints)
     )
 
 

@@ -15,7 +15,7 @@ from devkit.model.lint.schemas import shape_of
 from devkit.model.objects import Obj, dig, name_of
 from devkit.model.queues import DEFAULT_QUEUE, RESOURCES, UNLIMITED, Budget, Queue, QueueTree
 
-__all__ = ["Cluster", "Finding", "is_checked", "lint", "queue_tree"]
+__all__ = ["Cluster", "Finding", "is_checked", "lint", "queue_tree", "shape_errors"]
 
 _OPEN = dict.fromkeys(RESOURCES, Budget(quota=0, limit=UNLIMITED, weight=1))
 _STOCK_PARENT = Queue("default-parent-queue", None, _OPEN)
@@ -51,6 +51,12 @@ def queue_tree(manifests: Sequence[Manifest]) -> QueueTree:
             finding = _locate(manifest, fault)
             raise UsageError(f"{finding.file}:{finding.line}: {finding.message}", fix=finding.fix)
     return tree
+
+
+def shape_errors(manifest: Manifest) -> list[Finding]:
+    """What must be right before other code can read the object."""
+    faults = _sort_by_shape([manifest])[2]
+    return [_locate(manifest, fault) for _, fault in faults if fault.severity == "error"]
 
 
 def is_checked(manifest: Manifest) -> bool:

@@ -1,1 +1,4 @@
-"""Helpers that run in any image, so they use the standard library alone."""
+"""Helpers that run in any image: the standard library alone, and any Python from 3.9.
+
+They travel in a job's ConfigMap as one archive, which runs as `python agent.pyz MODULE ARGS...`.
+"""

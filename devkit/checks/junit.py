@@ -1,0 +1,37 @@
+"""Results in the JUnit XML that CI systems read."""
+
+import re
+from xml.etree import ElementTree
+
+from devkit.checks.suite import Result
+
+
+def render(results: list[Result]) -> bytes:
+    """A check that did not run is an error and not a skip, which a CI system would count as green."""
+    suites = ElementTree.Element("testsuites")
+    totals = {
+        "tests": len(results),
+        "failures": sum(result.ran and not result.passed for result in results),
+        "errors": sum(not result.ran for result in results),
+        "time": round(sum(result.seconds for result in results), 1),
+    }
+    suite = ElementTree.SubElement(
+        suites, "testsuite", {key: str(n) for key, n in totals.items()}, name="devkit"
+    )
+    for result in results:
+        case = ElementTree.SubElement(
+            suite, "testcase", classname="devkit", name=result.name, time=str(result.seconds)
+        )
+        if not result.passed:
+            message = _legal(result.reason if result.ran else f"not run: {result.reason}")
+            ElementTree.SubElement(case, "failure" if result.ran else "error", message=message)
+        tier = ["the GPUs are simulated"] * result.evidence["simulated_gpus"]
+        ElementTree.SubElement(case, "system-out").text = _legal(
+            "\n".join([*result.evidence["claims"], *tier])
+        )
+    ElementTree.indent(suites)
+    return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))
+
+
+def _legal(text: str) -> str:
+    return re.sub("[\0-\x08\x0b-\x1f]", "", text)

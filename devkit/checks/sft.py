@@ -1,0 +1,33 @@
+"""Two teams fine-tune a model at the same time, and both learn the task."""
+
+from collections.abc import Sequence
+
+from devkit.checks import training
+from devkit.checks.sandbox import Sandbox
+from devkit.core.units import show_seconds
+
+
+def run(box: Sandbox, options: Sequence[str] = ()) -> None:
+    """`options` go to the workload."""
+    box.gpus(least=2)
+    queues = dict(zip("ab", box.queues(2, a=1, b=1), strict=True))
+    runs = {
+        team: box.submit(team, queue=queue, preset="sft", command=[f"--seed={seed}", *options])
+        for seed, (team, queue) in enumerate(queues.items())
+    }
+    for team, job in runs.items():
+        training.meets_marks(box, job, f"team {team.upper()}", "train/loss")
+
+    attempts = [job.attempts()[-1] for job in runs.values()]
+    together = min(attempt["updated"] for attempt in attempts) - max(
+        attempt["started"] for attempt in attempts
+    )
+    box.claim(
+        together > 0,
+        f"the two ran side by side for {show_seconds(together)}",
+        otherwise="one ran after the other",
+    )
+    starts = [job.series("train/loss")["train/loss"][1] for job in runs.values()]
+    box.claim(
+        min(starts) > 1, f"control: the untrained model's loss was {min(starts):.2f}, far from the mark"
+    )

@@ -1,0 +1,81 @@
+"""The checks by name, and running them."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from devkit.checks import ddp, failures, fairshare, gang, grpo, resume, sft
+from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
+from devkit.core.errors import DevkitError, TimedOut, UsageError
+from devkit.core.names import suggest
+from devkit.core.progress import Progress
+from devkit.model.objects import name_of
+from devkit.stack.cluster import Cluster
+from devkit.system.api import Forbidden, Unauthorized, Unreachable
+
+
+@dataclass(frozen=True)
+class Check:
+    run: Callable[[Sandbox], None]
+    seconds: float  # the time to expect, on two cores
+
+
+CHECKS = {
+    "gang": Check(gang.run, 12),
+    "fairshare": Check(fairshare.run, 12),
+    "sft": Check(sft.run, 60),
+    "grpo": Check(grpo.run, 60),
+    "resume": Check(resume.run, 75),
+    "ddp": Check(ddp.run, 60),
+}
+
+
+@dataclass(frozen=True)
+class Result:
+    name: str
+    passed: bool
+    seconds: float
+    evidence: dict[str, Any]
+    ran: bool = True
+    reason: str = ""  # why it failed, or did not run
+    folder: Path | None = None  # where a failure's events, manifests and logs are
+
+
+def choose(names: Sequence[str]) -> dict[str, Check]:
+    for name in set(names) - CHECKS.keys():
+        raise UsageError(f"there is no check named {name!r}", fix=suggest(name, CHECKS))
+    return {name: CHECKS[name] for name in names or CHECKS}
+
+
+def run(
+    cluster: Cluster, checks: dict[str, Check], progress: Progress, *, node: str | None = None
+) -> Iterator[Result]:
+    """One result after the other. Given a `node`, the checks use no other."""
+    namespaces = set()
+    for name, check in checks.items():
+        box, started = Sandbox(cluster, name, only_node=node), time.monotonic()
+        namespaces.add(box.name)
+        ending: dict[str, Any] = {}
+        with progress.step(f"Checking {name}", expect=check.seconds, quiet=True):
+            try:
+                check.run(box)
+            except (CannotRun, Forbidden) as error:
+                ending = {"ran": False, "reason": str(error)}
+            except (Unauthorized, Unreachable):
+                raise
+            except (Failed, DevkitError) as error:
+                ending = {"reason": str(error), "folder": failures.save(box)}
+            finally:
+                with contextlib.suppress(Forbidden, Unreachable):
+                    box.close()
+        yield Result(name, not ending, round(time.monotonic() - started, 1), box.evidence, **ending)
+    with progress.step("Cleaning up", quiet=True), contextlib.suppress(TimedOut, Forbidden):
+        cluster.kube.wait(
+            "Namespace",
+            until=lambda found: namespaces.isdisjoint(map(name_of, found)),
+            what="the checks' namespaces to go",
+            seconds=PATIENCE,
+        )

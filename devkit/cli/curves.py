@@ -1,0 +1,43 @@
+"""A metric's curve in a terminal."""
+
+import math
+import statistics
+from collections.abc import Mapping
+
+from rich.text import Text
+
+_BLOCKS = " ▁▂▃▄▅▆▇█"
+_WIDTH = 48
+
+
+def sparkline(name: str, series: Mapping[int, float]) -> Text:
+    values = [series[step] for step in sorted(series)]
+    line = "".join(_BLOCKS[height] for height in _heights(values, 8))
+    return Text.assemble(f"{name} ", (line, "cyan"), f" {values[0]:.3g} → {values[-1]:.3g}")
+
+
+def chart(name: str, series: Mapping[int, float], *, rows: int = 4) -> Text:
+    """Bars from 0, or from the lowest value if that is below 0."""
+    steps = sorted(series)
+    values = [series[step] for step in steps]
+    heights = _heights(values, 8 * rows)
+    repeat = max(_WIDTH // 2 // len(heights), 1)
+    finite = [value for value in values if math.isfinite(value)] or [0]
+    labels = {rows - 1: f"{max(finite):.3g}", 0: f"{min(0, *finite):.3g}"}
+    text = Text(f"{name}: {values[0]:.3g} at step {steps[0]} → {values[-1]:.3g} at step {steps[-1]}")
+    for row in reversed(range(rows)):
+        text.append(f"\n{labels.get(row, ''):>6} {'┤' if row in labels else '│'}", "dim")
+        text.append("".join(_BLOCKS[min(max(height - 8 * row, 0), 8)] * repeat for height in heights), "cyan")
+    return text
+
+
+def _heights(values: list[float], tallest: int) -> list[int]:
+    """At most _WIDTH of them, from 1 to `tallest`, with 0 for a gap."""
+    size = math.ceil(len(values) / _WIDTH)
+    groups = [values[start : start + size] for start in range(0, len(values), size)]
+    means = [statistics.fmean(group) if all(map(math.isfinite, group)) else None for group in groups]
+    known = [mean for mean in means if mean is not None]
+    low, high = min([0, *known]), max(known, default=0)
+    return [
+        0 if mean is None else 1 + round((mean - low) / (high - low or 1) * (tallest - 1)) for mean in means
+    ]

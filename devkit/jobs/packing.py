@@ -1,0 +1,105 @@
+"""What travels in a job's ConfigMap: the agent, and the user's code."""
+
+import gzip
+import io
+import os
+import tarfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from pathspec import GitIgnoreSpec
+
+from devkit.core import documents, paths
+from devkit.core.errors import UsageError
+from devkit.core.units import show_bytes
+
+MAX_PACKED = 900 * 2**10  # a ConfigMap holds 1 MiB
+MAX_UNPACKED = 20 * 2**20
+MAX_FILES = 5000
+_ALWAYS_IGNORED = [".git", "__pycache__/", ".env"]
+_MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.argv.pop(1)).main()\n"
+
+
+def agent() -> bytes:
+    """devkit/pod/agent as an archive that Python runs, and imports from as `devkit_agent`."""
+    sources = sorted((paths.PACKAGE / "pod/agent").glob("*.py"))
+    files = {"__main__.py": _MAIN} | {
+        f"devkit_agent/{file.name}": file.read_text("utf-8") for file in sources
+    }
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, text in files.items():
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()
+
+
+def code(folder: Path) -> bytes:
+    """A folder as a .tar.gz, less what git would ignore."""
+    sizes: dict[Path, int] = {}
+    total = 0
+    for file in _files(folder, [(folder, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED)), *_rules_above(folder)]):
+        sizes[file] = file.stat().st_size
+        total += sizes[file]
+        if total > MAX_UNPACKED or len(sizes) > MAX_FILES:
+            raise _too_large(folder, sizes, f"it has over {show_bytes(MAX_UNPACKED)} or {MAX_FILES:,} files")
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for file in sizes:
+            entry = tarfile.TarInfo(str(file.relative_to(folder)))
+            entry.size, entry.mode = sizes[file], 0o755 if os.access(file, os.X_OK) else 0o644
+            with file.open("rb") as content:
+                archive.addfile(entry, content)
+    packed = gzip.compress(buffer.getvalue(), mtime=0)
+    if len(packed) > MAX_PACKED:
+        raise _too_large(
+            folder, sizes, f"it packs to {len(packed) >> 10} KiB, and {MAX_PACKED >> 10} KiB fit"
+        )
+    return packed
+
+
+_Rules = list[tuple[Path, GitIgnoreSpec]]  # the later overrule the earlier
+
+
+def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
+    """A link to a file travels as that file. Links to folders, and virtual environments, stay behind."""
+    rules = [*rules, *_rules_in(folder)]
+    for path in sorted(folder.iterdir()):
+        ending = "/" if path.is_dir() else ""
+        verdicts = (
+            spec.check_file(f"{path.relative_to(base)}{ending}").include for base, spec in reversed(rules)
+        )
+        if next((ignored for ignored in verdicts if ignored is not None), False):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
+            yield from _files(path, rules)
+
+
+def _rules_in(folder: Path) -> _Rules:
+    file = folder / ".gitignore"
+    return (
+        [(folder, GitIgnoreSpec.from_lines(documents.read_text(file).splitlines()))] if file.is_file() else []
+    )
+
+
+def _rules_above(folder: Path) -> _Rules:
+    """Those of the repository that the folder lies in, unless they ignore the folder itself."""
+    top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
+    rules = [
+        rule
+        for parent in reversed(folder.parents)
+        if parent.is_relative_to(top)
+        for rule in _rules_in(parent)
+    ]
+    return [(base, spec) for base, spec in rules if not spec.match_file(f"{folder.relative_to(base)}/")]
+
+
+def _too_large(folder: Path, sizes: dict[Path, int], why: str) -> UsageError:
+    largest = max(sizes, key=lambda file: sizes[file]).relative_to(folder)
+    return UsageError(
+        f"{folder} is too large to travel with the job: {why} (the largest file is {largest})",
+        fix="list the large files in .gitignore, lend the folder with `devkit up --mount DIR`, "
+        "or put the code in an image and pass --image",
+    )

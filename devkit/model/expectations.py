@@ -1,0 +1,89 @@
+"""`--expect`: claims about a run's metrics. They are parsed, never evaluated as code."""
+
+import math
+import operator
+import re
+import statistics
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from devkit.core.errors import UsageError
+
+Series = Mapping[int, float]  # by step
+
+_FUNCTIONS: dict[str, Callable[[Sequence[float]], float]] = {
+    "last": lambda values: values[-1],
+    "min": min,
+    "max": max,
+    "mean": statistics.fmean,
+    "median": statistics.median,
+    "gain": lambda values: values[-1] - values[0],
+}
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
+
+_NAME = r"""(?P<name>[\w/.:-]+|"[^"]+")"""
+_BOUND = r"\s*(?P<op><=|>=|==|<|>)\s*(?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+_FORMS = [
+    re.compile(rf"{_NAME}(?:\s*@\s*(?P<step>\d{{1,18}}))?{_BOUND}"),
+    re.compile(
+        rf"(?P<function>{'|'.join(_FUNCTIONS)})\(\s*{_NAME}\s*(?:,\s*(?:last\s*=\s*)?(?P<last>[1-9]\d{{0,17}})\s*)?\)"
+        + _BOUND
+    ),
+    re.compile(rf"finite\(\s*{_NAME}\s*\)"),
+]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    expectation: str
+    met: bool
+    value: float | None
+    detail: str
+
+
+@dataclass(frozen=True)
+class Expectation:
+    text: str
+    metric: str
+    function: str = "last"
+    step: int | None = None
+    last: int | None = None
+    op: str | None = None  # None asks only that every value is finite
+    bound: float = 0
+
+    def judge(self, series: Series, seen: Iterable[str]) -> Verdict:
+        """A NaN or an infinity anywhere in the series fails: a run that diverged once is not a good run."""
+        steps = sorted(series)
+        if not steps:
+            return self._unmet(f"no {self.metric} was reported; seen: {', '.join(sorted(seen)) or 'nothing'}")
+        if (broken := next((step for step in steps if not math.isfinite(series[step])), None)) is not None:
+            names = ", ".join(sorted(seen))
+            return self._unmet(f"{self.metric} is {series[broken]} at step {broken}; seen: {names}")
+        if self.op is None:
+            return Verdict(self.text, True, None, f"{len(steps)} values")
+        if self.step is not None and self.step not in series:
+            return self._unmet(
+                f"{self.metric} has no step {self.step}; it runs from {steps[0]} to {steps[-1]}"
+            )
+        if self.last and len(steps) < self.last:
+            return self._unmet(f"{self.metric} has only {len(steps)} of the {self.last} values")
+        chosen = steps[-(self.last or 0) :] if self.step is None else [self.step]
+        value = _FUNCTIONS[self.function]([series[step] for step in chosen])
+        return Verdict(self.text, _COMPARISONS[self.op](value, self.bound), value, f"{value:.4g}")
+
+    def _unmet(self, detail: str) -> Verdict:
+        return Verdict(self.text, False, None, detail)
+
+
+def parse(text: str) -> Expectation:
+    match = next(filter(None, (form.fullmatch(text.strip()) for form in _FORMS)), None)
+    if not match:
+        raise UsageError(
+            f"cannot read the expectation {text!r}",
+            fix="write one of: 'train/loss < 5.9', 'train/loss@3 < 5.9', 'max(train/loss) < 9', "
+            f"'mean(train/reward, last=5) >= 0.8', 'finite(train/loss)'; functions: {', '.join(_FUNCTIONS)}",
+        )
+    parts = match.groupdict()
+    step, last = (int(parts[key]) if parts.get(key) else None for key in ("step", "last"))
+    function, bound = parts.get("function", "last"), float(parts.get("bound", 0))
+    return Expectation(text.strip(), parts["name"].strip('"'), function, step, last, parts.get("op"), bound)

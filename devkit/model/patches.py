@@ -1,0 +1,32 @@
+"""`--patch`: a user's changes to the pod templates, merged as kubectl would merge them."""
+
+from typing import Any
+
+from devkit.model.objects import Obj
+
+ROLES = ("head", "worker")
+
+
+def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
+    """A patch's `metadata` and `spec` go to every pod, and those below `head` or `worker` to that role."""
+    for patch in patches:
+        template = _merge(template, {key: value for key, value in patch.items() if key not in ROLES})
+        template = _merge(template, patch.get(role) or {})
+    return template
+
+
+def _merge(base: Any, change: Any, field: str = "") -> Any:
+    """Null removes a key. Lists of named things merge by name, and other lists are replaced."""
+    if isinstance(base, dict) and isinstance(change, dict):
+        merged = {**base, **{key: _merge(base.get(key), value, key) for key, value in change.items()}}
+        return {key: value for key, value in merged.items() if value is not None}
+    key = "mountPath" if field == "volumeMounts" else "name"
+    if isinstance(base, list) and isinstance(change, list):
+        if all(isinstance(entry, dict) and isinstance(entry.get(key), str) for entry in [*base, *change]):
+            entries = {entry[key]: entry for entry in base}
+            for entry in change:
+                entries[entry[key]] = _merge(entries.get(entry[key]), entry)
+            return list(entries.values())
+        if field in ("tolerations", "envFrom"):
+            return [*base, *(entry for entry in change if entry not in base)]
+    return change

@@ -1,0 +1,89 @@
+"""The Kubernetes API, with the pod's own ServiceAccount."""
+
+from __future__ import annotations
+
+import http.client
+import json
+import os
+import ssl
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+Obj = dict[str, Any]
+
+
+class ApiError(Exception):
+    """`status` is the HTTP status, or 0 if no answer came."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Client:
+    """Paths are below the pod's namespace, as in `configmaps/NAME` or `rayjobs/NAME`."""
+
+    def __init__(self, server: str | None = None, account: Path = ACCOUNT) -> None:
+        host = os.environ.get("KUBERNETES_SERVICE_HOST", "")
+        host = f"[{host}]" if ":" in host else host
+        self._server = server or f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT')}"
+        self._account = account
+        self.namespace = (account / "namespace").read_text().strip()
+        trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=account / "ca.crt"))
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
+
+    def get(self, path: str) -> Obj | None:
+        return self._unless_missing("GET", path)
+
+    def delete(self, path: str, options: Obj | None = None) -> None:
+        self._unless_missing("DELETE", path, options)
+
+    def merge(self, path: str, patch: Obj) -> Obj | None:
+        return self._unless_missing("PATCH", path, patch, "application/merge-patch+json")
+
+    def apply(self, path: str, obj: Obj, manager: str) -> Obj:
+        """Create or update in one request. A Role can limit this to one name, which it cannot do for POST."""
+        query = f"?fieldManager={manager}&force=true"
+        return next(self._request("PATCH", path + query, obj, "application/apply-patch+yaml"))
+
+    def changes(self, path: str, seconds: int) -> Iterator[Obj]:
+        """Watch one object. An event comes at once if it exists, and then one for each change."""
+        kind, name = path.split("/")
+        query = f"?watch=true&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
+        return self._request("GET", kind + query, timeout=seconds + 5)
+
+    def _unless_missing(self, *request: Any) -> Obj | None:
+        try:
+            return next(self._request(*request))
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def _request(
+        self,
+        method: str,
+        path: str,
+        body: Obj | None = None,
+        form: str = "application/json",
+        timeout: int = 10,
+    ) -> Iterator[Obj]:
+        root = "apis/ray.io/v1" if path.startswith("ray") else "api/v1"
+        token = (self._account / "token").read_text().strip()  # the kubelet renews it
+        request = urllib.request.Request(
+            f"{self._server}/{root}/namespaces/{self.namespace}/{path}",
+            None if body is None else json.dumps(body).encode(),
+            {"Authorization": f"Bearer {token}", "Content-Type": form, "User-Agent": "devkit-agent"},
+            method=method,
+        )
+        try:
+            with self._opener.open(request, timeout=timeout) as response:
+                yield from map(json.loads, response)
+        except urllib.error.HTTPError as error:
+            raise ApiError(error.code, f"{method} {path}: {error.read().decode(errors='replace')}") from error
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            raise ApiError(0, f"{method} {path}: {error}") from error

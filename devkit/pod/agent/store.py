@@ -1,0 +1,64 @@
+"""Where a job leaves word for the host and for its next attempt: the run's folder, or else a ConfigMap."""
+
+from __future__ import annotations
+
+import base64
+import gzip
+import os
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import job, kube
+
+LOGS = job.RUN / "logs"
+TAIL_BYTES = 2**19  # a ConfigMap holds 1 MiB
+
+
+class FolderStore:
+    def read(self) -> dict[str, str]:
+        return {path.name: path.read_text() for path in LOGS.glob("*.json")}
+
+    def write(self, name: str, text: str) -> None:
+        LOGS.mkdir(exist_ok=True)
+        draft = LOGS / f".{name}.{os.uname().nodename}"
+        draft.write_text(text)
+        draft.replace(LOGS / name)
+
+    def keep_tail(self, log: Path) -> None:
+        """The whole log is in the folder already."""
+
+
+class ConfigMapStore:
+    def __init__(self, name: str) -> None:
+        self._client, self._path = kube.Client(), f"configmaps/{name}"
+
+    def read(self) -> dict[str, str]:
+        return dict((self._client.get(self._path) or {}).get("data", {}))
+
+    def write(self, name: str, text: str) -> None:
+        self._merge({"data": {name: text}})
+
+    def keep_tail(self, log: Path) -> None:
+        """Only the latest attempt's tail is kept."""
+        with log.open("rb") as file:
+            skipped = file.seek(max(0, log.stat().st_size - TAIL_BYTES))
+            tail = base64.b64encode(gzip.compress(file.read())).decode()
+        self._merge(
+            {"data": {"tail-of": log.name, "tail-skipped": str(skipped)}, "binaryData": {"tail.gz": tail}}
+        )
+
+    def _merge(self, patch: kube.Obj) -> None:
+        """An API server that is away for a while must not end the training."""
+        for pause in (1, 2, 4, 0):
+            try:
+                self._client.merge(self._path, patch)
+                return
+            except kube.ApiError as error:
+                print(f"[devkit] could not save to the job's ConfigMap: {error}", file=sys.stderr)
+                time.sleep(pause)
+
+
+def of(described: dict[str, Any]) -> FolderStore | ConfigMapStore:
+    return ConfigMapStore(described["report_to"]) if described["report_to"] else FolderStore()

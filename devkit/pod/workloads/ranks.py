@@ -1,0 +1,37 @@
+"""Runs a function once on each GPU of a Ray cluster, as the ranks of one torch.distributed group."""
+
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
+
+
+def count() -> int:
+    return int(os.environ.get("DEVKIT_WORKERS", 1)) * max(int(os.environ.get("DEVKIT_GPUS_PER_WORKER", 1)), 1)
+
+
+def run(function: Callable[..., Any], *args: Any) -> list[Any]:
+    """Each rank's result, in order."""
+    if count() == 1:
+        return [function(*args)]
+    import ray  # takes a second that a lone rank can save
+
+    ray.init(logging_level="warning")
+    share = {"num_gpus": 1} if int(os.environ["DEVKIT_GPUS_PER_WORKER"]) else {"num_cpus": 1}
+    actors = [
+        ray.remote(_Rank).options(**share, scheduling_strategy="SPREAD").remote() for _ in range(count())
+    ]
+    host, port = ray.get(actors[0].free_address.remote())
+    group = {"MASTER_ADDR": host, "MASTER_PORT": port, "WORLD_SIZE": count(), "LOCAL_RANK": 0}
+    calls = [actor.call.remote({**group, "RANK": rank}, function, args) for rank, actor in enumerate(actors)]
+    return list(ray.get(calls))
+
+
+class _Rank:
+    def free_address(self) -> tuple[str, int]:
+        with socket.create_server(("", 0)) as listener:
+            return socket.gethostbyname(socket.gethostname()), listener.getsockname()[1]
+
+    def call(self, env: dict[str, Any], function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+        os.environ.update({name: str(value) for name, value in env.items()})
+        return function(*args)
