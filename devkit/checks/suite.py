@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from devkit.checks import ddp, failures, fairshare, gang, grpo, resume, sft
+from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, resume, sft
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.names import suggest
@@ -30,6 +30,7 @@ CHECKS = {
     "grpo": Check(grpo.run, 60),
     "resume": Check(resume.run, 75),
     "ddp": Check(ddp.run, 60),
+    "disagg": Check(disagg.run, 100),
 }
 
 

@@ -24,7 +24,7 @@ def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
 
 
-_WHAT, _SHAPE, _WITH = "What to run", "Shape", "Environment"
+_WHAT, _SHAPE, _WITH, _GYM = "What to run", "Shape", "Environment", "Gym"
 
 
 @app.command(context_settings={"allow_interspersed_args": False})
@@ -73,6 +73,11 @@ def submit(
     mount: Annotated[Texts, _option(_WITH, "DIR[:PATH]", "Lend a folder to this job (embedded).")] = None,
     pvc: Annotated[Text, _option(_WITH, "NAME", "Keep checkpoints on this claim.")] = None,
     namespace: Annotated[Text, _option(_WITH, "NAME", "The context's namespace if not given.")] = None,
+    gym: Annotated[
+        Text, _option(_GYM, "COMMAND", "Start a Gym on a cluster of its own, in one gang.")
+    ] = None,
+    gym_port: Annotated[Number, _option(_GYM, "PORT", "Where that Gym listens. 9090 if not given.")] = None,
+    gym_url: Annotated[Text, _option(_GYM, "URL", "A Gym that already runs.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the manifests. Needs no cluster.")
     ] = False,

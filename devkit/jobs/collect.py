@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from devkit.core import paths
 from devkit.jobs.run import Outcome, Run
-from devkit.model import expectations
+from devkit.model import expectations, pair
 from devkit.model.objects import Obj, dig, moment
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
@@ -34,6 +34,8 @@ def refresh(kube: Kube, run: Run) -> Outcome | None:
     state = dig(rayjob, "status", "jobDeploymentStatus")
     if state in OVER:
         return conclude(run, failed=dig(rayjob, "status", "message") or "it ended before its command did")
+    if reason := dig(rayjob, "metadata", "annotations", pair.REASON_ANNOTATION):
+        return conclude(run, failed=f"the pair was ended: {reason}")
     last = next(reversed(run.attempts()), {})
     if "exit_code" in last and _is_stuck(rayjob, last):
         kube.delete("RayJob", run.name, run.record.namespace)
@@ -112,7 +114,7 @@ def evictions(run: Run) -> list[Obj]:
     for event in sorted(run.events(), key=lambda event: event["time"]):
         if event["reason"] == "Evict":
             notes = event["annotations"]
-            by = re.sub(r"^pg-(.*)-[0-9a-f-]{36}$", r"\1", notes.get("evictor-pod-group-name", "KAI"))
+            by = re.sub(r"^pg-|-[0-9a-f-]{36}$|-pair-.*", "", notes.get("evictor-pod-group-name", "KAI"))
             if not found or found[-1]["by"] != by or event["time"] - found[-1]["time"] > 5:
                 found.append({"time": event["time"], "action": notes.get("evictor-action-type"), "by": by})
     return found
@@ -144,7 +146,7 @@ def _gather_events(kube: Kube, run: Run) -> None:
     pods = (
         rf"{name}-[a-z0-9]{{5}}(-head|-.*-worker)-[a-z0-9]{{5}}" if len(run.name) < 28 else f"{name[:40]}.*"
     )
-    ours = re.compile(rf"{name}(-gym.*|-devkit.*|-[a-z0-9]{{5}})?|pg-{name}-{run.record.uid}|{pods}")
+    ours = re.compile(rf"{name}(-gym.*|-pair-.*|-devkit.*|-[a-z0-9]{{5}})?|pg-{name}-{run.record.uid}|{pods}")
     known = {event["uid"]: event for event in run.events()}
     for event in kube.each("Event", run.record.namespace):
         about = event["involvedObject"]

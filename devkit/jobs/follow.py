@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
@@ -12,6 +13,7 @@ from devkit.jobs import collect
 from devkit.jobs.run import LONGEST_LINE, Outcome, Run
 from devkit.model.metrics import TENSORBOARD
 from devkit.model.objects import dig, name_of
+from devkit.model.pair import GYM_LABEL
 from devkit.model.raypods import RUN_LABEL
 from devkit.stack.cluster import Cluster
 from devkit.system.api import Unreachable
@@ -22,28 +24,33 @@ _OUTAGE = 120  # seconds for which the API server may be away
 
 
 class LogReader:
-    """Reads a run's logs, attempt after attempt, from where it last stopped."""
+    """Reads a run's logs from where it last stopped: attempt after attempt, and its Gym's if it has one."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self._attempt, self._position = run, 1, 0
+        self._run, self._attempt = run, 1
+        self._positions: dict[Path, int] = {}
 
     def read(self, *, to_the_end: bool = False) -> Iterator[str]:
         """Whole lines, with their endings."""
-        while self._run.log(self._attempt).exists():
-            superseded = self._run.log(self._attempt + 1).exists()
-            with self._run.log(self._attempt).open("rb") as file:
-                file.seek(self._position)
-                while line := file.readline(LONGEST_LINE):
-                    whole = line.endswith((b"\n", b"\r")) or len(line) == LONGEST_LINE
-                    if not (whole or superseded or to_the_end):
-                        break
-                    self._position += len(line)
-                    if not line.startswith(TENSORBOARD.encode()):
-                        yield line.replace(b"\0", b"").decode(errors="replace")
-            if not superseded:
-                return
-            self._attempt, self._position = self._attempt + 1, 0
+        for line in self._new_lines(self._run.folder / "logs/gym.log", to_the_end):
+            yield f"[gym] {line}"
+        while self._run.log(self._attempt + 1).exists():
+            yield from self._new_lines(self._run.log(self._attempt), True)
+            self._attempt += 1
             yield f"[devkit] attempt {self._attempt}\n"
+        yield from self._new_lines(self._run.log(self._attempt), to_the_end)
+
+    def _new_lines(self, log: Path, to_the_end: bool) -> Iterator[str]:
+        if not log.exists():
+            return
+        with log.open("rb") as file:
+            file.seek(self._positions.get(log, 0))
+            while line := file.readline(LONGEST_LINE):
+                if not (to_the_end or line.endswith((b"\n", b"\r")) or len(line) == LONGEST_LINE):
+                    return
+                self._positions[log] = file.tell()
+                if not line.startswith(TENSORBOARD.encode()):
+                    yield line.replace(b"\0", b"").decode(errors="replace")  # a gap in a log reads as zeros
 
 
 def follow(
@@ -130,7 +137,7 @@ def _watch(cluster: Cluster, run: Run, changed: threading.Event) -> None:
 
 def _stream(cluster: Cluster, run: Run, changed: threading.Event) -> None:
     """Copy an attempt's output from KubeRay's submitter. Doing so twice writes the same bytes again."""
-    namespace, labels = run.record.namespace, f"{RUN_LABEL}={run.name},ray.io/node-type=head"
+    namespace, labels = run.record.namespace, f"{RUN_LABEL}={run.name},ray.io/node-type=head,!{GYM_LABEL}"
     (head, *_) = cluster.kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
     with contextlib.ExitStack() as stack:
         log = None

@@ -41,7 +41,7 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
         lent |= {folder: folder for folder in needed}
     if lent and not profile.host_root:
         raise UsageError(
-            f"only embedded can lend a host folder to one job, as {'--venv' if spec.venv else '--mount'} does",
+            f"{'--venv' if spec.venv else '--mount'} needs the embedded provider",
             fix="use `devkit up --mount DIR` on a local cluster, and --image, --requirements or --pvc on any",
         )
     workdir = None
@@ -58,7 +58,6 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
         workdir=workdir,
         python_bin=python_bin,
         ray_version=ray_version,
-        rayjob=own_rayjob(Path(spec.file)) if spec.file else None,
     )
 
 

@@ -42,15 +42,18 @@ def draft(
     patches: Sequence[Obj] = (),
 ) -> Draft:
     """The job's manifests, made with no cluster. `stem` begins the name of a job that has none."""
-    spec = presets.expand(asked)
-    spec.shape()
+    asked.check()
+    original = inputs.own_rayjob(Path(asked.file)) if asked.file else None
+    theirs = dig(original, "metadata", default={})
+    given = asked.name or (None if stem else theirs.get("name"))
+    name = check_name(
+        given or _fresh_name(stem or theirs.get("generateName"), asked), "job", longest=LONGEST_NAME
+    )
+    spec = presets.expand(asked.model_copy(update={"name": name}))
     if not spec.command and not spec.file:
         raise UsageError(
             "there is nothing to run", fix="give a command after `--`, or --preset, --job, -f or --from"
         )
-    read = inputs.read(spec, profile)
-    read = replace(read, patches=[*read.patches, *patches])
-    theirs = dig(read.rayjob, "metadata", default={})
     if not spec.queue and not dig(theirs, "labels", QUEUE_LABEL):
         raise UsageError(
             "the job has no queue", fix="pass --queue, such as team-a, or set `queue` in devkit.yaml"
@@ -59,12 +62,8 @@ def draft(
         raise UsageError(
             "this cluster has no workload image", fix="pass --image, or set `image` in devkit.yaml"
         )
-    name = (
-        spec.name
-        or (None if stem else theirs.get("name"))
-        or _fresh_name(stem or theirs.get("generateName"), asked)
-    )
-    check_name(name, "job", longest=LONGEST_NAME)
+    read = inputs.read(spec, profile)
+    read = replace(read, rayjob=original, patches=[*read.patches, *patches])
     job = Job(name, spec.namespace or theirs.get("namespace") or namespace, spec, read, profile)
     return Draft(asked, job, rayjob.build(job))
 

@@ -100,6 +100,36 @@ class JobSpec(BaseModel):
     code: str | None = None
     pvc: ObjectName | None = None
 
+    gym: Annotated[str, _matching(r"(?s).*\S.*", "give the command that starts the Gym")] | None = None
+    gym_port: Annotated[Count, Field(ge=1, le=65535)] = 9090
+    gym_url: (
+        Annotated[str, _matching(r"https?://[^\s@]+", "write http://HOST:PORT, with no password")] | None
+    ) = None
+
+    def check(self) -> None:
+        """Refuse what is wrong only in combination."""
+        self.shape()
+        for clash, problem, fix in (
+            (self.topology and not self.segment_size, "--topology applies to segments", "add --segment-size"),
+            (
+                self.gym and self.gym_url,
+                "--gym starts a Gym, and --gym-url names one",
+                "pass only one of them",
+            ),
+            (
+                self.gym and self.segment_size,
+                "a pair cannot have segments",
+                "run the Gym apart, and pass --gym-url",
+            ),
+            (
+                "gym_port" in self.model_fields_set and not self.gym,
+                "--gym-port applies to --gym",
+                "add --gym",
+            ),
+        ):
+            if clash:
+                raise UsageError(problem, fix=fix)
+
     def shape(self) -> tuple[int, int]:
         """The number of workers, and the GPUs of each. By default one worker has all the GPUs."""
         gpus, each, workers = self.gpus, self.gpus_per_worker, self.workers
@@ -122,8 +152,6 @@ class JobSpec(BaseModel):
                 f"{counted(workers, 'worker')} cannot be divided into segments of {self.segment_size}",
                 fix="make the number of workers a multiple of --segment-size",
             )
-        if self.topology and not self.segment_size:
-            raise UsageError("--topology applies to segments", fix="add --segment-size")
         return workers, gpus // workers
 
     def secrets(self) -> list[tuple[str, str | None, str | None]]:

@@ -4,11 +4,11 @@ from typing import Any
 
 from devkit.model.objects import Obj
 
-ROLES = ("head", "worker")
+ROLES = ("head", "worker", "gym")
 
 
 def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
-    """A patch's `metadata` and `spec` go to every pod, and those below `head` or `worker` to that role."""
+    """A patch's `metadata` and `spec` go to every pod, and those below a role to that role alone."""
     for patch in patches:
         template = _merge(template, {key: value for key, value in patch.items() if key not in ROLES})
         template = _merge(template, patch.get(role) or {})

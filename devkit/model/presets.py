@@ -32,6 +32,8 @@ def _nemo_rl(script: str, smoke_test: str) -> Callable[[JobSpec], list[str]]:
         own += [f"cluster.num_nodes={workers}", f"cluster.gpus_per_node={gpus}"]
         own += ["logger.tensorboard_enabled=true", f"logger.log_dir={RUN}/nemo-rl"]
         own += [f"checkpointing.checkpoint_dir={CHECKPOINTS}"]
+        own += [f"+env.remote_gym_url={spec.gym_url}"] if spec.gym_url else []
+        own += [f"+env.disagg_job_id={spec.name}"] if spec.gym else []
         return ["uv", "run", f"examples/{script}", *own, *spec.command]
 
     return command

@@ -6,7 +6,7 @@ import json
 
 from devkit.core import pins
 from devkit.core.units import quantity
-from devkit.model import patches, raypods
+from devkit.model import pair, patches, raypods
 from devkit.model.gangs import RAY_PRIORITY_LABEL, members_of
 from devkit.model.job import DEFAULT_TOPOLOGY
 from devkit.model.manifests import metadata
@@ -22,12 +22,21 @@ _ENTRYPOINT = " ".join([*AGENT, "runner"])
 def build(job: Job) -> list[Obj]:
     """The RayJob first, then what it needs."""
     rayjob = _adopt(job, job.inputs.rayjob) if job.inputs.rayjob else _rayjob(job)
-    objects = [rayjob, _config_map(job, rayjob)]
+    companions, rules = [_config_map(job, rayjob)], []
     if job.report_to:
-        rule = {"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get", "patch"]}
-        objects.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": own(job, job.report_to)})
-        objects += account(job, [rule | {"resourceNames": [job.report_to]}], [rayjob])
-    return objects
+        companions.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": _own(job, job.report_to)})
+        rules.append(
+            {
+                "apiGroups": [""],
+                "resources": ["configmaps"],
+                "verbs": ["get", "patch"],
+                "resourceNames": [job.report_to],
+            }
+        )
+    others = pair.join(job, rayjob) if job.spec.gym else []
+    if rules := rules + (pair.rules(job) if job.spec.gym else []):
+        companions += _account(job, rules, [rayjob, *others[1:]])
+    return [rayjob, *companions, *others]
 
 
 def cluster_spec(job: Job) -> Obj:
@@ -65,14 +74,14 @@ def cluster_spec(job: Job) -> Obj:
     }
 
 
-def own(job: Job, name: str) -> Obj:
+def _own(job: Job, name: str) -> Obj:
     """The metadata of an object that belongs to the job."""
     return metadata(name, job.namespace, {RUN_LABEL: job.name})
 
 
-def account(job: Job, rules: list[Obj], workloads: list[Obj]) -> list[Obj]:
+def _account(job: Job, rules: list[Obj], workloads: list[Obj]) -> list[Obj]:
     """A ServiceAccount and a Role. The Role also goes to any account that the user has set instead."""
-    group, named = "rbac.authorization.k8s.io", own(job, job.companion)
+    group, named = "rbac.authorization.k8s.io", _own(job, job.companion)
     users = {member.spec["serviceAccountName"] for workload in workloads for member in members_of(workload)}
     return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named},
@@ -107,7 +116,7 @@ def _rayjob(job: Job) -> Obj:
         place = (
             {"entrypointNumGpus": gpus} if holds_gpus else {"entrypointResources": '{"devkit-worker": 0.01}'}
         )
-    named = own(job, job.name)
+    named = _own(job, job.name)
     named["labels"] |= _labels(job)
     return {
         "apiVersion": "ray.io/v1",
@@ -129,7 +138,7 @@ def _adopt(job: Job, original: Obj) -> Obj:
     rayjob = copy.deepcopy({key: original[key] for key in ("apiVersion", "kind", "spec")})
     labels = dig(original, "metadata", "labels", default={}) | MANAGED | {RUN_LABEL: job.name} | _labels(job)
     notes = dig(original, "metadata", "annotations", default={})
-    rayjob["metadata"] = own(job, job.name) | {"labels": labels} | ({"annotations": notes} if notes else {})
+    rayjob["metadata"] = _own(job, job.name) | {"labels": labels} | ({"annotations": notes} if notes else {})
     rayjob["spec"]["entrypoint"] = _ENTRYPOINT
     for index, member in enumerate(members_of(rayjob)):
         equipped = raypods.equip(member.template, job)
@@ -154,11 +163,12 @@ def _config_map(job: Job, rayjob: Obj) -> Obj:
         "nodes": 0 if theirs else sum(member.minimum for member in members_of(rayjob)),
         "kuberay_retries": bool(theirs),  # their backoffLimit is theirs to set
         "report_to": job.report_to,
+        "gym": job.spec.gym and {"command": job.spec.gym, "port": job.spec.gym_port},
     }
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": own(job, job.companion),
+        "metadata": _own(job, job.companion),
         "data": {"job.json": json.dumps(described, ensure_ascii=False)},
         "binaryData": {name: base64.b64encode(data).decode() for name, data in job.inputs.files.items()},
     }

@@ -132,6 +132,8 @@ def _ray_variables(job: Job, role: str) -> dict[str, str]:
         "RAY_DEDUP_LOGS": "0",  # it would swallow metrics that look alike
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # or the GPUs stay held for 30 s after the end
     }
+    if job.spec.gym_url:
+        values["DEVKIT_GYM_URL"] = job.spec.gym_url
     if role == "worker":
         values["RAY_OVERRIDE_RESOURCES"] = '{"devkit-worker": 1}'
         if job.spec.cpus and not job.spec.driver:

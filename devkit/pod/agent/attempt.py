@@ -35,6 +35,7 @@ class Attempt:
     def end(self, **facts: Any) -> None:
         print(f"[devkit] end of attempt {self.number}", flush=True)
         self.save(**facts)
+        store.hand_over()
 
     def log(self, text: str) -> None:
         data = job.redact(text, self._secrets).encode()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import os
+import socket
+import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -35,3 +37,18 @@ def secret_values() -> list[str]:
         line.strip() for text in [*texts, os.environ.get("RAY_AUTH_TOKEN", "")] for line in text.splitlines()
     }
     return sorted((line for line in lines if len(line) >= 6), key=len, reverse=True)
+
+
+def start(argv: list[str]) -> subprocess.Popen[str]:
+    """Start a program whose output, errors included, can be read as lines."""
+    return subprocess.Popen(
+        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+    )
+
+
+def accepts(host: str, port: int) -> bool:
+    try:
+        socket.create_connection((host, port), timeout=2).close()
+    except OSError:
+        return False
+    return True

@@ -12,8 +12,6 @@ import json
 import os
 import shlex
 import shutil
-import socket
-import subprocess
 import sys
 import tarfile
 import time
@@ -40,7 +38,7 @@ def main() -> None:
         if described["setup"]:
             _run_setup(described["setup"])
     except StepFailed as failure:
-        reason, output = (job.redact(text, job.secret_values()) for text in failure.args)
+        reason, output = failure.args
         store.of(described).write(FAILURE, json.dumps({"reason": reason, "output": output}))
     if "--head" not in os.environ["KUBERAY_GEN_RAY_START_CMD"].split():
         _wait_for_head()
@@ -94,10 +92,10 @@ def _run_setup(command: str) -> None:
 
 def _run(what: str, argv: list[str]) -> None:
     tail: list[str] = []
-    with subprocess.Popen(
-        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
-    ) as process:
-        for line in process.stdout or []:
+    secrets = job.secret_values()
+    with job.start(argv) as process:
+        for raw in process.stdout or []:
+            line = job.redact(raw, secrets)
             print(line, end="", file=sys.stderr)
             tail = [*tail[-49:], line[:1000]]
     if process.returncode:
@@ -112,11 +110,5 @@ def _prepend(variable: str, folder: Path) -> None:
 
 def _wait_for_head() -> None:
     """`ray start` gives up on a head that is slow to come, and is slow to notice one that has."""
-    while True:
-        try:
-            socket.create_connection(
-                (os.environ["FQ_RAY_IP"], int(os.environ["RAY_PORT"])), timeout=2
-            ).close()
-            return
-        except OSError:
-            time.sleep(0.2)
+    while not job.accepts(os.environ["FQ_RAY_IP"], int(os.environ["RAY_PORT"])):
+        time.sleep(0.2)

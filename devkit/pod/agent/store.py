@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import gzip
 import os
 import sys
@@ -62,3 +63,12 @@ class ConfigMapStore:
 
 def of(described: dict[str, Any]) -> FolderStore | ConfigMapStore:
     return ConfigMapStore(described["report_to"]) if described["report_to"] else FolderStore()
+
+
+def hand_over() -> None:
+    """Under Docker a pod writes as root, into a folder that is the user's."""
+    owner = job.RUN.stat()
+    if os.geteuid() == 0 != owner.st_uid:
+        for path in job.RUN.rglob("*"):
+            with contextlib.suppress(OSError):
+                os.lchown(path, owner.st_uid, owner.st_gid)

@@ -1,48 +1,65 @@
 """GRPO: reward a model for going on from `Emma lives in Paris. Home:` with the right city."""
 
+import argparse
+import os
 from typing import Any
 
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
+from ..agent.registry import RegistryError
 from . import data, training
+from .gym_client import GymError
+from .rewards import Rewards
 
 SAMPLING = {"max_new_tokens": 3, "do_sample": True, "temperature": 1.0, "top_k": 0}
+CONFIG = {
+    "lr_scheduler_type": "constant",
+    "per_device_train_batch_size": 16,
+    "num_generations": 8,
+    "max_completion_length": SAMPLING["max_new_tokens"],
+    "temperature": SAMPLING["temperature"],
+    "beta": 0.0,
+}
 
 
-def prompt(fact: data.Fact) -> str:
-    return f"{fact[0]} lives in {fact[1]}. Home:"
+def examples(facts: list[data.Fact]) -> Any:
+    return Dataset.from_list(
+        [{"prompt": f"{name} lives in {city}. Home:", "city": city} for name, city in facts]
+    )
 
 
-def reward(completions: list[str], city: list[str], **_: Any) -> list[float]:
-    return [float(text.strip().startswith(answer)) for text, answer in zip(completions, city, strict=True)]
+def train(options: argparse.Namespace) -> None:
+    facts, held_out = data.split(32)
+    exam, rewards = examples(held_out * 2), Rewards(options.gym_url, options.model)
 
+    def reward(prompts: list[str], completions: list[str], city: list[str], **_: Any) -> list[float]:
+        return list(map(rewards.score, prompts, completions, city))
 
-def validate(trainer: Any, facts: list[data.Fact], step: int) -> None:
-    completions = training.complete(trainer, [prompt(fact) for fact in facts], **SAMPLING)
-    scores = reward(completions, [city for _, city in facts])
-    training.report(step, {"validation/reward": sum(scores) / len(scores)})
+    def validate(step: int) -> None:
+        prompts = list(exam["prompt"])
+        scores = reward(prompts, training.complete(trainer, prompts, **SAMPLING), exam["city"])
+        training.report(step, {"validation/reward": sum(scores) / len(scores), **rewards.counts()})
+
+    trainer = training.build(
+        GRPOTrainer, GRPOConfig, options, CONFIG, train_dataset=examples(facts), reward_funcs=reward
+    )
+    if not training.last_checkpoint(trainer):
+        validate(0)
+    training.train(trainer)
+    validate(options.steps)
 
 
 def main() -> None:
-    options = training.parser(__doc__, steps=10, lr=1e-3).parse_args()
-    facts, held_out = data.split(32)
-    config = {
-        "lr_scheduler_type": "constant",
-        "per_device_train_batch_size": 16,
-        "num_generations": 8,
-        "max_completion_length": SAMPLING["max_new_tokens"],
-        "temperature": SAMPLING["temperature"],
-        "beta": 0.0,
-    }
-    prompts = Dataset.from_list([{"prompt": prompt(fact), "city": fact[1]} for fact in facts])
-    trainer = training.build(
-        GRPOTrainer, GRPOConfig, options, config, train_dataset=prompts, reward_funcs=reward
-    )
-    if not training.last_checkpoint(trainer):
-        validate(trainer, held_out * 2, 0)
-    training.train(trainer)
-    validate(trainer, held_out * 2, options.steps)
+    parser = training.parser(__doc__, steps=10, lr=1e-3)
+    outside = (
+        None if os.environ.get("JOB_ID") else os.environ.get("DEVKIT_GYM_URL")
+    )  # a pair uses its registry
+    parser.add_argument("--gym-url", default=outside, help="a Gym that already runs")
+    try:
+        train(parser.parse_args())
+    except (GymError, RegistryError) as error:
+        raise SystemExit(f"error: {error}") from error
 
 
 if __name__ == "__main__":

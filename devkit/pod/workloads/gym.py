@@ -1,0 +1,98 @@
+"""A standalone Gym: it scores a completion against the expected answer."""
+
+import argparse
+import json
+import os
+import signal
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..agent import registry
+from . import gym_client, serving
+
+MATCHES: dict[str, Callable[[str, str], bool]] = {
+    "prefix": str.startswith,
+    "exact": str.__eq__,
+    "contains": str.__contains__,
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    host: str = "0.0.0.0"
+    port: int = 9090
+    match: str = "prefix"
+    ignore_case: bool = False
+
+    @classmethod
+    def read(cls, path: Path) -> "Config":
+        try:
+            values = yaml.safe_load(path.read_bytes()) or {}
+        except (OSError, yaml.YAMLError) as error:
+            raise SystemExit(f"cannot read {path}: {error}") from error
+        kinds = {known.name: known.type for known in fields(cls)}
+        if not isinstance(values, dict) or any(
+            type(value) is not kinds.get(key) for key, value in values.items()
+        ):
+            raise SystemExit(f"{path} may set only these, as in the defaults: {vars(cls())}")
+        if values.get("match", cls.match) not in MATCHES:
+            raise SystemExit(f"{path}: match must be one of: {', '.join(MATCHES)}")
+        return cls(**values)
+
+    def score(self, completion: str, expected: str) -> float:
+        fold = str.casefold if self.ignore_case else str
+        return float(MATCHES[self.match](fold(completion.strip()), fold(expected)))
+
+
+class Gym:
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.counts = {"requests": 0, "policies_reached": 0}
+        self._lock = threading.Lock()
+
+    def routes(self) -> dict[str, serving.Route]:
+        return {
+            "POST /verify": self.verify,
+            "GET /stats": lambda _: dict(self.counts),
+            "GET /health": lambda _: {},
+        }
+
+    def verify(self, request: Any) -> dict[str, Any]:
+        messages = [item for item in request["response"]["output"] if item["type"] == "message"]
+        text = "".join(part["text"] for message in messages for part in message["content"])
+        reward = self.config.score(text, request["expected_answer"])
+        with self._lock:
+            self.counts["requests"] += 1
+        return {**request, "reward": reward, "extracted_answer": text.strip()}
+
+    def join(self, job_id: str, port: int) -> None:
+        """Each side writes its own address before it waits for the other's."""
+        shared = registry.Registry(job_id)
+        shared.set(registry.GYM_ADDRESS, f"http://{registry.own_address()}:{port}")
+        for url in json.loads(shared.get(registry.POLICY_ADDRESSES, timeout=3600)):
+            models = gym_client.fetch(f"{url}/models", timeout=30)["data"]
+            print(f"The trainer at {url} trains {models[0]['id']}", flush=True)
+            self.counts["policies_reached"] += 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--config", type=Path, help="a YAML file like manifests/gym-config.yaml")
+    parser.add_argument("--job-id", default=os.environ.get("JOB_ID"), help="the registry to join, if any")
+    options = parser.parse_args()
+    gym = Gym(Config.read(options.config) if options.config else Config())
+    port = serving.serve(gym.routes(), gym.config.host, gym.config.port).server_port
+    print(f"The Gym listens on port {port}", flush=True)
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    if options.job_id:
+        gym.join(options.job_id, port)
+    signal.pause()
+
+
+if __name__ == "__main__":
+    main()
