@@ -17,11 +17,22 @@ conda:  # environments of conda-forge packages
     passt: 2025_06_11.0293c6f
   go:
     go-nocgo: 1.26.3
+  cc:  # for NVIDIA's Go programs, on a host with no C compiler
+    gcc_impl_linux-64: 14.3.0
+    sysroot_linux-64: "2.28"
   workload:
-    python: 3.12.15
+    python: &python 3.12.15
     pytorch: 2.13.0 cpu_generic*  # PyPI's build brings several GB of CUDA
-    pip: 25.3
-    uv: 0.9.30
+    pip: &pip 25.3
+    uv: &uv 0.9.30
+  workload-cuda:  # takes torch from PyPI
+    python: *python
+    pip: *pip
+    uv: *uv
+
+kind:
+  node: kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48
+  nvkind: 24c190e165d43a2f20589cb779a4db5b2af0313f
 
 python:  # the workload's packages from PyPI
   ray: 2.61.0

@@ -11,6 +11,8 @@ CLUSTER = paths.SHIPPED / "cluster"
 KAI = "github.com/kai-scheduler/KAI-scheduler"
 KUBERAY = "github.com/ray-project/kuberay/ray-operator"
 CONTAINERD = "github.com/containerd/containerd/v2"
+DEVICE_PLUGIN = "github.com/NVIDIA/k8s-device-plugin"
+NVKIND = "github.com/NVIDIA/nvkind"
 
 
 @cache

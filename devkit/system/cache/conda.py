@@ -39,7 +39,7 @@ def environment(name: str, title: str, *, seconds: float, gib: float) -> store.I
     return store.Item(name, recipe(name), title, seconds, gib, lambda folder: install(name, folder))
 
 
-def install(name: str, folder: Path) -> None:
+def install(name: str, folder: Path, *, mounted_as: str | None = None) -> None:
     import rattler  # a large library that only a first run needs
     from rattler.exceptions import GatewayError, InstallerError
 
@@ -50,7 +50,7 @@ def install(name: str, folder: Path) -> None:
             list(records),
             folder,
             cache_dir=store.downloads("conda"),
-            alternative_target_prefix=f"{PREFIX}/{name}",
+            alternative_target_prefix=f"{PREFIX}/{mounted_as or name}",
             show_progress=False,
         )
 

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from devkit.core import pins
@@ -9,6 +10,7 @@ from devkit.system import programs
 from devkit.system.cache import conda, store
 
 REQUIREMENTS = pins.CLUSTER / "locks/workload.txt"
+CUDA_REQUIREMENTS = pins.CLUSTER / "locks/workload-cuda.txt"
 PYTHON = f"{conda.PREFIX}/workload/bin/python"  # as the node and its pods see it
 
 # Pods mount the folder read-only, and without bytecode Ray takes three times as long to start. The bytecode
@@ -20,13 +22,18 @@ compileall.compile_dir("lib", quiet=2, force=True, rx=re.compile("/tests?/"), in
 """
 
 
-def item() -> store.Item:
-    recipe = conda.recipe("workload") + REQUIREMENTS.read_text()
-    return store.Item("workload", recipe, "Installing Ray, torch and TRL", 180, 3.5, _install)
+def item(*, cuda: bool = False) -> store.Item:
+    name, locks = (
+        ("workload-cuda", [REQUIREMENTS, CUDA_REQUIREMENTS]) if cuda else ("workload", [REQUIREMENTS])
+    )
+    recipe = conda.recipe(name) + "".join(lock.read_text() for lock in locks)
+    title = f"Installing Ray, torch{' with CUDA' if cuda else ''} and TRL"
+    seconds, gib = (300, 7.0) if cuda else (180, 3.5)
+    return store.Item(name, recipe, title, seconds, gib, partial(_install, name, locks))
 
 
-def _install(folder: Path) -> None:
-    conda.install("workload", folder)
+def _install(name: str, locks: list[Path], folder: Path) -> None:
+    conda.install(name, folder, mounted_as="workload")
     python = folder / "bin/python"
     with tempfile.TemporaryDirectory(dir=store.downloads("")) as scratch:
         env: dict[str, str | Path] = {"UV_CACHE_DIR": store.downloads("uv"), "TMPDIR": scratch}
@@ -36,8 +43,7 @@ def _install(folder: Path) -> None:
             "--no-deps",
             "--require-hashes",
             "--no-build",
-            "-r",
-            REQUIREMENTS.name,
+            *(f"--requirements={lock.name}" for lock in locks),
         ]
         try:
             programs.run(
