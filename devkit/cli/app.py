@@ -18,6 +18,7 @@ COMMANDS = {
         "up": "Start a local cluster with the whole stack.",
         "down": "Remove a local cluster. Runs and the tool cache stay.",
         "status": "Show whether each component is ready.",
+        "doctor": "Judge this host for each provider, and print the fixes.",
         "kubeconfig": "Print the path of the cluster's kubeconfig.",
         "kubectl": "Run the pinned kubectl against the cluster.",
     },

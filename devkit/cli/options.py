@@ -14,6 +14,13 @@ ContextName = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
+ProviderName = Annotated[
+    str | None,
+    typer.Option(
+        "--provider", metavar="NAME", help="nvkind, embedded or kind.", show_default="the first that can run"
+    ),
+]
+SimulateGpus = Annotated[bool, typer.Option("--simulate-gpus", help="Leave the host's cards alone.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

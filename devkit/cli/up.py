@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from devkit.cli import output
-from devkit.cli.options import ClusterName, Json, command_app
+from devkit.cli.options import ClusterName, Json, ProviderName, SimulateGpus, command_app
 from devkit.cli.status import show
 from devkit.cli.steps import Steps
 from devkit.core import settings
@@ -15,11 +15,21 @@ app = command_app()
 
 @app.command()
 def up(
-    provider: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Where the cluster runs: embedded.")
-    ] = None,
+    provider: ProviderName = None,
     gpus: Annotated[
-        int | None, typer.Option(metavar="N", help="How many GPUs it has.", show_default="2, simulated")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="How many GPUs it has. More than the host's cards are time slices.",
+            show_default="one for each card, and at least 2",
+        ),
+    ] = None,
+    simulate_gpus: SimulateGpus = False,
+    workers: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", help="How many nodes share the GPUs, on nvkind and kind.", show_default="1"
+        ),
     ] = None,
     mount: Annotated[
         list[str] | None, typer.Option(metavar="DIR[:PATH]", help="Lend a folder to the pods. Repeatable.")
@@ -40,7 +50,13 @@ def up(
     It is safe to repeat: a later run repairs the cluster, and keeps the options that it is not given.
     """
     chosen = settings.load(
-        cluster=cluster, provider=provider, gpus=gpus, mount=mount, reserve_memory=reserve_memory
+        cluster=cluster,
+        provider=provider,
+        gpus=gpus,
+        simulate_gpus=simulate_gpus or None,
+        workers=workers,
+        mount=mount,
+        reserve_memory=reserve_memory,
     )
     show(status(lifecycle.up(chosen, Steps())), json=json, brief=True)
     if not json:

@@ -37,8 +37,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     cluster: Annotated[str, AfterValidator(lambda name: check_name(name, "cluster", longest=32))] = "devkit"
-    provider: Literal["embedded"] | None = None
+    provider: Literal["nvkind", "embedded", "kind"] | None = None
     gpus: Annotated[Count, Field(le=1024)] | None = None
+    simulate_gpus: bool = False
+    workers: Annotated[Count, Field(ge=1, le=9)] | None = None  # nvkind mixes up the cards of ten or more
     mount: Words | None = None
     reserve_memory: Quantity | None = None
 

@@ -3,31 +3,26 @@
 import contextlib
 import json
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 from devkit.core import paths
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
-from devkit.core.units import quantity
 from devkit.jobs import collect
 from devkit.jobs.run import Run
-from devkit.model import mounts
+from devkit.lifecycle import choice
+from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
 from devkit.stack import helmfile, probe
 from devkit.stack.cluster import Cluster, count_gpus
 from devkit.system import clients
 from devkit.system.cache import store
+from devkit.system.kube import Kube
 
 
 def up(settings: Settings, progress: Progress) -> Cluster:
-    wanted = _as_asked(settings)
-    for finding in provider(wanted.provider).examine(wanted):
-        if finding.status == "error":
-            raise DevkitError(finding.detail, fix=finding.fix)
-        if finding.status == "warning":
-            progress.note(f"{finding.detail}; {finding.fix}")
+    wanted = choice.choose(settings, progress)
     store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
     with _alone(wanted.name, progress):
         new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
@@ -51,20 +46,11 @@ def down(name: str, progress: Progress) -> bool:
     return True
 
 
-def _as_asked(settings: Settings) -> LocalCluster:
-    cluster = LocalCluster.load(settings.cluster) or LocalCluster(settings.cluster, "embedded")
-    if settings.gpus is not None:
-        cluster = replace(cluster, gpus=settings.gpus)
-    if settings.mount is not None:
-        cluster = replace(cluster, mounts=mounts.parse(settings.mount))
-    if settings.reserve_memory:
-        cluster = replace(cluster, reserve_memory=int(quantity(settings.reserve_memory)))
-    return cluster
-
-
 def _start(local: LocalCluster, progress: Progress) -> Cluster:
     profile = provider(local.provider).start(local, progress)
     kube = local.connect()
+    if provider(local.provider).NEEDS_DEVICE_PLUGIN:
+        _start_device_plugin(local, kube, progress)
     with progress.step("Applying helmfile.yaml"):
         helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, {"queues": {"gpus": count_gpus(kube)}})
         kube.apply(profile.to_config_map())
@@ -72,6 +58,15 @@ def _start(local: LocalCluster, progress: Progress) -> Cluster:
     with progress.step("Scheduling a first gang"):
         probe.schedule_a_gang(kube, profile)
     return Cluster(kube, profile, local)
+
+
+def _start_device_plugin(local: LocalCluster, kube: Kube, progress: Progress) -> None:
+    """It goes before the rest of the stack, whose queues are sized to the GPUs that it finds."""
+    plan = gpus.plan(local)
+    values = {"devicePlugin": {"enabled": True, "slices": plan.slices}}
+    with progress.step("Starting NVIDIA's device plugin", expect=45):
+        helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, values, only=[gpus.PLUGIN_RELEASE])
+        gpus.wait_for_plugin(kube, plan.count)
 
 
 def _close_runs(local: LocalCluster) -> None:

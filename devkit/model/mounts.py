@@ -9,6 +9,7 @@ from devkit.core.errors import UsageError
 _RESERVED = """
     /bin /dev /etc /host /lib /lib32 /lib64 /opt/devkit /proc /root/ray_bootstrap_config.yaml /run/containerd
     /run/devkit /sbin /sys /tmp/ray /usr /var/lib/containerd /var/lib/etcd /var/lib/kubelet /var/log /var/run
+    /kind /opt/cni
 """
 
 

@@ -26,6 +26,8 @@ class LocalCluster:
     gpus: int | None = None
     mounts: dict[str, str] = field(default_factory=dict)
     reserve_memory: int | None = None
+    workers: int | None = None
+    simulated_gpus: bool = True
 
     @property
     def folder(self) -> Path:
@@ -74,9 +76,13 @@ class Provider(Protocol):
     """A module with these names. It gives a cluster an API server and nodes; helmfile adds the rest."""
 
     ENVIRONMENT: str  # in helmfile.yaml
+    NEEDS_DEVICE_PLUGIN: bool  # its nodes offer no GPUs until that release is installed
 
     def examine(self, cluster: LocalCluster) -> list[Finding]:
         """Judge the host, changing and downloading nothing."""
+
+    def check(self, cluster: LocalCluster) -> None:
+        """On a fit host, refuse options that cannot be met, before they are recorded."""
 
     def tools(self, cluster: LocalCluster) -> list[Item]:
         """What `start` needs from the cache."""

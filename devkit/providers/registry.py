@@ -5,7 +5,8 @@ from typing import cast
 
 from devkit.providers.base import Provider
 
-_MODULES = {"embedded": "embedded.provider"}
+_MODULES = {"nvkind": "kind.nvkind", "embedded": "embedded.provider", "kind": "kind.provider"}
+NAMES = tuple(_MODULES)  # in the order in which `up` tries them
 
 
 def provider(name: str) -> Provider:

@@ -16,6 +16,7 @@ SANDBOX_IMAGE = "localhost/devkit-sandbox:1"
 _ENV = {
     "PATH": f"{layout.TOOLS}/workload/bin:{SYSTEM_PATH}",
     "PYTHONPATH": f"{layout.TOOLS}/lib",
+    "LD_LIBRARY_PATH": layout.DRIVER,
     "HOME": "/root",
     "LANG": "C.UTF-8",
     "RAY_USAGE_STATS_ENABLED": "0",

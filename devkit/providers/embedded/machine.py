@@ -17,7 +17,7 @@ from devkit.core.errors import DevkitError
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import tools
 from devkit.providers.embedded.node import layout
-from devkit.providers.embedded.preflight import SYSTEM_PATH
+from devkit.providers.embedded.preflight import LAUNCHER, SYSTEM_PATH
 from devkit.providers.embedded.processes import Process
 from devkit.providers.embedded.tree import Tree
 from devkit.system import programs
@@ -50,8 +50,9 @@ class Machine:
         except OSError:
             listener = socket.create_server(("127.0.0.1", 0))
         with listener:
-            pasta = [tools.items()["node"].path / "bin/pasta"] if egress else []
+            pasta = [tools.items(self.tree.cluster)["node"].path / "bin/pasta"] if egress else []
             argv: programs.Argv = [
+                LAUNCHER,
                 sys.executable,
                 "-m",
                 _KEEPER,

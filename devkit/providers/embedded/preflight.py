@@ -1,33 +1,39 @@
 """Whether this host can run the embedded node."""
 
+import hashlib
 import os
 import platform
+import re
 import shlex
 import shutil
 import sys
 from pathlib import Path
 
 from devkit.core import paths
-from devkit.core.units import GIB, show_bytes
+from devkit.core.units import GIB
 from devkit.model.findings import Finding
+from devkit.providers import hardware
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node import linux
 from devkit.system import host, programs
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-LEAST_MEMORY, AMPLE_MEMORY = 6 * GIB, 11 * GIB
-LEAST_DISK = GIB
+LAUNCHER = Path(linux.__file__).resolve().with_name("launch")
 
 
 def examine(cluster: LocalCluster) -> list[Finding]:
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
-        here = f"{platform.system()} on {platform.machine()}"
-        return [
-            Finding(
-                "system", "error", f"embedded needs Linux on x86-64, and this is {here}", "use such a host"
-            )
-        ]
-    return [_user_namespaces(), _shell(), _memory(), _disk()]
+        detail = f"embedded needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
+        return [Finding("system", "error", detail, "pass --provider kind")]
+    enlarge = "raise `memory` in .wslconfig" if host.is_wsl() else "use a larger machine"
+    return [
+        _user_namespaces(),
+        _shell(),
+        hardware.memory("memory", host.memory(), owner="the host", enlarge=enlarge),
+        hardware.disk("disk", paths.home(), GIB, setting="DEVKIT_HOME"),
+        *_wsl(),
+        *([] if cluster.simulated_gpus else _cards()),
+    ]
 
 
 def proxy_mode() -> str | None:
@@ -43,10 +49,10 @@ def can_have_egress() -> bool:
 
 def _user_namespaces() -> Finding:
     try:
-        programs.run([sys.executable, "-I", "-S", linux.__file__], timeout=30)
+        programs.run([LAUNCHER, sys.executable, "-I", "-S", linux.__file__], timeout=30)
     except programs.ProgramFailed as error:
         cause, fix = _why_no_namespaces()
-        return Finding("user namespaces", "error", f"{cause} ({error.output.strip()})", fix)
+        return Finding("user namespaces", "error", f"{cause} ({error.output.strip() or error.problem})", fix)
     return Finding("user namespaces", "ok", "user namespaces are allowed")
 
 
@@ -55,17 +61,20 @@ def _why_no_namespaces() -> tuple[str, str]:
         if host.sysctl(name) == "0":
             return f"user namespaces are switched off by {name}", f"sudo sysctl -w {name}={value}"
     if host.sysctl("kernel.apparmor_restrict_unprivileged_userns") == "1":
-        python = Path(sys.executable).resolve()
-        profile = f'abi <abi/4.0>,\nprofile devkit "{python}" flags=(unconfined) {{ userns, }}'
-        return (
-            "AppArmor withholds user namespaces from devkit",
-            f"echo {shlex.quote(profile)} | sudo tee /etc/apparmor.d/devkit"
-            " && sudo apparmor_parser -r /etc/apparmor.d/devkit",
-        )
+        return "AppArmor withholds user namespaces from devkit", _apparmor_fix()
     return (
         "user namespaces are not allowed here",
         "in a container, start it with --privileged; otherwise ask the administrator to allow them",
     )
+
+
+def _apparmor_fix() -> str:
+    """Each install gets its own profile. AppArmor reads a path as a pattern, unless it is escaped."""
+    name = f"devkit-{hashlib.sha256(bytes(LAUNCHER)).hexdigest()[:8]}"
+    path = re.sub(rb"[^\w/. -]", lambda odd: b"\\%03o" % odd[0][0], bytes(LAUNCHER)).decode()
+    profile = f'abi <abi/4.0>, profile {name} "{path}" flags=(unconfined) {{ userns, }}'
+    file = f"/etc/apparmor.d/{name}"
+    return f"printf '%s\\n' {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
 
 
 def _shell() -> Finding:
@@ -76,20 +85,18 @@ def _shell() -> Finding:
     )
 
 
-def _memory() -> Finding:
-    detail = f"the host has {show_bytes(host.memory())} of memory"
-    if host.memory() < LEAST_MEMORY:
-        needed = show_bytes(LEAST_MEMORY)
-        return Finding("memory", "error", f"{detail}, and one job needs {needed}", "use a larger machine")
-    if host.memory() < AMPLE_MEMORY:
-        return Finding("memory", "warning", f"{detail}, too little for two jobs at once", "run one at a time")
-    return Finding("memory", "ok", detail)
+def _wsl() -> list[Finding]:
+    if not host.is_wsl():
+        return []
+    if any(re.match("/mnt/[a-z]/", str(folder)) for folder in (paths.home(), paths.cache())):
+        detail = "devkit's folders are on a Windows drive, which cannot hold a node's files"
+        return [Finding("wsl2", "error", detail, "export DEVKIT_HOME=~/devkit DEVKIT_CACHE=~/.cache/devkit")]
+    return [Finding("wsl2", "ok", "this is WSL2, and devkit's folders are on its own disk")]
 
 
-def _disk() -> Finding:
-    free = host.free_disk(paths.home())
-    detail = f"the disk of {paths.home()} has {show_bytes(free)} free"
-    if free < LEAST_DISK:
-        fix = "free some space, or point DEVKIT_HOME at a larger disk"
-        return Finding("disk", "error", f"{detail}, and a cluster needs {show_bytes(LEAST_DISK)}", fix)
-    return Finding("disk", "ok", detail)
+def _cards() -> list[Finding]:
+    findings = hardware.cards()
+    if findings[0].status == "ok" and not host.is_wsl() and not host.exists("/dev/nvidia-uvm"):
+        detail = "CUDA needs /dev/nvidia-uvm, which is made on first use and not from inside a pod"
+        findings.append(Finding("device files", "error", detail, "nvidia-modprobe -u -c 0"))
+    return findings

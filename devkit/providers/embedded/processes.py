@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from devkit.core import pins
-from devkit.providers.embedded.node.layout import ADDRESS, CONFIG, NAME, POD_NETWORK, SERVICE_NETWORK
+from devkit.providers.embedded.node.layout import ADDRESS, CONFIG, DRIVER, NAME, POD_NETWORK, SERVICE_NETWORK
+from devkit.system.cache import nvidia
 
 KAI_NAMESPACE, RAY_NAMESPACE = "kai-scheduler", "kuberay-system"
 ADMIN = ("devkit-admin", "system:masters")
@@ -142,6 +143,18 @@ def operators() -> list[Process]:
             env={"ENABLE_INIT_CONTAINER_INJECTION": "false"},
         ),
     ]
+
+
+def device_plugin() -> Process:
+    """No container toolkit runs here, so it must name each pod's device files to the kubelet."""
+    return Process(
+        "nvidia-device-plugin",
+        nvidia.device_plugin_version(),
+        "device-plugin/bin/nvidia-device-plugin --pass-device-specs"
+        f" --config-file {CONFIG}/device-plugin.json",
+        "/var/lib/kubelet/device-plugins/nvidia-gpu.sock",
+        env={"LD_LIBRARY_PATH": DRIVER},
+    )
 
 
 def _kubernetes(

@@ -1,5 +1,6 @@
 """The embedded provider: the steps from nothing, or from a crash, to a ready node with KAI and KubeRay."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,7 +9,8 @@ from devkit.core.errors import UsageError
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
 from devkit.model import profile
-from devkit.model.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
+from devkit.model.objects import GPU, Obj, condition_holds, dig, name_of
+from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
 from devkit.providers.embedded import credentials, preflight, processes
 from devkit.providers.embedded import tools as cached
@@ -20,19 +22,28 @@ from devkit.system.cache.store import Item
 from devkit.system.kube import Kube
 
 ENVIRONMENT = "embedded"
-SIMULATED_GPUS = 2
+NEEDS_DEVICE_PLUGIN = False  # it runs its own
 _OWN_MEMORY = GIB  # what the control plane takes
 
 examine = preflight.examine
 
 
+def check(cluster: LocalCluster) -> None:
+    _memory_floor(cluster)
+    if (used := len(gpus.plan(cluster).cards)) and used < (there := len(host.cards())):
+        raise UsageError(
+            f"embedded offers all {there} cards or none, and not {used}",
+            fix=f"pass --gpus {there}, or --simulate-gpus, or --provider nvkind",
+        )
+
+
 def tools(cluster: LocalCluster) -> list[Item]:
-    return list(cached.items().values())
+    return list(cached.items(cluster).values())
 
 
 def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     machine = Machine(cluster)
-    floor = _memory_floor(cluster)
+    floor, plan = _memory_floor(cluster), gpus.plan(cluster)
     proxy_mode = preflight.proxy_mode()
     foundation, control, operators = (
         processes.foundation(),
@@ -50,18 +61,24 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     with progress.step("Starting the node, KAI and KubeRay"):
         machine.run(control, memory_floor=floor)
         _install_upstream_objects(kube, operators)
-        machine.run([*foundation, *control, *operators], memory_floor=floor, keep_others=False)
-        machine.wait_ready([*control, *operators])
-        _simulate_gpus(kube, machine, SIMULATED_GPUS if cluster.gpus is None else cluster.gpus)
+        plugin = [_device_plugin(machine, plan.slices)] if plan.cards else []
+        machine.run([*foundation, *control, *operators, *plugin], memory_floor=floor, keep_others=False)
+        machine.wait_ready([*control, *operators, *plugin])
+        if plugin:
+            gpus.wait_until_offered(kube, plan.count, seconds=120)
+        else:
+            paths.write_atomically(machine.tree / gpus.SIMULATION_MARK, "")
+            gpus.simulate(kube, {layout.NAME: plan.count})
 
-    notes = ["CPU and memory limits are scheduled but not enforced"]
+    notes = [*plan.notes, "CPU and memory limits are scheduled but not enforced"]
     if not proxy_mode:
         notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
     if not machine.booted["egress"]:
         notes.append("pods have no egress; pasta needs a writable /dev/net/tun and glibc 2.34")
     return profile.Profile(
         provider="embedded",
-        simulated_gpus=True,
+        simulated_gpus=cluster.simulated_gpus,
+        shared_gpus=plan.slices > 1,
         image=profile.WORKLOAD_IMAGE,
         pulls_images=False,
         runs_path=profile.RUNS_PATH,
@@ -174,19 +191,8 @@ def _role_binding(process: processes.Process) -> Obj:
     }
 
 
-def _simulate_gpus(kube: Kube, machine: Machine, count: int) -> None:
-    # A kubelet that finds this folder empty when it starts takes the node for new, and zeroes its GPUs.
-    paths.write_atomically(machine.tree / "/var/lib/kubelet/device-plugins/simulated", "")
-    only = f"metadata.name={layout.NAME}"
-    kube.wait("Node", fields=only, until=bool, what="the node to register", seconds=120)
-    amount = {GPU: str(count)}
-    kube.patch(
-        "Node", layout.NAME, part="status", merge={"status": {"capacity": amount, "allocatable": amount}}
-    )
-    kube.wait(
-        "Node",
-        fields=only,
-        until=lambda nodes: is_schedulable(nodes[0]) and allocatable(nodes[0]) == count,
-        what="the node to be ready",
-        seconds=120,
-    )
+def _device_plugin(machine: Machine, slices: int) -> processes.Process:
+    sharing = {"timeSlicing": {"resources": [{"name": GPU, "replicas": slices}]}}
+    config = {"version": "v1", **({"sharing": sharing} if slices > 1 else {})}
+    paths.write_atomically(machine.tree / f"{layout.CONFIG}/device-plugin.json", json.dumps(config))
+    return processes.device_plugin()

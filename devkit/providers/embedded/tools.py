@@ -6,7 +6,8 @@ from pathlib import Path
 
 from devkit.core import documents, pins
 from devkit.model.objects import Obj
-from devkit.system.cache import conda, golang, model, store, workload
+from devkit.providers.base import LocalCluster
+from devkit.system.cache import conda, golang, model, nvidia, store, workload
 
 KAI_PROGRAMS = ("scheduler", "binder", "podgrouper", "podgroupcontroller", "queuecontroller")
 _CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
@@ -14,13 +15,15 @@ _KAI_CRDS = ("scheduling.run.ai_*.yaml", "kai.scheduler_topologies.yaml")  # the
 _RAY_CRDS = ("ray.io_rayclusters.yaml", "ray.io_rayjobs.yaml", "ray.io_rayservices.yaml")
 
 
-def items() -> dict[str, store.Item]:
+def items(cluster: LocalCluster) -> dict[str, store.Item]:
     """By the name of their folder under /opt/devkit in the node."""
+    cuda = not cluster.simulated_gpus
     return {
         "stack": stack(),
         "node": conda.environment("node", "Downloading Kubernetes", seconds=30, gib=1.0),
-        "workload": workload.item(),
+        "workload": workload.item(cuda=cuda),
         "model": model.item(),
+        **({"device-plugin": nvidia.device_plugin()} if cuda else {}),
     }
 
 

@@ -10,9 +10,20 @@ from devkit.model import profile
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import images, tools
 from devkit.providers.embedded.node import layout
+from devkit.system import host
 
 _HOST_ETC = ("alternatives", "ca-certificates", "ld.so.cache", "localtime", "os-release", "pki", "ssl")
-_FOLDERS = ("/dev", "/proc", "/root", "/run/devkit", "/sys", "/tmp", "/var/lib", layout.HOST, layout.LOGS)
+_FOLDERS = (
+    "/dev",
+    "/proc",
+    "/root",
+    "/run/devkit",
+    "/sys",
+    "/tmp",
+    "/var/lib/kubelet/device-plugins",
+    layout.HOST,
+    layout.LOGS,
+)
 
 
 class Tree:
@@ -58,8 +69,10 @@ class Tree:
         self._link("/var/run", "../run")
         for name in _HOST_ETC:
             self._link(f"/etc/{name}", _on_host(Path("/etc", name)))
-        for name, item in tools.items().items():
+        for name, item in tools.items(self.cluster).items():
             self._link(f"{layout.TOOLS}/{name}", _on_host(item.path))
+        if not self.cluster.simulated_gpus and (driver := host.driver_folder()):
+            self._link(layout.DRIVER, _on_host(driver))
 
     def _copy_code(self) -> None:
         """Files are replaced in place, since running pods have this folder mounted."""
@@ -86,7 +99,7 @@ class Tree:
             self._link(path, target)
         shared = [f"/{name}" for name in layout.SYSTEM_FOLDERS if not Path("/", name).is_symlink()]
         shared += [f"/etc/{name}" for name in _HOST_ETC]
-        shared += [f"{layout.TOOLS}/{name}" for name in ("workload", "model", "lib")]
+        shared += [f"{layout.TOOLS}/{name}" for name in ("workload", "model", "lib", "driver")]
         lent = {"image": profile.WORKLOAD_IMAGE, "ro": {path: path for path in shared}, "rw": writable}
         paths.write_atomically(record, json.dumps(lent, indent=1))
 

@@ -15,6 +15,7 @@ HOST = "/host"  # the host's own /
 CONFIG = "/etc/devkit"
 LOGS = "/var/log/devkit"
 TOOLS = "/opt/devkit"
+DRIVER = "/opt/devkit/driver"  # NVIDIA's libraries, on a host that keeps them apart from its own
 PLAN = "/run/devkit/plan.json"  # what the supervisor is to run
 REPORT = "/run/devkit/report.json"  # how that is going
 SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib32", "lib64")  # borrowed from the host

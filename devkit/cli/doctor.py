@@ -1,0 +1,57 @@
+from dataclasses import asdict
+
+import typer
+
+from devkit.cli import output
+from devkit.cli.options import ClusterName, Json, ProviderName, SimulateGpus, command_app
+from devkit.core import settings
+from devkit.core.errors import DevkitError
+from devkit.lifecycle import doctor as lifecycle
+
+app = command_app()
+
+_MARKS = {"ok": ("✓ ", "green"), "warning": ("! ", "yellow"), "error": ("✗ ", "red")}
+
+
+@app.command()
+def doctor(
+    provider: ProviderName = None,
+    simulate_gpus: SimulateGpus = False,
+    cluster: ClusterName = None,
+    json: Json = False,
+) -> None:
+    """Judge this host for each provider, and print the fixes. It changes nothing.
+
+    Exits 3 if `devkit up` with the same options could not start.
+    """
+    chosen = settings.load(cluster=cluster, provider=provider, simulate_gpus=simulate_gpus or None)
+    report = lifecycle.examine(chosen)
+    if json:
+        findings = [asdict(finding) | {"providers": names} for finding, names in report.findings.items()]
+        providers = [{"name": name, "ready": ready} for name, ready in report.ready.items()]
+        output.as_json({"findings": findings, "providers": providers, "provider": report.provider})
+    else:
+        _show(report)
+    if not report.passed:
+        raise typer.Exit(DevkitError.exit_code)
+
+
+def _show(report: lifecycle.Report) -> None:
+    """Lines and not a table, whose folding would break the commands for pasting."""
+    for name, ready in report.ready.items():
+        output.line((name, "bold"), (": ready", "green") if ready else (": not ready", "yellow"))
+        _show_findings(report, name)
+    output.line(("tools", "bold"))
+    _show_findings(report, None)
+    if report.passed:
+        output.line(f"\n`devkit up` will use {report.provider}: {report.reason}.")
+    else:
+        output.line(("\n`devkit up` cannot start", "bold red"), ": see the lines marked ✗.")
+
+
+def _show_findings(report: lifecycle.Report, provider: str | None) -> None:
+    for finding, names in report.findings.items():
+        if provider in names or not (provider or names):
+            output.line("  ", _MARKS[finding.status], finding.detail)
+            if finding.fix:
+                output.line(("    fix: ", "bold"), finding.fix)

@@ -1,0 +1,58 @@
+"""From the host's cards and `--gpus` to the GPUs that a cluster offers."""
+
+from dataclasses import dataclass
+
+from devkit.core.errors import UsageError
+from devkit.core.units import counted
+
+FOR_TWO_TEAMS = 2  # the fewest GPUs on which every check runs
+
+
+@dataclass(frozen=True)
+class Card:
+    index: int
+    uuid: str
+    name: str
+    driver: str
+    capability: str  # CUDA's compute capability
+    mig: bool = False
+
+
+@dataclass(frozen=True)
+class Gpus:
+    count: int
+    cards: tuple[Card, ...] = ()  # none if the GPUs are simulated
+
+    @property
+    def slices(self) -> int:
+        """How many GPUs each card poses as."""
+        return self.count // len(self.cards) if self.cards else 1
+
+    @property
+    def notes(self) -> list[str]:
+        shared = f"each card is time-sliced into {self.slices} GPUs, which share its memory"
+        return [shared] if self.slices > 1 else []
+
+
+def simulated(asked: int | None) -> Gpus:
+    return Gpus(FOR_TWO_TEAMS if asked is None else asked)
+
+
+def real(asked: int | None, cards: list[Card]) -> Gpus:
+    """Fewer GPUs than cards take the first cards. More slice every card alike, as the device plugin must."""
+    count = max(len(cards), FOR_TWO_TEAMS) if asked is None else asked
+    if count == 0:
+        raise UsageError("--gpus 0 leaves the cards unused", fix="pass --simulate-gpus with it")
+    if count > len(cards) and count % len(cards):
+        below = count - count % len(cards)
+        raise UsageError(
+            f"{counted(len(cards), 'card')} cannot be sliced evenly into {count} GPUs",
+            fix=f"pass --gpus {below} or --gpus {below + len(cards)}",
+        )
+    return Gpus(count, tuple(cards[:count]))
+
+
+def spread(count: int, workers: int) -> list[range]:
+    """Deal `count` things to the workers in runs, since neighbouring cards tend to be linked."""
+    edges = [-(-count * worker // workers) for worker in range(workers + 1)]
+    return [range(edges[worker], edges[worker + 1]) for worker in range(workers)]

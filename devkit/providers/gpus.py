@@ -1,0 +1,63 @@
+"""The GPUs of a local cluster: which it is to have, and getting its nodes to offer them."""
+
+import contextlib
+
+from devkit.core.errors import DevkitError, TimedOut
+from devkit.core.units import counted
+from devkit.model import gpus as model
+from devkit.model.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
+from devkit.providers.base import LocalCluster
+from devkit.system import host
+from devkit.system.api import ApiError
+from devkit.system.kube import Kube
+
+PLUGIN_RELEASE = "nvidia-device-plugin"
+# A kubelet that finds this file's folder empty when it starts takes the node for new, and zeroes its GPUs.
+SIMULATION_MARK = "/var/lib/kubelet/device-plugins/simulated"
+
+
+def plan(cluster: LocalCluster) -> model.Gpus:
+    """For a host that the cluster's provider has found fit."""
+    return model.simulated(cluster.gpus) if cluster.simulated_gpus else model.real(cluster.gpus, host.cards())
+
+
+def simulate(kube: Kube, counts: dict[str, int]) -> None:
+    """Write a number of GPUs on each node."""
+    for node, count in counts.items():
+        kube.wait("Node", fields=f"metadata.name={node}", until=bool, what=f"{node} to register", seconds=120)
+        amount = {GPU: str(count)}
+        kube.patch("Node", node, part="status", merge={"status": {"capacity": amount, "allocatable": amount}})
+    wait_until_offered(kube, sum(counts.values()), seconds=120)
+
+
+def wait_until_offered(kube: Kube, count: int, *, seconds: float) -> None:
+    def enough(nodes: list[Obj]) -> bool:
+        ready = list(filter(is_schedulable, nodes))
+        return bool(ready) and sum(map(allocatable, ready)) == count
+
+    kube.wait("Node", until=enough, what=f"ready nodes with {counted(count, 'GPU')}", seconds=seconds)
+
+
+def wait_for_plugin(kube: Kube, count: int, *, seconds: float = 300) -> None:
+    """The plugin's release succeeds even if it has no pod, so only the nodes can tell that it works."""
+    try:
+        wait_until_offered(kube, count, seconds=seconds)
+    except TimedOut as error:
+        cause, fix = _why_no_gpus(kube)
+        raise DevkitError(f"{error.problem}, but {cause}", fix=fix) from error
+
+
+def _why_no_gpus(kube: Kube) -> tuple[str, str]:
+    pods = kube.list("Pod", labels=f"app.kubernetes.io/instance={PLUGIN_RELEASE}")
+    if not pods:
+        return "the device plugin has no pod", "label the workers nvidia.com/gpu.present=true"
+    pod = min(pods, key=lambda pod: condition_holds(pod, "Ready"))
+    states = dig(pod, "status", "containerStatuses", default=[])
+    lines = [text for state in states if (text := dig(state, "state", "waiting", "message"))]
+    with contextlib.suppress(ApiError):  # a container that never started has no log
+        lines += list(kube.logs(name_of(pod), pod["metadata"]["namespace"], "nvidia-device-plugin-ctr"))[-5:]
+    said = "".join(f"\n  {line}" for line in lines)
+    cause = f"the device plugin's pod is {dig(pod, 'status', 'phase')}{':' if said else ''}{said}"
+    if "FS watcher" in said:  # it speaks of open files, but `ulimit -n` is not the limit that it has met
+        return cause, "sudo sysctl -w fs.inotify.max_user_instances=1024"
+    return cause, "remove the cause and run `devkit up` again; `devkit doctor` checks the host"

@@ -1,0 +1,75 @@
+"""Judgements of the host's memory, disk and cards, which every provider needs."""
+
+from pathlib import Path
+
+from devkit.core.units import GIB, counted, show_bytes
+from devkit.model.findings import Finding
+from devkit.model.gpus import Card
+from devkit.system import host, programs
+
+LEAST_MEMORY, AMPLE_MEMORY = 6 * GIB, 11 * GIB
+# What the CUDA build of torch in cluster/locks/workload-cuda.txt runs on.
+_LEAST_DRIVER, _LEAST_CAPABILITY = (580,), (7, 5)
+_WITHOUT_CARDS = "to do without the card, pass --simulate-gpus"
+
+
+def memory(name: str, total: int, *, owner: str, enlarge: str) -> Finding:
+    detail = f"{owner} has {show_bytes(total)} of memory"
+    if total < LEAST_MEMORY:
+        return Finding(name, "error", f"{detail}, and one job needs {show_bytes(LEAST_MEMORY)}", enlarge)
+    if total < AMPLE_MEMORY:
+        return Finding(name, "warning", f"{detail}, too little for two jobs at once", "run one at a time")
+    return Finding(name, "ok", detail)
+
+
+def disk(name: str, folder: Path, needed: float, *, setting: str) -> Finding:
+    free = host.free_disk(folder)
+    detail = f"the disk of {folder} has {show_bytes(free)} free"
+    if free < needed:
+        fix = f"free some space, or point {setting} at a larger disk"
+        return Finding(name, "error", f"{detail}, and {show_bytes(needed)} are needed", fix)
+    return Finding(name, "ok", detail)
+
+
+def cards() -> list[Finding]:
+    """Whether the cards can train."""
+    try:
+        found, cause = host.cards(), "nvidia-smi lists none"
+    except programs.ProgramFailed as error:
+        found, cause = [], (error.output.strip() or error.problem).splitlines()[0]
+    if found:
+        return [_driver(found), *(problem for card in found if (problem := _card(card)))]
+    if not host.has_card():
+        return [
+            Finding("driver", "error", "the host has no NVIDIA card", "use a provider with simulated GPUs")
+        ]
+    detail = f"the host has an NVIDIA card, but its driver does not answer ({cause})"
+    return [Finding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")]
+
+
+def _driver(found: list[Card]) -> Finding:
+    names = ", ".join(dict.fromkeys(card.name for card in found))
+    detail = f"{counted(len(found), 'card')} ({names}) with driver {found[0].driver}"
+    if host.version(found[0].driver) < _LEAST_DRIVER:
+        detail += f", and torch needs {_LEAST_DRIVER[0]}"
+        return Finding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")
+    return Finding("driver", "ok", detail)
+
+
+def _card(card: Card) -> Finding | None:
+    name = f"card {card.index}"
+    if card.mig:
+        return Finding(name, "error", f"{name} is in MIG mode", f"sudo nvidia-smi -i {card.index} -mig 0")
+    if () < host.version(card.capability) < _LEAST_CAPABILITY:
+        detail = f"{name} ({card.name}) has compute capability {card.capability}, too old for torch"
+        return Finding(name, "warning", detail, f"expect jobs on it to fail; {_WITHOUT_CARDS}")
+    return None
+
+
+def _install_driver() -> str:
+    """A fix that may be followed by more words: a command ends in a comment."""
+    if host.is_wsl():
+        return f"install driver {_LEAST_DRIVER[0]} or later on Windows, and none inside WSL2"
+    if "ID=ubuntu" in (host.read("/etc/os-release") or ""):
+        return f"sudo ubuntu-drivers install nvidia:{_LEAST_DRIVER[0]}  # then reboot"
+    return f"install NVIDIA's driver {_LEAST_DRIVER[0]} or later and reboot"

@@ -1,0 +1,1 @@
+"""Nodes in Docker: kind with simulated GPUs, and nvkind with the host's cards."""

@@ -1,0 +1,163 @@
+"""The containers that kind runs a cluster in. Both providers keep them alike once they exist."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import yaml
+
+from devkit.core import paths, pins
+from devkit.core.errors import TimedOut, UsageError
+from devkit.core.progress import Progress
+from devkit.model import profile
+from devkit.model.objects import condition_holds
+from devkit.providers import gpus
+from devkit.providers.base import Component, LocalCluster
+from devkit.providers.kind import image, layout
+from devkit.system import clients, docker, programs
+from devkit.system.api import ApiError, Unreachable
+from devkit.system.cache import store
+
+PATIENCE = 180
+
+
+def check(cluster: LocalCluster) -> None:
+    wanted = layout.values(cluster)
+    if not _record(cluster).exists() or not _containers(cluster):
+        return
+    made = json.loads(_record(cluster).read_text())
+    for key, what in (("mounts", "mounts"), ("workers", "workers or cards")):
+        if made[key] != wanted[key]:
+            raise UsageError(
+                f"the cluster {cluster.name!r} has other {what}, which kind cannot change",
+                fix=f"run `devkit down --cluster {cluster.name}` first; runs stay",
+            )
+
+
+def start(cluster: LocalCluster, progress: Progress, create: Callable[[], None]) -> None:
+    """Start the nodes. `create` makes them anew if some are gone, or if an earlier try was cut short."""
+    found = _containers(cluster)
+    if _record(cluster).exists() and len(found) == 1 + len(layout.workers(cluster)):
+        with progress.step("Starting the nodes"):
+            for container in found:
+                if not container.running:
+                    docker.start(container.name)
+            _reach(cluster)
+        return
+    if _record(cluster).exists():
+        progress.note("a node's container is gone, so the cluster is made anew; runs stay")
+    with progress.step("Creating the nodes", expect=120):
+        _record(cluster).unlink(missing_ok=True)
+        stop(cluster)
+        paths.runs_dir().mkdir(parents=True, exist_ok=True)  # or else Docker makes it, as root
+        create()
+        _reach(cluster)
+        paths.write_atomically(_record(cluster), json.dumps(layout.values(cluster)))
+
+
+def finish(cluster: LocalCluster, digest: str, progress: Progress) -> profile.Profile:
+    """Give the workers the image that was built from `digest`, and wait for every node."""
+    workers = layout.workers(cluster)
+    if stale := [node for node in workers if not image.is_on(node, digest)]:
+        with progress.step("Loading the workload image into the nodes", expect=180):
+            kind(cluster, "load", "docker-image", profile.WORKLOAD_IMAGE, "--nodes", ",".join(stale))
+    cluster.connect().wait(
+        "Node",
+        until=lambda nodes: sum(condition_holds(node, "Ready") for node in nodes) > len(workers),
+        what="the nodes to be ready",
+        seconds=PATIENCE,
+    )
+    plan = gpus.plan(cluster)
+    crowded = ["each worker reports all of the host's CPU and memory"] if len(workers) > 1 else []
+    return profile.Profile(
+        provider=cluster.provider,
+        simulated_gpus=cluster.simulated_gpus,
+        shared_gpus=plan.slices > 1,
+        image=profile.WORKLOAD_IMAGE,
+        runs_path=profile.RUNS_PATH,
+        model_path=profile.MODEL_PATH,
+        mounts=cluster.mounts,
+        notes=[*plan.notes, *crowded],
+    )
+
+
+def exist(cluster: LocalCluster) -> bool:
+    return bool(_containers(cluster))
+
+
+def running(cluster: LocalCluster) -> bool:
+    return any(node.running and node.name.endswith("-control-plane") for node in _containers(cluster))
+
+
+def components(cluster: LocalCluster) -> list[Component]:
+    found = {container.name: container for container in _containers(cluster)}
+    components = []
+    for name in [f"{layout.name(cluster)}-control-plane", *layout.workers(cluster)]:
+        node = found.get(name)
+        version = node.image.partition("@")[0].partition(":")[2] if node else ""
+        detail = "" if node and node.running else f"its container is {'stopped' if node else 'gone'}"
+        components.append(Component(name, version, not detail, detail))
+    return components
+
+
+def logs(cluster: LocalCluster) -> list[Path]:
+    folder = cluster.folder / "logs"
+    with contextlib.suppress(programs.ProgramFailed):  # it saves what it can before it complains
+        kind(cluster, "export", "logs", folder)
+    return sorted(folder.glob("*/*.log"))
+
+
+def stop(cluster: LocalCluster) -> None:
+    if exist(cluster):
+        store.ensure([clients.item()], Progress())
+        kind(cluster, "delete", "cluster")
+
+
+def kind(cluster: LocalCluster, *args: str | Path, stdin: str = "") -> str:
+    argv = [clients.program("kind"), *args, "--name", layout.name(cluster)]
+    return programs.run(argv, env=environment(cluster), stdin=stdin, timeout=3600)
+
+
+def node_image() -> str:
+    return str(pins.table()["kind"]["node"])
+
+
+def environment(cluster: LocalCluster) -> dict[str, str | Path]:
+    """For kind and nvkind, which would otherwise change the user's kubeconfig and its current context."""
+    return {
+        "KUBECONFIG": cluster.folder / "kind.kubeconfig",
+        "KUBECACHEDIR": cluster.folder / "kubectl-cache",
+        "KIND_EXPERIMENTAL_PROVIDER": "docker",
+        "PATH": os.pathsep.join([str(clients.program("kind").parent), *os.get_exec_path()]),
+        "TMPDIR": cluster.folder,  # the image passes through here, and /tmp may be memory
+    }
+
+
+def _containers(cluster: LocalCluster) -> list[docker.Container]:
+    return docker.containers(f"io.x-k8s.kind.cluster={layout.name(cluster)}")
+
+
+def _record(cluster: LocalCluster) -> Path:
+    """Holds the values that the nodes were made with, once they have been made whole."""
+    return cluster.folder / "nodes.json"
+
+
+def _reach(cluster: LocalCluster) -> None:
+    config = yaml.safe_load(kind(cluster, "get", "kubeconfig"))
+    config["contexts"][0]["name"] = config["current-context"] = cluster.context
+    paths.write_atomically(cluster.kubeconfig, yaml.safe_dump(config), mode=0o600)
+    api, deadline = cluster.connect().api, time.monotonic() + PATIENCE
+    while True:
+        try:
+            api.text("GET", "/readyz", timeout=5)
+            return
+        except (ApiError, Unreachable) as error:
+            if time.monotonic() > deadline:
+                raise TimedOut(
+                    f"the API server did not become ready: {error.problem}",
+                    fix="check the host with `devkit doctor`; `devkit down` starts afresh",
+                ) from error
+        time.sleep(0.5)

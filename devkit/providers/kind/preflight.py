@@ -1,0 +1,135 @@
+"""Whether this host can run kind, and whether its Docker can hand cards to the nodes."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from devkit.core.units import GIB
+from devkit.model.findings import Finding
+from devkit.model.objects import dig
+from devkit.model.profile import WORKLOAD_IMAGE
+from devkit.providers import hardware
+from devkit.providers.base import LocalCluster
+from devkit.providers.kind import layout, nodes
+from devkit.system import docker, host, programs
+
+Info = dict[str, Any]
+
+_INOTIFY = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 512}
+_IMAGE, _STACK = 8 * GIB, 5 * GIB  # on Docker's disk: each copy of the workload image, and all other images
+_TOOLKIT = (1, 19)
+_AS_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
+_RESTART = "sudo systemctl restart docker"
+
+
+def examine(cluster: LocalCluster, *, with_cards: bool) -> list[Finding]:
+    findings = []
+    if with_cards:
+        if sys.platform != "linux" or host.is_wsl():
+            detail = "nvkind needs the driver's /proc files, which only Linux itself has, and not WSL2"
+            return [Finding("system", "error", detail, "pass --provider embedded or --provider kind")]
+        findings += hardware.cards()
+        if not host.has_card():
+            return findings
+    if not shutil.which("docker"):
+        return [
+            *findings,
+            Finding("docker", "error", "Docker is not installed", _install("docker.io", "Docker")),
+        ]
+    try:
+        info = docker.info()
+    except docker.NoEngine as error:
+        return [*findings, Finding("docker", "error", error.problem, error.fix)]
+    if not info["Local"]:
+        detail = "Docker's engine is on another machine, which lacks this one's folders"
+        return [
+            *findings,
+            Finding("docker", "error", detail, "unset DOCKER_HOST; docker context use default"),
+        ]
+    enlarge = "raise the limit of Docker's virtual machine, or use a larger host"
+    findings += [
+        Finding("docker", "ok", f"Docker {info['ServerVersion']} answers"),
+        hardware.memory("docker memory", info["MemTotal"], owner="Docker", enlarge=enlarge),
+        *_disk(cluster, info),
+        _cgroups(info),
+        *_inotify(),
+    ]
+    return [*findings, *_toolkit(info)] if with_cards else findings
+
+
+def _disk(cluster: LocalCluster, info: Info) -> list[Finding]:
+    if not host.exists(info["DockerRootDir"]):  # it is inside a virtual machine
+        return []
+    needed = GIB if nodes.exist(cluster) else _STACK + _IMAGE * len(layout.workers(cluster))
+    needed += 0 if docker.image_labels(WORKLOAD_IMAGE) else _IMAGE
+    return [hardware.disk("docker disk", Path(info["DockerRootDir"]), needed, setting="Docker's data-root")]
+
+
+def _cgroups(info: Info) -> Finding:
+    if info.get("CgroupVersion") == "2":
+        return Finding("cgroups", "ok", f"cgroup v2, with the {info['CgroupDriver']} driver")
+    fix = (
+        "add `kernelCommandLine = cgroup_no_v1=all` under [wsl2] in .wslconfig, then run `wsl --shutdown`"
+        if host.is_wsl()
+        else "boot with systemd.unified_cgroup_hierarchy=1 on the kernel's command line"
+    )
+    return Finding("cgroups", "warning", "Docker runs on cgroup v1, which Kubernetes is dropping", fix)
+
+
+def _inotify() -> list[Finding]:
+    """Every node draws on the host's one allowance."""
+    limits = {name: int(value) for name in _INOTIFY if (value := host.sysctl(name))}
+    if low := [f"{name}={_INOTIFY[name]}" for name, value in limits.items() if value < _INOTIFY[name]]:
+        fix = f"printf '%s\\n' {' '.join(low)} | sudo tee -a /etc/sysctl.d/90-devkit.conf | sudo sysctl -p -"
+        return [Finding("inotify", "warning", "inotify's limits are low, so nodes may fail to join", fix)]
+    return [Finding("inotify", "ok", "inotify's limits suffice for several nodes")] if limits else []
+
+
+def _toolkit(info: Info) -> list[Finding]:
+    install = _install("nvidia-container-toolkit", "the container toolkit, from NVIDIA's repository")
+    try:
+        version = host.version(programs.run(["nvidia-ctk", "--version"], timeout=30))
+    except programs.ProgramFailed:
+        return [Finding("toolkit", "error", "NVIDIA's container toolkit is not installed", install)]
+    detail = f"NVIDIA's container toolkit is at {'.'.join(map(str, version))}"
+    runtime = dig(info, "Runtimes", "nvidia", "path", default="nvidia-container-runtime")
+    if not shutil.which(runtime):  # making it the default would then stop every container
+        return [Finding("toolkit", "error", f"{detail}, but lacks {runtime}", install)]
+    toolkit = Finding("toolkit", "ok", detail)
+    if version < _TOOLKIT:
+        toolkit = Finding(
+            "toolkit", "warning", f"{detail}; before 1.19 nvkind may fail and need repair", install
+        )
+    return [toolkit, _default_runtime(info), _cards_as_mounts(), *_device_links(info)]
+
+
+def _default_runtime(info: Info) -> Finding:
+    detail = f"Docker's default runtime is {info['DefaultRuntime']}"
+    if info["DefaultRuntime"] == "nvidia":
+        return Finding("default runtime", "ok", detail)
+    fix = f"sudo nvidia-ctk runtime configure --runtime=docker --set-as-default --cdi.enabled && {_RESTART}"
+    return Finding("default runtime", "error", f"{detail}, and kind cannot ask for another", fix)
+
+
+def _cards_as_mounts() -> Finding:
+    config = host.read("/etc/nvidia-container-runtime/config.toml") or ""
+    if re.search(rf"^\s*{_AS_MOUNTS}\s*=\s*true", config, re.MULTILINE):
+        return Finding("toolkit settings", "ok", "the toolkit takes a mount as a request for a card")
+    fix = f"sudo nvidia-ctk config --in-place --set {_AS_MOUNTS}=true && {_RESTART}"
+    return Finding("toolkit settings", "error", f"the toolkit's {_AS_MOUNTS} is off", fix)
+
+
+def _device_links(info: Info) -> list[Finding]:
+    if info["CgroupDriver"] != "systemd" or host.exists("/dev/char/195:255"):  # /dev/nvidiactl
+        return []
+    detail = "/dev/char has no links to the cards, so a reload of systemd takes them from running containers"
+    fix = "sudo nvidia-ctk system create-dev-char-symlinks --create-all"
+    return [Finding("device links", "warning", detail, fix)]
+
+
+def _install(package: str, what: str) -> str:
+    if shutil.which("apt-get"):
+        return f"sudo apt-get install {package}  # {what}"
+    return f"install the newest version of {what}"

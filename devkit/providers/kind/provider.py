@@ -1,0 +1,45 @@
+"""The kind provider: nodes in Docker, with simulated GPUs."""
+
+from devkit.core.progress import Progress
+from devkit.model.findings import Finding
+from devkit.model.gpus import spread
+from devkit.model.profile import Profile
+from devkit.providers import gpus
+from devkit.providers.base import LocalCluster
+from devkit.providers.kind import image, layout, nodes, preflight
+from devkit.system import docker
+from devkit.system.cache import model
+from devkit.system.cache.store import Item
+
+ENVIRONMENT = "kind"
+NEEDS_DEVICE_PLUGIN = False
+
+check = nodes.check
+running = nodes.running
+components = nodes.components
+logs = nodes.logs
+stop = nodes.stop
+
+
+def examine(cluster: LocalCluster) -> list[Finding]:
+    return preflight.examine(cluster, with_cards=False)
+
+
+def tools(cluster: LocalCluster) -> list[Item]:
+    return [model.item()]
+
+
+def start(cluster: LocalCluster, progress: Progress) -> Profile:
+    def create() -> None:
+        config = layout.kind_config(cluster)
+        nodes.kind(cluster, "create", "cluster", "--image", nodes.node_image(), "--config", "-", stdin=config)
+
+    digest = image.build(progress)
+    nodes.start(cluster, progress, create)
+    profile = nodes.finish(cluster, digest, progress)
+    workers = layout.workers(cluster)
+    for worker in workers:
+        docker.execute(worker, ["touch", gpus.SIMULATION_MARK])
+    shares = spread(gpus.plan(cluster).count, len(workers))
+    gpus.simulate(cluster.connect(), dict(zip(workers, map(len, shares), strict=True)))
+    return profile

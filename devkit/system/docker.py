@@ -1,0 +1,116 @@
+"""The door to the Docker engine, through its SDK."""
+
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import docker
+import requests
+from docker.errors import APIError, BuildError, DockerException, ImageNotFound
+
+from devkit.core.errors import DevkitError
+from devkit.model.objects import dig
+
+_PATIENCE = 1800  # seconds of silence: a build step or a command may download for that long
+
+
+class NoEngine(DevkitError):
+    """Docker does not answer."""
+
+
+@dataclass(frozen=True)
+class Container:
+    name: str
+    image: str
+    running: bool
+
+
+def info() -> dict[str, Any]:
+    """What `docker info` shows, and under `Local` whether the engine is reached on this machine."""
+    with _engine(timeout=15) as client:
+        local = urlsplit(client.api.base_url).hostname in ("localhost", "127.0.0.1")
+        return {**client.info(), "Local": local}
+
+
+def containers(label: str) -> list[Container]:
+    """Those with a `key=value` label, by name, stopped ones too."""
+    with _engine(timeout=15) as client:
+        rows = client.api.containers(all=True, filters={"label": label})
+    found = [Container(row["Names"][0].lstrip("/"), row["Image"], row["State"] == "running") for row in rows]
+    return sorted(found, key=lambda container: container.name)
+
+
+def start(container: str) -> None:
+    with _engine() as client:
+        client.api.start(container)
+
+
+def execute(container: str, argv: Sequence[str]) -> tuple[bool, str]:
+    """Run a command in a container. Return whether it succeeded, and all that it printed."""
+    with _engine() as client:
+        run = client.api.exec_create(container, list(argv))["Id"]
+        output = client.api.exec_start(run)
+        return client.api.exec_inspect(run)["ExitCode"] == 0, bytes(output).decode(errors="replace")
+
+
+def image_labels(tag: str) -> dict[str, str]:
+    """Empty if there is no such image."""
+    with _engine() as client:
+        try:
+            return dict(client.images.get(tag).labels)
+        except ImageNotFound:
+            return {}
+
+
+def build(context: bytes, dockerfile: str, *, tag: str, labels: dict[str, str]) -> None:
+    """Build an image from a tar archive that holds `dockerfile`."""
+    with _engine() as client:
+        try:
+            client.images.build(
+                fileobj=io.BytesIO(context),
+                custom_context=True,
+                dockerfile=dockerfile,
+                tag=tag,
+                labels=labels,
+                forcerm=True,
+                timeout=_PATIENCE,
+            )
+        except BuildError as error:
+            log = "".join(str(dig(entry, "stream", default="")) for entry in error.build_log).splitlines()
+            raise DevkitError(
+                f"Docker could not build {tag}:" + "".join(f"\n  {line}" for line in [*log[-10:], error.msg]),
+                fix="remove the cause and run the command again; a first build needs the network",
+            ) from error
+
+
+@contextmanager
+def _engine(timeout: int = _PATIENCE) -> Iterator[docker.DockerClient]:
+    try:
+        client = docker.from_env(timeout=15)
+        client.api.timeout = timeout
+        try:
+            yield client
+        finally:
+            client.close()
+    except APIError as error:
+        raise DevkitError(
+            f"Docker refused: {error.explanation or error}", fix="remove the cause and run the command again"
+        ) from error
+    except (DockerException, requests.RequestException) as error:
+        raise _no_engine(error) from error
+
+
+def _no_engine(error: BaseException) -> NoEngine:
+    while (cause := error.__cause__ or error.__context__) is not None:
+        error = cause
+    if isinstance(error, PermissionError):
+        return NoEngine(
+            "you may not use Docker's socket", fix='sudo usermod -aG docker "$USER"  # then log in again'
+        )
+    return NoEngine(
+        f"Docker does not answer ({getattr(error, 'strerror', None) or error})",
+        fix="sudo systemctl start docker  # or start Docker Desktop",
+    )
