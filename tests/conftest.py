@@ -9,6 +9,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 
+pytest_plugins = ["tests.standins.workstation"]
+
 LIVE = Path(__file__).parent / "live"
 
 
@@ -19,12 +21,13 @@ def pytest_itemcollected(item):
 
 @pytest.fixture(autouse=True)
 def private_folders(request, tmp_path, monkeypatch):
-    """No test sees the developer's clusters or settings, and only live ones see the tool cache."""
+    """No test sees the developer's clusters, Docker or settings, and only live ones see the tool cache."""
     for name in list(os.environ):
         if name.startswith("DEVKIT_") and name != "DEVKIT_CACHE":
             monkeypatch.delenv(name)
     monkeypatch.setenv("DEVKIT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "kubeconfig"))
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none")
     if not request.node.get_closest_marker("live"):
         monkeypatch.setenv("DEVKIT_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)

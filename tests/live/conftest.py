@@ -17,7 +17,15 @@ def start_cluster(devkit, tmp_path_factory):
     def start(*options, folder="home"):
         home = tmp_path_factory.mktemp("cluster") / folder
         try:
-            devkit("up", "--provider", "embedded", *options, env={"DEVKIT_HOME": home}, timeout=3600)
+            devkit(
+                "up",
+                "--provider",
+                "embedded",
+                "--simulate-gpus",
+                *options,
+                env={"DEVKIT_HOME": home},
+                timeout=3600,
+            )
             yield home
         finally:
             devkit("down", env={"DEVKIT_HOME": home})

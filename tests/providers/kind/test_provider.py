@@ -1,0 +1,137 @@
+"""The kind provider, and what nvkind shares with it, against the stand-ins."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from devkit.core import paths
+from devkit.core.errors import DevkitError, UsageError
+from devkit.core.settings import Settings
+from devkit.lifecycle import up
+from devkit.model import profile
+from devkit.providers.base import LocalCluster
+from devkit.providers.kind import layout, provider
+from devkit.system.api import Api
+from devkit.system.cache import model
+
+CLUSTER = LocalCluster("dev", "kind", gpus=5, workers=2, mounts={"/workspace": "/my {{code}} 'é'"})
+
+
+@pytest.fixture
+def start(workstation):
+    return lambda: provider.start(CLUSTER, workstation.progress)
+
+
+def test_it_makes_nodes_with_the_mounts_the_image_and_the_gpus(workstation, start):
+    made = start()
+
+    (create,) = workstation.engine.called("kind", "create")
+    control, *workers = json.loads(create.stdin)["nodes"]
+    assert (control["role"], len(workers)) == ("control-plane", 2)
+    for worker in workers:
+        assert [tuple(mount.values()) for mount in worker["extraMounts"]] == [
+            (str(paths.runs_dir()), profile.RUNS_PATH, False),
+            (str(model.item().path), profile.MODEL_PATH, True),
+            ("/my {{code}} 'é'", "/workspace", False),
+        ]
+    assert paths.runs_dir().is_dir()
+    assert [workstation.kube.gpus[name]["nvidia.com/gpu"] for name in layout.workers(CLUSTER)] == ["3", "2"]
+    assert all(workstation.engine.nodes[name].loaded for name in layout.workers(CLUSTER))
+    assert (made.provider, made.simulated_gpus, made.runtime_class) == ("kind", True, None)
+    assert (made.image, made.mounts) == (profile.WORKLOAD_IMAGE, CLUSTER.mounts)
+
+
+def test_it_keeps_its_login_in_the_clusters_own_folder(workstation, start):
+    start()
+    assert {call.env["KUBECONFIG"] for call in workstation.engine.called("kind")} == {
+        str(CLUSTER.folder / "kind.kubeconfig")
+    }
+    assert Api(CLUSTER.context, CLUSTER.kubeconfig).context == "devkit-dev"
+    assert CLUSTER.kubeconfig.stat().st_mode & 0o077 == 0
+
+
+def test_a_second_start_builds_creates_and_loads_nothing(workstation, start):
+    start()
+    workstation.engine.calls.clear()
+    start()
+    assert {tuple(call.args[:2]) for call in workstation.engine.calls} == {
+        ("kind", "get"),
+        ("docker", "exec"),
+    }
+
+
+def test_changed_pod_code_is_built_and_loaded_under_the_same_tag(workstation, start, tmp_path, monkeypatch):
+    start()
+    before = workstation.engine.labels
+    shutil.copytree(paths.PACKAGE / "pod", tmp_path / "package/pod")
+    monkeypatch.setattr(paths, "PACKAGE", tmp_path / "package")
+    start()
+    assert workstation.engine.labels == before, "the same files, with other dates"
+
+    (tmp_path / "package/pod/new.py").write_text("")
+    start()
+    assert "devkit/pod/new.py" in workstation.engine.context
+    for name in layout.workers(CLUSTER):
+        assert workstation.engine.nodes[name].loaded == workstation.engine.labels != before
+
+
+def test_stopped_nodes_are_reported_and_started_again(workstation, start):
+    start()
+    for node in workstation.engine.nodes.values():
+        node.running = False
+    assert not provider.running(CLUSTER)
+    assert {part.detail for part in provider.components(CLUSTER)} == {"its container is stopped"}
+
+    start()
+    assert provider.running(CLUSTER)
+    assert {(part.version, part.ready) for part in provider.components(CLUSTER)} == {("v1.34.3", True)}
+    assert len(workstation.engine.called("kind", "create")) == 1
+
+
+@pytest.mark.parametrize("damage", ["a node is gone", "the creation was cut short"])
+def test_an_incomplete_cluster_is_made_anew(workstation, start, damage):
+    start()
+    if damage == "a node is gone":
+        workstation.engine.nodes.popitem()
+    else:
+        (CLUSTER.folder / "nodes.json").unlink()
+    start()
+    assert len(workstation.engine.called("kind", "delete")) == 1
+    assert len(workstation.engine.nodes) == 3
+
+
+def test_stop_spares_a_cluster_of_the_same_name_in_another_home(workstation, start, tmp_path, monkeypatch):
+    start()
+    first = set(workstation.engine.nodes)
+    monkeypatch.setenv("DEVKIT_HOME", str(tmp_path / "another"))
+    workstation.kube.gpus.clear()
+    start()
+    assert len(workstation.engine.nodes) == 6
+    provider.stop(CLUSTER)
+    assert set(workstation.engine.nodes) == first
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        ({"mounts": {}}, "other mounts"),
+        ({"workers": 3}, "other workers"),
+        ({"mounts": {"/a": "/b:c"}}, "colon"),
+    ],
+)
+def test_what_docker_cannot_change_or_mount_is_refused(start, change, problem):
+    start()
+    provider.check(replace(CLUSTER, gpus=8))
+    with pytest.raises(UsageError, match=problem):
+        provider.check(replace(CLUSTER, **change))
+
+
+@pytest.mark.parametrize("stage", ["build", "create", "load"])
+def test_a_failed_first_up_gives_the_cause_and_leaves_nothing(workstation, stage):
+    workstation.engine.failures[stage] = "no space left on device\n"
+    with pytest.raises(DevkitError, match="no space left on device"):
+        up.up(Settings(provider="kind"), workstation.progress)
+    assert not workstation.engine.nodes
+    assert not paths.cluster_dir("devkit").exists()
