@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,8 @@ from devkit.system import clients, programs
 from devkit.system.api import Api
 
 
-def sync(api: Api, environment: str, values: dict[str, Any]) -> None:
-    """Install or upgrade every release that `environment` switches on. `values` override its own."""
+def sync(api: Api, environment: str, values: dict[str, Any], only: Sequence[str] = ()) -> None:
+    """Install or upgrade what `environment` switches on, or `only` those. `values` win over its own."""
     with tempfile.TemporaryDirectory(prefix="devkit-helmfile-") as folder:
         scratch = Path(folder)
         (scratch / "values.yaml").write_text(json.dumps(values))
@@ -28,8 +29,9 @@ def sync(api: Api, environment: str, values: dict[str, Any]) -> None:
             "--kube-context": api.context,
             "--state-values-file": scratch / "values.yaml",
         }
+        flags = [*(f"{k}={v}" for k, v in options.items()), *(f"--selector=name={name}" for name in only)]
         programs.run(
-            [clients.program("helmfile"), *(f"{k}={v}" for k, v in options.items()), "sync", "--skip-deps"],
+            [clients.program("helmfile"), *flags, "sync", "--skip-deps"],
             env={"KUBECONFIG": api.kubeconfig, **dict.fromkeys(homes, scratch)},
             cwd=paths.SHIPPED,
             timeout=600,
