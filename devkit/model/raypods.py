@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from devkit.core.units import quantity
 from devkit.model.job import JobSpec
 from devkit.model.manifests import ON_GPU_NODES
-from devkit.model.objects import GPU, SCHEDULER, Obj
+from devkit.model.objects import GPU, SCHEDULER, Obj, requested
 from devkit.model.profile import MODEL_PATH, Profile
 
 CONTAINER = "ray"
@@ -81,8 +81,6 @@ def template(job: Job, role: str, gpus: int = 0) -> Obj:
     pod: Obj = {"schedulerName": SCHEDULER, "containers": [container]}
     if gpus:
         pod["tolerations"] = [ON_GPU_NODES]
-    if gpus and job.profile.runtime_class:
-        pod["runtimeClassName"] = job.profile.runtime_class
     if spec.priority:
         pod["priorityClassName"] = spec.priority
     return equip({"spec": pod}, job)
@@ -93,6 +91,8 @@ def equip(pod_template: Obj, job: Job) -> Obj:
     pod = pod_template["spec"]
     container = pod["containers"][0]
     pod_template.setdefault("metadata", {}).setdefault("labels", {})[RUN_LABEL] = job.name
+    if job.profile.runtime_class and requested(pod):
+        pod.setdefault("runtimeClassName", job.profile.runtime_class)
     if job.report_to:
         pod.setdefault("serviceAccountName", job.companion)
     container.setdefault("lifecycle", {}).setdefault("preStop", {"exec": {"command": [*AGENT, "leave"]}})

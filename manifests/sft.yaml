@@ -1,0 +1,45 @@
+# Supervised fine-tuning of a small model on one GPU.
+#   devkit kubectl apply -f manifests/sft.yaml
+# or, for a run folder and a verdict:
+#   devkit submit -f manifests/sft.yaml --expect 'validation/loss <= 0.1'
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: sft
+  labels:
+    kai.scheduler/queue: team-a
+spec:
+  entrypoint: python -m devkit.pod.workloads.sft
+  entrypointNumGpus: 1  # or Ray runs it on the head
+  submissionMode: SidecarMode  # with backoffLimit, an evicted job queues again whole
+  backoffLimit: 3
+  shutdownAfterJobFinishes: true  # or it keeps its GPU
+  rayClusterSpec:
+    rayVersion: 2.61.0  # as in the image
+    authOptions: {mode: token}
+    headGroupSpec:
+      rayStartParams: {num-cpus: "0", object-store-memory: "200000000"}
+      template:
+        spec:
+          schedulerName: kai-scheduler
+          containers:
+            - name: ray
+              image: localhost/devkit-workload:1
+              resources:
+                requests: {cpu: 100m, memory: 1Gi}
+    workerGroupSpecs:
+      - groupName: workers
+        replicas: 1
+        minReplicas: 1
+        maxReplicas: 1
+        rayStartParams: {object-store-memory: "200000000"}
+        template:
+          spec:
+            schedulerName: kai-scheduler
+            # runtimeClassName: nvidia  # on nvkind
+            containers:
+              - name: ray
+                image: localhost/devkit-workload:1
+                resources:
+                  requests: {cpu: 250m, memory: 2Gi}
+                  limits: {nvidia.com/gpu: 1}
