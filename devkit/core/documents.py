@@ -85,6 +85,8 @@ class _Dumper(yaml.SafeDumper):
         # Kubernetes reads these as booleans or numbers, though PyYAML does not.
         ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oOxXbB]\w+|[\d_.]+)", value)
         style = "'" if ambiguous else "|" if "\n" in value else None
+        if re.search("[\x85\u2028\u2029]", value):  # line breaks to YAML, which survive only when escaped
+            style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
 

@@ -169,6 +169,6 @@ def _config_map(job: Job, rayjob: Obj) -> Obj:
         "apiVersion": "v1",
         "kind": "ConfigMap",
         "metadata": _own(job, job.companion),
-        "data": {"job.json": json.dumps(described, ensure_ascii=False)},
+        "data": {"job.json": json.dumps(described)},
         "binaryData": {name: base64.b64encode(data).decode() for name, data in job.inputs.files.items()},
     }

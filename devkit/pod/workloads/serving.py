@@ -1,5 +1,6 @@
 """A small JSON server, for the Gym and for the trainer's side of the pair."""
 
+import contextlib
 import json
 import threading
 from collections.abc import Callable
@@ -24,10 +25,11 @@ def serve(routes: dict[str, Route], host: str, port: int) -> ThreadingHTTPServer
                 status, answer = (200, route(body)) if route else (404, {"detail": "no such page"})
             except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 status, answer = 422, {"detail": f"missing or malformed: {error}"}
-            self.send_response(status)
-            self.send_header("Content-Type", "application/json")
-            self.end_headers()
-            self.wfile.write(json.dumps(answer).encode())
+            with contextlib.suppress(ConnectionError):  # the caller may have given up
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.end_headers()
+                self.wfile.write(json.dumps(answer).encode())
 
         do_POST = do_GET
 

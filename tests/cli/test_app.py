@@ -1,0 +1,79 @@
+"""The command line with no cluster up."""
+
+import importlib
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from devkit.cli.app import COMMANDS
+from devkit.core import documents, paths
+
+NAMES = [name for commands in COMMANDS.values() for name in commands]
+
+
+def test_help_lists_every_command_and_loads_none_of_them():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "devkit", "--help"], capture_output=True, text=True
+    )
+    assert set(NAMES) <= set(done.stdout.split())
+    assert {"kubernetes", "rattler", "devkit.cli.up"}.isdisjoint(done.stderr.split())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_each_command_explains_itself_and_its_options(name):
+    command = typer.main.get_command(importlib.import_module(f"devkit.cli.{name}").app)
+    assert command.name == name and command.help
+    assert [
+        option.name for option in command.params if option.param_type_name == "option" and not option.help
+    ] == []
+
+
+@pytest.mark.parametrize(
+    "command", ["status", "kubeconfig", "kubectl get pods", "test", "submit --queue q true"]
+)
+def test_with_no_cluster_there_is_one_message_and_nothing_is_made(devkit, command):
+    done = devkit(*command.split(), code=3)
+    assert (done.stdout, done.stderr) == (
+        "",
+        "error: there is no cluster named 'devkit'\nfix: run `devkit up`\n",
+    )
+    assert not paths.home().exists()
+
+
+def test_what_needs_no_cluster_works_without_one(devkit):
+    assert json.loads(devkit("status", "--json", code=3).stdout)["ready"] is False
+    assert json.loads(devkit("jobs", "--json").stdout) == {"jobs": []}
+    assert "no cluster" in devkit("down").stdout
+    manifests = devkit("submit", "--queue=q", "--gpus=2", "--dry-run", "--", "train", "--gpus", "9").stdout
+    rayjob, config_map = documents.parse(manifests, "stdout")
+    assert rayjob["spec"]["entrypointNumGpus"] == 2
+    assert json.loads(config_map["data"]["job.json"])["command"] == ["train", "--gpus", "9"]
+    assert not paths.home().exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("up --mount nowhere", "not a folder"),
+        ("up --gpus -1", "--gpus cannot be -1"),
+        ("test gnag", "did you mean 'gang'"),
+        ("test --context prod", "name the checks"),
+        ("test gang --context prod", "has no context 'prod'"),
+        ("logs nothing", "no run named"),
+        ("submit --dry-run true", "no queue"),
+        ("submit --dry-run --queue q", "nothing to run"),
+        ("submit --dry-run --queue q --expect loss true", "cannot read the expectation"),
+        (f"submit --dry-run --queue q --name {'x' * 48} true", "shorten it to 47"),
+        ("submit --dry-run --queue q --code nowhere true", "not a folder"),
+        ("submit --dry-run --queue q --env novalue true", "NAME=VALUE"),
+        ("submit --dry-run --queue q --venv . true", "not a Python environment"),
+        (f"submit --dry-run --queue q --venv {sys.prefix} true", "has no Ray"),
+    ],
+)
+def test_bad_input_exits_2_with_its_cause_before_anything_is_made(devkit, command, words):
+    assert words in devkit(*command.split(), code=2).stderr
+    assert list(Path().iterdir()) == []

@@ -1,0 +1,30 @@
+import os
+import struct
+
+from devkit.pod.agent import tensorboard
+
+
+def field(number, data):
+    return bytes([number << 3 | 2, len(data)]) + data
+
+
+def record(step, name, value):
+    event = bytes([2 << 3, step & 0x7F | 0x80, step >> 7]) + field(5, field(1, field(1, name) + value))
+    return struct.pack("<Q4x", len(event)) + event + bytes(4)
+
+
+def test_scalars_are_read_in_both_encodings_up_to_a_cut(tmp_path):
+    simple = record(300, b"train/loss", bytes([2 << 3 | 5]) + struct.pack("<f", 4.06))
+    double = record(2, b"lr", field(8, bytes([1 << 3, 2]) + field(6, struct.pack("<d", 2e-5))))
+    text = record(3, b"note", field(8, bytes([1 << 3, 7]) + field(8, b"text")))
+    (tmp_path / "file").write_bytes(simple + text + double + simple[:-6])
+    assert list(tensorboard.scalars(tmp_path / "file")) == [(300, "train/loss", 4.06), (2, "lr", 2e-5)]
+
+
+def test_only_files_of_this_attempt_are_found(tmp_path):
+    old, new = (tmp_path / f"logs/exp_00{n}/tensorboard/events.out.tfevents.{n}" for n in (1, 2))
+    for path in (old, new):
+        path.parent.mkdir(parents=True)
+        path.touch()
+    os.utime(old, (1, 1))
+    assert tensorboard.event_files([tmp_path, tmp_path / "logs"], since=2) == [new]

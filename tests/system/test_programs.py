@@ -1,0 +1,22 @@
+from pathlib import Path
+
+import psutil
+import pytest
+
+from devkit.system import programs
+
+
+def test_a_failure_keeps_the_output_and_a_command_fit_to_paste():
+    with pytest.raises(programs.ProgramFailed, match="sh exited with status 3:\n  a b") as failure:
+        programs.run(["sh", "-c", 'echo "$0" >&2; exit 3', "a b"], timeout=30)
+    assert failure.value.fix.endswith("exit 3' 'a b'")
+
+
+def test_a_program_past_its_deadline_is_ended_with_its_children():
+    with pytest.raises(programs.ProgramFailed, match="did not finish"):
+        programs.run(["sh", "-c", "sleep 600 & echo $! >child; wait"], timeout=1)
+    try:
+        child = psutil.Process(int(Path("child").read_text()))
+        assert child.status() == psutil.STATUS_ZOMBIE or not psutil.wait_procs([child], timeout=30)[1]
+    except psutil.NoSuchProcess:
+        pass
