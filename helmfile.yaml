@@ -1,23 +1,114 @@
-# The stack, for every place it runs. An environment's values switch releases on and off.
+# The stack, for every place it runs. `devkit up` and `devkit apply` run this file, and so can you:
+#
+#   helmfile -e prod --kube-context NAME [--state-values-file yours.yaml] sync
+#
+# Each release has a `key` in the state values. cluster/values/defaults.yaml says what goes under it.
 
 environments:
-  embedded:  # KAI and KubeRay run as processes there, so it takes only our own charts
-    values: [cluster/values/embedded.yaml]
+  embedded:
+    values: [cluster/pins.yaml, cluster/values/defaults.yaml, cluster/values/embedded.yaml]
+  kind:
+    values: [cluster/pins.yaml, cluster/values/defaults.yaml, cluster/values/kind.yaml]
+  prod:
+    values: [cluster/pins.yaml, cluster/values/defaults.yaml, cluster/values/prod.yaml]
 
 ---
+repositories:
+  - {name: gpu-operator, url: "https://helm.ngc.nvidia.com/nvidia"}
+  - {name: device-plugin, url: "https://nvidia.github.io/k8s-device-plugin"}
+  - {name: kuberay, url: "https://ray-project.github.io/kuberay-helm"}
+  - {name: kyverno, url: "https://kyverno.github.io/kyverno"}
+
 helmDefaults:
   createNamespace: true
+  forceConflicts: true  # what is written here wins over a `kubectl edit`
   historyMax: 5
+  syncReleaseLabels: true
+  timeout: 900
+
+templates:
+  common:
+    labels:
+      # Tells our releases from others of the same name. Every command renders it, so it runs the guards.
+      installer: '{{ tpl (readFile "cluster/values/guards.gotmpl") . }}devkit'
+    values:
+      - cluster/values/releases/{{ .Release.Name }}.yaml.gotmpl
+      - cluster/values/overrides.yaml.gotmpl
+    disableValidationOnInstall: true  # `helmfile apply` diffs before the CRDs exist
+
+  upstream:
+    inherit: [template: common]
+    chart: '{{ .Values | get .Release.Labels.key | get "chart" }}'
+    wait: true
+    trackMode: helm-legacy  # Helm 4 would also wait for custom resources that only a later hook makes ready
+
+  ours:
+    inherit: [template: common]
+    namespace: devkit-system
+    chart: cluster/charts/{{ .Release.Name }}
 
 releases:
+  - name: gpu-operator
+    namespace: gpu-operator
+    inherit: [template: upstream]
+    labels: {key: gpuOperator}
+    condition: gpuOperator.enabled
+    version: '{{ .Values.charts | get "gpu-operator" }}'
+    disableOpenAPIValidation: true  # a hook upgrades its CRDs, after Helm would have validated
+
+  - name: nvidia-device-plugin
+    namespace: nvidia-device-plugin
+    inherit: [template: upstream]
+    labels: {key: devicePlugin}
+    condition: devicePlugin.enabled
+    version: '{{ readFile "cluster/tools/device-plugin.mod" | regexFind `/k8s-device-plugin v\S+` | splitList " v" | last }}'
+
+  - name: kai-scheduler
+    namespace: kai-scheduler
+    inherit: [template: upstream]
+    labels: {key: kai}
+    condition: kai.enabled
+    version: '{{ readFile "cluster/tools/go.mod" | regexFind `/KAI-scheduler v\S+` | splitList " " | last }}'
+    needs: [gpu-operator/gpu-operator]  # KAI takes its CDI setting from the operator's ClusterPolicy
+    hooks:  # Helm installs only KAI's operator, which then starts the scheduler and the webhooks
+      - events: [postsync]
+        command: kubectl
+        args:
+          - --context={{ .Release.KubeContext }}
+          - wait
+          - configs.kai.scheduler/kai-config
+          - --for=condition=Ready
+          - --timeout=15m
+
+  - name: kuberay-operator
+    namespace: kuberay-system
+    inherit: [template: upstream]
+    labels: {key: kuberay}
+    condition: kuberay.enabled
+    version: '{{ readFile "cluster/tools/go.mod" | regexFind `/ray-operator v\S+` | splitList " v" | last }}'
+
+  - name: kyverno
+    namespace: kyverno
+    inherit: [template: upstream]
+    labels: {key: kyverno}
+    condition: kyverno.enabled
+    version: '{{ .Values.charts.kyverno }}'
+
+  - name: kube-prometheus-stack
+    namespace: monitoring
+    inherit: [template: upstream]
+    labels: {key: prometheus}
+    condition: prometheus.enabled
+    version: '{{ .Values.charts | get "kube-prometheus-stack" }}'
+
   - name: devkit-base
-    namespace: devkit-system
-    chart: cluster/charts/devkit-base
+    inherit: [template: ours]
+    labels: {key: base}
     condition: base.enabled
-    values: [cluster/values/devkit-base.yaml.gotmpl]
+    needs: [kai-scheduler/kai-scheduler]
 
   - name: devkit-queues
-    namespace: devkit-system
-    chart: cluster/charts/devkit-queues
+    inherit: [template: ours]
+    labels: {key: queues}
     condition: queues.enabled
-    values: [cluster/values/devkit-queues.yaml.gotmpl]
+    needs: [kai-scheduler/kai-scheduler]

@@ -44,6 +44,11 @@ python:  # the workload's packages from PyPI
   opentelemetry-sdk: 1.46.2
   opentelemetry-exporter-otlp-proto-http: 1.46.1
 
+charts:  # those of KAI, KubeRay and the device plugin follow their Go modules
+  gpu-operator: v26.3.3
+  kyverno: 3.8.2
+  kube-prometheus-stack: 88.5.3
+
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct
   revision: 12fd25f77366fa6b3b4b768ec3050bf629380bac

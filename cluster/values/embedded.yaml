@@ -1,6 +1,6 @@
-base:
-  enabled: true
-  priorityClasses: true  # KAI's chart is not installed here
-queues:
-  enabled: true
-  gpus: 2  # `devkit up` passes the cluster's own count
+# The upstream programs run as processes here, so only our own charts are installed.
+kai: {enabled: false}
+kuberay: {enabled: false}
+kyverno: {enabled: false}
+prometheus: {enabled: false}
+base: {priorityClasses: true}

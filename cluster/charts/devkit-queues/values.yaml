@@ -1,2 +1,4 @@
 # The GPUs that team-a and team-b share equally. Each may borrow what the other leaves idle.
-gpus: 2
+gpus: null
+# Queues in their place, as a JSON list.
+tree: ""

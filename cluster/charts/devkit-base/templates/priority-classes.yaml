@@ -6,6 +6,8 @@ apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:
   name: {{ $name }}
+  annotations:
+    helm.sh/resource-policy: keep  # jobs name them
 value: {{ $value }}
 {{- end }}
 {{- end }}

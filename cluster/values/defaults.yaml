@@ -1,0 +1,41 @@
+# The state values. An environment's file is laid over this one, and yours over both.
+#
+#   enabled   whether to install the release. Switching one off never uninstalls it.
+#   chart     where its chart is: name a mirror or an absolute path to install from there.
+#   values    Helm values, laid over ours in releases/.
+
+gpuOperator:
+  enabled: false
+  chart: gpu-operator/gpu-operator
+  values: {}
+devicePlugin:
+  enabled: false
+  chart: device-plugin/nvidia-device-plugin
+  slices: 1  # the GPUs that each card poses as; they share its memory
+  values: {}
+kai:
+  enabled: true
+  chart: oci://ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler
+  values: {}
+kuberay:
+  enabled: true
+  chart: kuberay/kuberay-operator
+  values: {}
+kyverno:
+  enabled: true
+  chart: kyverno/kyverno
+  values: {}
+prometheus:
+  enabled: true
+  chart: oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack
+  values: {}
+
+base:
+  enabled: true
+  priorityClasses: false  # KAI's chart brings them
+  values: {}
+queues:
+  enabled: true
+  gpus: 2  # that team-a and team-b share; devkit passes the cluster's own count
+  tree: ""  # Queues in their place, as a JSON list; `--queues` fills it
+  values: {}
