@@ -19,6 +19,7 @@ COMMANDS = {
         "down": "Remove a local cluster. Runs and the tool cache stay.",
         "status": "Show whether each component is ready.",
         "doctor": "Judge this host for each provider, and print the fixes.",
+        "apply": "Bring an existing cluster to the stack, after showing what would change.",
         "kubeconfig": "Print the path of the cluster's kubeconfig.",
         "kubectl": "Run the pinned kubectl against the cluster.",
     },

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -21,6 +22,9 @@ ProviderName = Annotated[
     ),
 ]
 SimulateGpus = Annotated[bool, typer.Option("--simulate-gpus", help="Leave the host's cards alone.")]
+QueuesFile = Annotated[
+    Path | None, typer.Option("--queues", metavar="FILE", help="The queue tree, as KAI Queue manifests.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

@@ -4,7 +4,7 @@ import typer
 from rich.text import Text
 
 from devkit.cli import output
-from devkit.cli.options import ClusterName, Json, command_app
+from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.core.errors import DevkitError
 from devkit.core.units import counted
 from devkit.lifecycle import status as lifecycle
@@ -14,10 +14,10 @@ app = command_app()
 
 
 @app.command()
-def status(cluster: ClusterName = None, json: Json = False) -> None:
+def status(cluster: ClusterName = None, context: ContextName = None, json: Json = False) -> None:
     """Show whether each component is ready. Exits 3 if the cluster is not."""
     try:
-        found = lifecycle.status(connect(cluster))
+        found = lifecycle.status(connect(cluster, context))
     except DevkitError as error:
         if json:
             nothing = {"ready": False, "provider": None, "gpus": 0, "simulated_gpus": False}

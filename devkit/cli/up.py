@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from devkit.cli import output
-from devkit.cli.options import ClusterName, Json, ProviderName, SimulateGpus, command_app
+from devkit.cli.options import ClusterName, Json, ProviderName, QueuesFile, SimulateGpus, command_app
 from devkit.cli.status import show
 from devkit.cli.steps import Steps
 from devkit.core import settings
@@ -42,6 +42,7 @@ def up(
             show_default="a tenth, 1-4Gi",
         ),
     ] = None,
+    queues: QueuesFile = None,
     cluster: ClusterName = None,
     json: Json = False,
 ) -> None:
@@ -58,6 +59,6 @@ def up(
         mount=mount,
         reserve_memory=reserve_memory,
     )
-    show(status(lifecycle.up(chosen, Steps())), json=json, brief=True)
+    show(status(lifecycle.up(chosen, Steps(), queues)), json=json, brief=True)
     if not json:
         output.line(("Next: devkit test", "dim"), console=output.err)

@@ -28,6 +28,14 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
+def _image(name: str) -> str:
+    if not re.fullmatch(
+        r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?", name, re.ASCII
+    ):
+        raise ValueError("write it as REGISTRY/NAME:TAG, with the name in lower case")
+    return name
+
+
 Quantity = Annotated[str, BeforeValidator(_positive_quantity)]
 Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -43,6 +51,7 @@ class Settings(BaseModel):
     workers: Annotated[Count, Field(ge=1, le=9)] | None = None  # nvkind mixes up the cards of ten or more
     mount: Words | None = None
     reserve_memory: Quantity | None = None
+    image: Annotated[str, AfterValidator(_image)] | None = None
 
     # For `submit`, which checks their contents.
     queue: str | None = None

@@ -1,1 +1,1 @@
-"""A cluster's life: up, status, down."""
+"""A cluster's life: up, apply, status, down."""

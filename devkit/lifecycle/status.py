@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from devkit.providers.base import Component
 from devkit.providers.registry import provider
+from devkit.stack import upstream
 from devkit.stack.cluster import Cluster, count_gpus
 
 
@@ -19,15 +20,19 @@ class Status:
 
 
 def status(cluster: Cluster) -> Status:
-    assert cluster.local
-    components = provider(cluster.local.provider).components(cluster.local)
-    finished = cluster.profile.provider == cluster.local.provider  # `up` stores the profile near its end
+    kube, profile, local = cluster.kube, cluster.profile, cluster.local
+    finished = not local or profile.provider == local.provider  # `up` stores the profile near its end
+    components = provider(local.provider).components(local) if local else []
+    if finished and profile.runs_charts:
+        components += upstream.components(kube)
+    elif not local:
+        components += upstream.apis(kube)
     return Status(
         cluster=cluster.name,
         ready=finished and all(component.ready or component.optional for component in components),
-        provider=cluster.local.provider,
-        gpus=count_gpus(cluster.kube),
-        simulated_gpus=cluster.profile.simulated_gpus,
+        provider=local.provider if local else profile.provider,
+        gpus=count_gpus(kube),
+        simulated_gpus=profile.simulated_gpus,
         components=components,
-        notes=cluster.profile.notes if finished else ["`devkit up` has not finished"],
+        notes=profile.notes if finished else ["`devkit up` has not finished"],
     )

@@ -3,9 +3,11 @@
 import contextlib
 import json
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from devkit.core import paths
 from devkit.core.errors import DevkitError
+from devkit.core.manifests import Manifest
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
 from devkit.jobs import collect
@@ -14,21 +16,23 @@ from devkit.lifecycle import choice
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
-from devkit.stack import helmfile, probe
-from devkit.stack.cluster import Cluster, count_gpus
+from devkit.stack import helmfile, install, probe, tree
+from devkit.stack.cluster import Cluster
 from devkit.system import clients
 from devkit.system.cache import store
 from devkit.system.kube import Kube
 
 
-def up(settings: Settings, progress: Progress) -> Cluster:
+def up(settings: Settings, progress: Progress, queues_file: Path | None = None) -> Cluster:
+    queues = tree.read(queues_file) if queues_file else []
+    tree.check(queues, progress)
     wanted = choice.choose(settings, progress)
     store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
     with _alone(wanted.name, progress):
         new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
         try:
             wanted.save()
-            return _start(wanted, progress)
+            return _start(wanted, queues, progress)
         except BaseException:
             if new:
                 with contextlib.suppress(DevkitError, OSError):  # the first failure is the one to report
@@ -46,15 +50,14 @@ def down(name: str, progress: Progress) -> bool:
     return True
 
 
-def _start(local: LocalCluster, progress: Progress) -> Cluster:
+def _start(local: LocalCluster, queues: list[Manifest], progress: Progress) -> Cluster:
     profile = provider(local.provider).start(local, progress)
     kube = local.connect()
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)
-    with progress.step("Applying helmfile.yaml"):
-        helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, {"queues": {"gpus": count_gpus(kube)}})
-        kube.apply(profile.to_config_map())
-        paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
+    install.on_own_cluster(kube, provider(local.provider).ENVIRONMENT, queues, progress)
+    kube.apply(profile.to_config_map())
+    paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
     with progress.step("Scheduling a first gang"):
         probe.schedule_a_gang(kube, profile)
     return Cluster(kube, profile, local)

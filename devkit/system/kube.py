@@ -69,9 +69,9 @@ class Kube:
         query = {"fieldManager": "devkit", "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
         return dict(self.api.json("POST", self._path_of(obj, None), query=query, body=obj))
 
-    def apply(self, obj: Obj, *, dry_run: bool = False) -> Obj:
+    def apply(self, obj: Obj, *, dry_run: bool = False, manager: str = "devkit") -> Obj:
         """Create or update, on the server's side."""
-        query = {"fieldManager": "devkit", "force": "true", "dryRun": "All" if dry_run else None}
+        query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else None}
         path = self._path_of(obj, name_of(obj))
         form = "application/apply-patch+yaml"
         return dict(self.api.json("PATCH", path, query=query, body=obj, content_type=form))

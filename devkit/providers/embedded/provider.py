@@ -81,6 +81,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         shared_gpus=plan.slices > 1,
         image=profile.WORKLOAD_IMAGE,
         pulls_images=False,
+        runs_charts=False,
         runs_path=profile.RUNS_PATH,
         model_path=profile.MODEL_PATH,
         host_root=layout.HOST,

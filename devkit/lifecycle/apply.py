@@ -1,0 +1,157 @@
+"""`apply`: work out what the helmfile would do to a cluster in use, and then do just that."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from devkit.core.errors import UsageError
+from devkit.core.names import suggest
+from devkit.core.progress import Progress
+from devkit.lifecycle.connect import connect
+from devkit.model.changes import Change
+from devkit.stack import helmfile, install, overrides, preview, records, tree, upstream
+from devkit.stack.cluster import Cluster
+from devkit.stack.helmfile import Helmfile, Release
+from devkit.system import clients
+from devkit.system.cache import store
+
+ENVIRONMENTS = ("prod", "kind", "embedded")
+BASE = "devkit-base"  # the profile goes with this release
+
+
+@dataclass(frozen=True)
+class Request:
+    environment: str
+    context: str
+    only: Sequence[str] = ()
+    values: Sequence[Path] = ()
+    queues: Path | None = None
+    image: str | None = None
+    adopt: bool = False
+    prune: bool = False
+
+
+@dataclass(frozen=True)
+class Step:
+    """What becomes of one release."""
+
+    release: Release
+    action: str  # install, upgrade, unchanged, or left alone
+    reason: str = ""
+    changes: list[Change] = field(default_factory=list)
+
+
+@dataclass
+class Plan:
+    request: Request
+    cluster: Cluster
+    stack: Helmfile
+    steps: list[Step] = field(default_factory=list)
+    queues: tree.Replacement | None = None
+    image: str | None = None  # to store in the profile
+    refusals: list[UsageError] = field(default_factory=list)  # with any, it cannot be carried out
+
+    @property
+    def releases(self) -> list[Release]:
+        return [step.release for step in self.steps if step.action in ("install", "upgrade")]
+
+    @property
+    def empty(self) -> bool:
+        return not self.releases and not self.image
+
+
+@contextmanager
+def planned(request: Request, progress: Progress) -> Iterator[Plan]:
+    """Making the plan changes nothing. It can be carried out until the block ends."""
+    if request.environment not in ENVIRONMENTS:
+        problem = f"there is no environment {request.environment!r}"
+        raise UsageError(problem, fix=suggest(request.environment, ENVIRONMENTS))
+    if request.prune and not request.queues:
+        raise UsageError("--prune removes the queues that a file leaves out", fix="pass --queues FILE too")
+    layers = [overrides.read(path) for path in request.values]
+    queues = tree.read(request.queues) if request.queues else []
+    cluster = connect(None, request.context)
+    kube = cluster.kube
+    if queues:
+        tree.check(queues, progress, kube)
+    store.ensure([clients.item()], progress)
+    values = tree.state_values(kube, tree.objects(queues))
+    with helmfile.opened(kube.api, request.environment, values, *layers) as stack:
+        plan = Plan(request, cluster, stack)
+        chosen = _choose(stack.releases(), request)
+        with progress.step(f"Comparing {request.environment} with {request.context}"):
+            plan.steps = [_step(plan, release) for release in chosen]
+        if request.image not in (None, cluster.profile.image) and any(r.name == BASE for r in chosen):
+            if cluster.profile.pulls_images:
+                plan.image = request.image
+            else:
+                progress.note(f"The image stays {cluster.profile.image}: this cluster can pull no other")
+        yield plan
+
+
+def carry_out(plan: Plan, progress: Progress) -> Path | None:
+    """Returns the file with the queues as they were, if they changed."""
+    kube, request = plan.cluster.kube, plan.request
+    queues = plan.queues if any(release.name == tree.RELEASE for release in plan.releases) else None
+    saved = tree.save_previous(kube, queues) if queues else None
+    if saved:  # said now, so that it is known even if a later step fails
+        target = ["--env", request.environment, "--context", request.context, "--only", tree.RELEASE]
+        command = shlex.join(["devkit", "apply", *target, "--queues", str(saved), "--prune"])
+        progress.note(f"To roll the queues back: {command}")
+    install.roll_out(kube, plan.stack, plan.releases, progress, adopt=request.adopt)
+    if queues:
+        tree.finish(kube, queues)
+    if plan.image:
+        kube.apply(replace(plan.cluster.profile, image=plan.image).to_config_map())
+    return saved
+
+
+def _choose(releases: list[Release], request: Request) -> list[Release]:
+    known = {release.name: release for release in releases}
+    for name in request.only:
+        if name not in known:
+            raise UsageError(f"there is no release {name!r}", fix=suggest(name, known))
+        if not known[name].enabled:
+            switch = f"set {known[name].key}.enabled in a file for --values"
+            fix = "pass --queues FILE" if name == tree.RELEASE and not request.queues else switch
+            raise UsageError(f"{name} is switched off in {request.environment}", fix=fix)
+    chosen = [r for r in releases if r.enabled and (r.name in request.only or not request.only)]
+    if request.queues and known[tree.RELEASE] not in chosen:
+        fix = f"add --only {tree.RELEASE}" if request.only else "take queues.enabled out of your values"
+        raise UsageError(f"--queues needs the release {tree.RELEASE}, which is left out", fix=fix)
+    return chosen
+
+
+def _step(plan: Plan, release: Release) -> Step:
+    kube, request = plan.cluster.kube, plan.request
+    record = records.latest(kube, release.name, release.namespace)
+    if release.name in upstream.BY_RELEASE and release.name not in request.only:
+        trace = "another Helm release has its name" if record else upstream.trace_of(kube, release.name)
+        if trace and not (record and record.ours):
+            return Step(release, "left alone", f"someone else installed it: {trace}")
+    if record and record.unfinished:
+        forget = ["kubectl", "--context", request.context, "-n", release.namespace, "delete", "secret"]
+        fix = f"wait for it; if it was interrupted, run `{shlex.join([*forget, record.secret])}`"
+        plan.refusals.append(UsageError(f"Helm has not finished with {release.name}", fix=fix))
+
+    wanted = preview.parse(plan.stack.render(release, installed=bool(record)), release)
+    changes = preview.changes(kube, release, wanted, record)
+    if not request.adopt and (taken := [change for change in changes if change.action == "adopt"]):
+        names = ", ".join(f"{change.kind} {change.name}" for change in taken[:3])
+        more = f" and {len(taken) - 3} more" if taken[3:] else ""
+        problem = f"{release.name} would take over what someone else made: {names}{more}"
+        plan.refusals.append(UsageError(problem, fix="pass --adopt to let it, or leave those out"))
+    if release.name == tree.RELEASE:
+        plan.queues = tree.plan(kube, list(wanted.values()), prune=request.prune)
+        plan.refusals += plan.queues.refusals
+        changes += [Change("remove", "Queue", name) for name in plan.queues.pruned]
+
+    if not record:
+        return Step(release, "install", changes=changes)
+    if record.status != "deployed":
+        return Step(release, "upgrade", f"its last revision is {record.status}", changes)
+    if not record.ours:
+        return Step(release, "upgrade", "from now on devkit keeps it", changes)
+    return Step(release, "upgrade" if changes else "unchanged", changes=changes)

@@ -1,0 +1,52 @@
+"""Putting releases on a cluster, in an order that works on an empty one."""
+
+from collections.abc import Sequence
+
+from devkit.core.manifests import Manifest
+from devkit.core.progress import Progress
+from devkit.stack import helmfile, records, tree, upstream
+from devkit.stack.helmfile import Helmfile, Release
+from devkit.system.kube import Kube
+
+
+def roll_out(
+    kube: Kube, stack: Helmfile, releases: Sequence[Release], progress: Progress, *, adopt: bool = False
+) -> None:
+    """Upstream's releases go first, because their webhooks judge what ours hold."""
+    theirs = [release for release in releases if release.name in upstream.BY_RELEASE]
+    ours = [release for release in releases if release not in theirs]
+    if theirs:
+        with progress.step(f"Installing {_names(theirs)}", expect=180):
+            stack.sync(theirs, adopt=adopt)
+        with progress.step("Waiting for their pods and webhooks"):
+            upstream.wait(kube, theirs)
+    if ours:
+        with progress.step(f"Installing {_names(ours)}"):
+            stack.sync(ours, adopt=adopt)
+
+
+def on_own_cluster(kube: Kube, environment: str, queues: Sequence[Manifest], progress: Progress) -> None:
+    """For `up`, which asks no questions: the tree is replaced whole, though never from under a job."""
+    replacement = tree.plan(kube, tree.objects(queues), prune=True) if queues else None
+    if replacement:
+        if replacement.refusals:
+            raise replacement.refusals[0]
+        for exposed in replacement.exposed:
+            progress.note(f"{exposed.job} becomes reclaimable: {exposed.reason}")
+        if saved := tree.save_previous(kube, replacement):
+            progress.note(f"The previous queues are saved in {saved}")
+    values = tree.state_values(kube, replacement.queues if replacement else [])
+    values["devicePlugin"] = {"enabled": False}  # a provider with cards has installed it, to count them
+    with helmfile.opened(kube.api, environment, values) as stack:
+        releases = [release for release in stack.releases() if release.enabled]
+        for release in releases:
+            record = records.latest(kube, release.name, release.namespace)
+            if record and record.unfinished:  # `up` runs alone, so an earlier one was interrupted
+                kube.delete("Secret", record.secret, release.namespace)
+        roll_out(kube, stack, releases, progress, adopt=bool(replacement))
+    if replacement:
+        tree.finish(kube, replacement)
+
+
+def _names(releases: Sequence[Release]) -> str:
+    return ", ".join(release.name for release in releases)

@@ -1,0 +1,86 @@
+"""What syncing a release would change, with no Helm plug-in.
+
+The API server applies each object as Helm would, but as a dry run. Its answer has the defaults filled in,
+shows edits made by hand, and proves that the user has the right.
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from devkit.core import documents
+from devkit.model.changes import Change, differences
+from devkit.model.objects import Obj, dig, name_of
+from devkit.stack import records
+from devkit.stack.helmfile import Release
+from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
+from devkit.system.kube import Kube
+
+_Objects = dict[tuple[str, str, str], Obj]
+
+
+def parse(manifest: str, release: Release) -> _Objects:
+    """A release's objects and hooks by kind, namespace and name."""
+    found = [d for d in documents.parse(manifest, f"the release {release.name}") if dig(d, "kind")]
+    objects = [obj for d in found for obj in ((d["items"] or []) if "items" in d else [d])]
+    return {(obj["kind"], _namespace(obj, release), name_of(obj)): obj for obj in objects}
+
+
+def changes(kube: Kube, release: Release, wanted: _Objects, record: records.Record | None) -> list[Change]:
+    before = parse(record.manifest, release) if record else {}
+
+    def change(key: tuple[str, str, str]) -> Change | None:
+        old, new = before.get(key), wanted.get(key)
+        if _annotation(new or old, "helm.sh/hook"):
+            return _hook(old, new) if record else None
+        return _applied(kube, release, new) if new else _removed(kube, release, before[key])
+
+    with ThreadPoolExecutor(8) as pool:
+        return list(filter(None, pool.map(change, wanted | before)))
+
+
+def _applied(kube: Kube, release: Release, obj: Obj) -> Change | None:
+    live = _find(kube, release, obj)
+    try:
+        placed = obj | {"metadata": obj["metadata"] | {"namespace": _namespace(obj, release)}}
+        result = kube.apply(placed, dry_run=True, manager="helm")
+    except (Unauthorized, Forbidden):
+        raise
+    except ApiError as error:  # its namespace, CRD or webhook may come with this very apply
+        answer = error.status if obj["kind"] == "Secret" else error.problem
+        details = [] if isinstance(error, NotFound) else [f"the server would not preview it: {answer}"]
+    else:
+        if obj["kind"] == "Queue":  # tree.finish drops the fields that others have set
+            result["spec"] = obj["spec"]
+        details = differences(live, result) if live else []
+    if not live:
+        return Change.of("add", obj, details)
+    owner, namespace = records.owner_of(live)
+    if (owner, namespace) != (release.name, release.namespace):
+        taken = [f"from the Helm release {owner} in {namespace}"] if owner else []
+        return Change.of("adopt", obj, taken + details)
+    return Change.of("change", obj, details) if details else None
+
+
+def _removed(kube: Kube, release: Release, obj: Obj) -> Change | None:
+    live = _find(kube, release, obj)
+    goes = live and _annotation(live, "helm.sh/resource-policy") != "keep"
+    return Change.of("remove", obj) if goes else None
+
+
+def _hook(old: Obj | None, new: Obj | None) -> Change | None:
+    """Hooks are gone once they have run, yet KAI's whole configuration travels in one."""
+    if old and new:
+        details = differences(old, new)
+        return Change.of("change", new, details) if details else None
+    return Change.of("add", new, ["a hook"]) if new else None
+
+
+def _find(kube: Kube, release: Release, obj: Obj) -> Obj | None:
+    return kube.find(f"{obj['apiVersion']}/{obj['kind']}", name_of(obj), _namespace(obj, release))
+
+
+def _namespace(obj: Obj, release: Release) -> str:
+    return dig(obj, "metadata", "namespace") or release.namespace
+
+
+def _annotation(obj: Obj | None, key: str) -> str:
+    return str(dig(obj, "metadata", "annotations", key, default=""))

@@ -1,0 +1,170 @@
+"""The upstream components as their charts run them: how to find each, whoever installed it, and await it."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from devkit.core.errors import TimedOut
+from devkit.model import manifests
+from devkit.model.objects import Obj, allocatable, dig, name_of
+from devkit.providers.base import Component
+from devkit.stack.helmfile import Release
+from devkit.system.api import ApiError, NotFound
+from devkit.system.kube import Kube
+
+_NAME = "app.kubernetes.io/name"
+_PATIENCE = 600  # seconds; a first start pulls images
+
+
+@dataclass(frozen=True)
+class Upstream:
+    labels: str  # select its workloads, in any namespace
+    kind: str = "Deployment"
+    defines: str | None = None  # a kind that the cluster knows once it is installed
+    operands: tuple[str, ...] = ()  # Deployments that it starts beside itself
+    probe: Obj | None = None  # an object that its webhook judges
+    required: bool = False  # no job runs without it
+    optional: bool = False  # every job runs while it is down
+    offers_gpus: bool = False
+
+
+_POLICY = {
+    "apiVersion": "policies.kyverno.io/v1",
+    "kind": "ValidatingPolicy",
+    "metadata": manifests.metadata("devkit-probe"),
+    "spec": {"validations": [{"expression": "true"}]},
+}
+
+BY_RELEASE = {
+    "gpu-operator": Upstream(
+        "app.kubernetes.io/component=gpu-operator", defines="nvidia.com/v1/ClusterPolicy", offers_gpus=True
+    ),
+    "nvidia-device-plugin": Upstream(f"{_NAME}=nvidia-device-plugin", kind="DaemonSet", offers_gpus=True),
+    "kai-scheduler": Upstream(
+        "app=kai-operator",
+        defines="Queue",
+        operands=(
+            "kai-scheduler-default",
+            "admission",
+            "binder",
+            "pod-grouper",
+            "podgroup-controller",
+            "queue-controller",
+        ),
+        probe=manifests.queue("devkit-probe"),
+        required=True,
+    ),
+    "kuberay-operator": Upstream(f"{_NAME}=kuberay-operator", defines="RayCluster", required=True),
+    "kyverno": Upstream(
+        "app.kubernetes.io/part-of=kyverno", defines="kyverno.io/v1/ClusterPolicy", probe=_POLICY
+    ),
+    "kube-prometheus-stack": Upstream(
+        f"{_NAME} in (kube-prometheus-stack-prometheus-operator,prometheus-operator,prometheus)",
+        defines="monitoring.coreos.com/v1/Prometheus",
+        optional=True,
+    ),
+}
+
+
+def trace_of(kube: Kube, release: str) -> str | None:
+    """What shows that this component, or something that does its job, is on the cluster."""
+    if not (upstream := BY_RELEASE.get(release)):
+        return None
+    for found in kube.each(upstream.kind, labels=upstream.labels):
+        return f"the {upstream.kind} {name_of(found)} runs in {found['metadata']['namespace']}"
+    if upstream.defines and _knows(kube, upstream.defines):
+        return f"the cluster knows the kind {upstream.defines.rpartition('/')[2]}"
+    if upstream.offers_gpus and any(map(allocatable, kube.each("Node"))):
+        return "the nodes offer GPUs"
+    return None
+
+
+def components(kube: Kube) -> list[Component]:
+    """A row for each workload that is there, and for each required one that is not."""
+    rows = []
+    for release, upstream in BY_RELEASE.items():
+        found = kube.list(upstream.kind, labels=upstream.labels)
+        if found and upstream.operands:
+            rows += _judge(upstream, found, kube.list("Deployment", found[0]["metadata"]["namespace"]))
+        elif found:
+            rows += _judge(upstream, found, [])
+        elif upstream.required:
+            rows.append(Component(release, "", False, "not installed"))
+    return rows
+
+
+def apis(kube: Kube) -> list[Component]:
+    """All that can be seen, from outside its host, of a cluster that runs the components as processes."""
+    return [
+        Component(release, "", _knows(kube, upstream.defines), "only its API was checked")
+        for release, upstream in BY_RELEASE.items()
+        if upstream.required and upstream.defines
+    ]
+
+
+def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _PATIENCE) -> None:
+    """Return once the workloads of these releases are rolled out and their webhooks answer."""
+    for release in releases:
+        upstream = BY_RELEASE[release.name]
+        late = [release.name]
+        for found in kube.watch(upstream.kind, release.namespace, seconds=seconds):
+            rows = _judge(upstream, found, found)
+            if found and all(row.ready for row in rows):
+                break
+            late = [f"{row.name} ({row.detail})" for row in rows if not row.ready] or late
+        else:
+            raise TimedOut(
+                f"{release.name} is installed but not ready: {', '.join(late)}",
+                fix=f"see why with `kubectl --context {kube.api.context} -n {release.namespace} get events`",
+            )
+        if upstream.probe:
+            _await_webhook(kube, release.name, upstream.probe, seconds)
+
+
+def _await_webhook(kube: Kube, release: str, probe: Obj, seconds: float) -> None:
+    """A ready pod is not yet a webhook that the API server can reach. Any verdict shows that it can."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            kube.create(probe, dry_run=True)
+            return
+        except ApiError as error:
+            if error.status < 500:
+                return
+            if time.monotonic() >= deadline:
+                raise TimedOut(
+                    f"the webhook of {release} does not answer: {error.problem}",
+                    fix="check that the control plane may reach the pods, which a firewall often prevents",
+                ) from error
+        time.sleep(1)
+
+
+def _judge(upstream: Upstream, own: list[Obj], neighbours: list[Obj]) -> list[Component]:
+    nearby = {name_of(found): found for found in neighbours}
+    workloads = {name_of(found): found for found in own} | {n: nearby.get(n) for n in upstream.operands}
+    return [
+        _component(found, upstream) if found else Component(name, "", False, "not started")
+        for name, found in workloads.items()
+    ]
+
+
+def _component(workload: Obj, upstream: Upstream) -> Component:
+    status = workload.get("status", {})
+    if upstream.kind == "DaemonSet":
+        wanted = status.get("desiredNumberScheduled", 0)
+        up = min(status.get("numberAvailable", 0), status.get("updatedNumberScheduled", 0))
+    else:
+        wanted = max(workload["spec"]["replicas"], 1)
+        up = min(status.get("availableReplicas", 0), status.get("updatedReplicas", 0))
+    ready = up >= wanted and status.get("observedGeneration") == workload["metadata"]["generation"]
+    image = dig(workload, "spec", "template", "spec", "containers")[0]["image"]
+    version = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    detail = "" if ready else f"{up} of {wanted} pods ready in {workload['metadata']['namespace']}"
+    return Component(name_of(workload), version, ready, detail, upstream.optional)
+
+
+def _knows(kube: Kube, kind: str) -> bool:
+    try:
+        return bool(kube.path(kind))
+    except NotFound:
+        return False
