@@ -99,7 +99,7 @@ class Api:
             response = self._pool.request(
                 method,
                 self._config.host.rstrip("/") + path + (f"?{urlencode(given)}" if given else ""),
-                body=None if body is None else json.dumps(body),
+                body=None if body is None else _encode(body),
                 headers=headers,
                 timeout=urllib3.Timeout(connect=5, read=timeout),
                 retries=urllib3.Retry(total=2, connect=0, raise_on_status=False),
@@ -136,3 +136,8 @@ class Api:
         if response.status == 401:
             message = f"the cluster does not accept the login of context {self.context!r} (401 {message})"
         return _ERRORS.get(response.status, ApiError)(response.status, message)
+
+
+def _encode(body: Any) -> bytes:
+    """The server reads an applied object as YAML, which has no escapes in pairs, as JSON has for emoji."""
+    return json.dumps(body, ensure_ascii=False).encode(errors="backslashreplace")
