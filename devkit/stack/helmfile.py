@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from devkit.core import paths
+from devkit.core.errors import DevkitError
 from devkit.system import clients, programs
 from devkit.system.api import Api
 
@@ -74,7 +75,19 @@ class Helmfile:
             **dict.fromkeys(_HOMES, self._scratch),
             **dict.fromkeys(_DETOURS, ""),
         }
-        return programs.run([helmfile, *self._options, *args], env=env, cwd=paths.SHIPPED, timeout=3600)
+        try:
+            return programs.run([helmfile, *self._options, *args], env=env, cwd=paths.SHIPPED, timeout=3600)
+        except programs.ProgramFailed as error:
+            raise DevkitError(
+                f"helmfile {args[0]} failed: {_cause(error.output) or error.problem}",
+                fix="remove the cause and run the command again; what is installed stays",
+            ) from error
+
+
+def _cause(output: str) -> str:
+    """The words of Helm, of a hook or of a guard, out of helmfile's long report."""
+    causes = re.findall(r"(?:^ *[Ee]rror: |error calling fail: )(.+)", output, re.MULTILINE)
+    return "; ".join(dict.fromkeys(causes))
 
 
 @contextmanager

@@ -1,0 +1,198 @@
+"""`apply` and `status` among other people's components, and under other people's logins."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from devkit.core import documents
+from devkit.core.errors import TimedOut
+from devkit.model import manifests
+from devkit.model.profile import WORKLOAD_IMAGE, Profile
+from devkit.stack import upstream
+from devkit.stack.cluster import Cluster
+from devkit.stack.helmfile import Release
+from devkit.system import clients, programs
+
+NAMESPACE = "kuberay-system"
+
+
+def deployment(name, labels, image=WORKLOAD_IMAGE):
+    pod = {"terminationGracePeriodSeconds": 0}
+    pod["containers"] = [{"name": "main", "image": image, "command": ["sleep", "3600"]}]
+    template = {"metadata": {"labels": {"pod": name}}, "spec": pod}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name, "labels": labels},
+        "spec": {"selector": {"matchLabels": {"pod": name}}, "template": template},
+    }
+
+
+def write_chart(*objects):
+    """A chart of these objects, and a values file that installs it in KubeRay's place."""
+    Path("chart/templates").mkdir(parents=True, exist_ok=True)
+    Path("chart/Chart.yaml").write_text("{apiVersion: v2, name: stand-in, version: 1.0.0}")
+    Path("chart/templates/all.yaml").write_text(documents.dump(*objects))
+    off = {"enabled": False}
+    values = {"kuberay": {"chart": str(Path("chart").absolute())}, "kyverno": off, "prometheus": off}
+    Path("values.yaml").write_text(documents.dump(values))
+    return "--values", "values.yaml"
+
+
+def plain(kind, name, **fields):
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
+
+
+@pytest.fixture
+def as_external(kube):
+    """Take the profile away, as on a cluster that devkit did not make."""
+    profile = Cluster.at(kube).profile
+    kube.delete("ConfigMap", "devkit-profile", "devkit-system")
+    yield
+    kube.apply(profile.to_config_map())
+    for namespace in (NAMESPACE, "default"):
+        kube.delete_all("Deployment", namespace)
+
+
+@pytest.fixture
+def intern_token(kube):
+    """The token of an account that has no rights of its own."""
+    kube.apply(plain("ServiceAccount", "intern"))
+    path = kube.path("ServiceAccount", "intern", "default")
+    return kube.api.json("POST", f"{path}/token", body={"spec": {}})["status"]["token"]
+
+
+def test_prod_leaves_others_components_alone_and_stores_the_image(
+    apply, kube, as_external, log_in, intern_token
+):
+    result = apply(*write_chart(), "--image", "registry.example/ml/train:7", "--yes")
+
+    assert {release["name"]: release["action"] for release in result["releases"]} == {
+        "gpu-operator": "left alone",
+        "kai-scheduler": "left alone",
+        "kuberay-operator": "left alone",
+        "devkit-base": "install",
+    }
+    assert kube.list("Queue") == []
+    profile = Cluster.at(log_in({"token": intern_token})).profile
+    assert profile == Profile(image="registry.example/ml/train:7")
+
+
+def test_a_release_of_the_same_name_is_upgraded_only_when_named(apply, kube, tmp_path):
+    def hook(setting):
+        config_map = plain("ConfigMap", "hook", data={"config": f"one\n{setting}\n"})
+        config_map["metadata"]["annotations"] = {"helm.sh/hook": "post-install,post-upgrade"}
+        return config_map
+
+    write_chart(
+        plain("Secret", "login", stringData={"key": "old-secret"}), plain("ConfigMap", "gone"), hook("a")
+    )
+    helm = [clients.program("helm"), f"--kube-context={kube.api.context}", f"--namespace={NAMESPACE}"]
+    argv = [*helm, "install", "kuberay-operator", "./chart", "--create-namespace"]
+    programs.run(argv, timeout=60, env={"KUBECACHEDIR": tmp_path, "HELM_CACHE_HOME": tmp_path})
+    operator = deployment("operator", {})
+    values = write_chart(plain("Secret", "login", stringData={"key": "new-secret"}), operator, hook("b"))
+
+    untouched = {release["name"]: release for release in apply(*values, "--dry-run")["releases"]}
+    assert untouched["kuberay-operator"]["action"] == "left alone"
+
+    named = apply(*values, "--only", "kuberay-operator", "--yes")
+    assert {c["name"]: (c["action"], *c["details"]) for c in named["releases"][0]["changes"]} == {
+        "login": ("change", "data.key: (hidden)"),
+        "operator": ("add",),
+        "hook": ("change", "data.config:", "  -a", "  +b"),
+        "gone": ("remove",),
+    }
+    assert kube.get("Deployment", "operator", NAMESPACE)["status"]["availableReplicas"] == 1
+    assert not kube.find("ConfigMap", "gone", NAMESPACE)
+
+    now_ours = {release["name"]: release for release in apply(*values, "--dry-run")["releases"]}
+    assert now_ours["kuberay-operator"]["action"] == "unchanged"
+    kube.delete_all("Deployment", NAMESPACE)
+
+
+def test_status_reads_deployments_wherever_they_are(devkit, kube, as_external):
+    def status(code):
+        found = json.loads(devkit("status", "--context", kube.api.context, "--json", code=code).stdout)
+        return {component["name"]: component["detail"] for component in found["components"]}
+
+    assert status(3) == {"kai-scheduler": "not installed", "kuberay-operator": "not installed"}
+
+    kai = Release("kai-scheduler", "default", "", "", "kai", True)
+    *others, last = upstream.BY_RELEASE[kai.name].operands
+    kube.create(deployment("kai-operator", {"app": "kai-operator"}))
+    kube.create(deployment("ray", {"app.kubernetes.io/name": "kuberay-operator"}))
+    for name in others:
+        kube.create(deployment(name, {}))
+    assert status(3)[last] == "not started"
+    with pytest.raises(TimedOut, match=f"{last} .not started."):
+        upstream.wait(kube, [kai], seconds=1)
+
+    kube.create(deployment(last, {}))
+    upstream.wait(kube, [kai], seconds=90)
+    assert set(status(0)) == {"kai-operator", "ray", *others, last}
+
+    webhooks = "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": ["scheduling.run.ai"], "apiVersions": ["*"], "resources": ["queues"]}
+    dead = {
+        "name": "queues.devkit.test",
+        "clientConfig": {"service": {"namespace": "default", "name": "absent"}},
+        "rules": [{**rule, "operations": ["CREATE"]}],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    kind = "ValidatingWebhookConfiguration"
+    kube.create({"apiVersion": webhooks, "kind": kind, "metadata": {"name": "dead"}, "webhooks": [dead]})
+    try:
+        status(0)  # gives the API server a moment to take the webhook in
+        with pytest.raises(TimedOut, match="the webhook of kai-scheduler does not answer"):
+            upstream.wait(kube, [kai], seconds=1)
+    finally:
+        kube.delete(f"{webhooks}/{kind}", "dead")
+
+
+def test_logins_that_fail_are_not_called_unready(apply, devkit, kube, log_in, intern_token):
+    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+    for token, cause, fix in [
+        (intern_token, "forbidden", "administrator"),
+        ("expired", "401", "log in again"),
+    ]:
+        log_in({"token": token})
+        status = devkit("status", "--context", kube.api.context, code=3)
+        for said in (status.stderr, apply("--queues", "queues.yaml", "--yes", code=3)["said"]):
+            assert cause in said and fix in said
+        assert "not ready" not in status.stdout
+    assert kube.list("Queue") == []
+
+
+def test_a_user_who_may_only_read_is_stopped_before_any_change(apply, kube, log_in, intern_token):
+    rbac = "rbac.authorization.k8s.io"
+    head = {"apiVersion": f"{rbac}/v1", "metadata": {"name": "reader"}}
+    rule = {"apiGroups": ["*"], "resources": ["*"], "verbs": ["get", "list"]}
+    kube.apply({**head, "kind": "ClusterRole", "rules": [rule]})
+    role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "reader"}
+    intern = {"kind": "ServiceAccount", "name": "intern", "namespace": "default"}
+    kube.apply({**head, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [intern]})
+    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+    log_in({"token": intern_token})
+
+    said = apply("--only", "devkit-queues", "--queues", "queues.yaml", "--yes", code=3)["said"]
+
+    kube.delete("ClusterRoleBinding", "reader")
+    assert 'cannot patch resource "queues"' in said
+    assert kube.list("Secret", labels="owner=helm") == []
+
+
+def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
+    (config,) = documents.read(Path("kubeconfig"))
+    version = "client.authentication.k8s.io/v1"
+    answer = {"apiVersion": version, "kind": "ExecCredential", "status": config["users"][0]["user"]}
+    command = {"command": sys.executable, "args": ["-c", f"print({json.dumps(answer)!r})"]}
+    log_in({"exec": {"apiVersion": version, "interactiveMode": "Never", **command}})
+    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+
+    apply("--only", "devkit-queues", "--queues", "queues.yaml", "--yes", env={"KUBECONFIG": "kubeconfig"})
+
+    assert kube.find("Queue", "a")
