@@ -6,7 +6,7 @@ import typer
 from rich.console import Console
 
 from devkit.cli import output
-from devkit.cli.options import Json, QueuesFile, command_app
+from devkit.cli.options import Json, QueuesFile, Yes, command_app
 from devkit.cli.steps import Steps
 from devkit.core import settings
 from devkit.core.errors import UsageError
@@ -40,7 +40,7 @@ def apply(
         bool, typer.Option("--prune", help="Remove devkit's idle queues that --queues leaves out.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the changes, and stop.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Show what the stack would add, change and remove on an existing cluster, ask, and then do it."""
@@ -52,7 +52,7 @@ def apply(
     with lifecycle.planned(request, progress) as plan:
         _show(plan, output.err if json else output.out)
         wanted = not (plan.refusals or plan.empty or dry_run)
-        agreed = wanted and (yes or _agrees(context))
+        agreed = wanted and (yes or output.agrees(f"Apply this to {context}?"))
         saved = lifecycle.carry_out(plan, progress) if agreed else None
     if json:
         output.as_json({**_summary(plan), "applied": agreed, "previous_queues": saved})
@@ -65,17 +65,6 @@ def apply(
         output.line((verdict, "bold"))
     if wanted and not agreed:
         raise typer.Exit(1)
-
-
-def _agrees(context: str) -> bool:
-    try:
-        return output.err.input(f"Apply this to {context}? [y/N] ", markup=False).strip().lower() in (
-            "y",
-            "yes",
-        )
-    except EOFError:
-        output.line(console=output.err)
-        raise UsageError("there is no one to ask", fix="pass --yes to apply, or --dry-run to look") from None
 
 
 def _show(plan: lifecycle.Plan, console: Console) -> None:

@@ -14,6 +14,7 @@ from devkit.core.names import check_name, suggest
 from devkit.core.units import quantity
 
 FILE = Path("devkit.yaml")
+_IMAGE = re.compile(r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?", re.ASCII)
 
 
 def _positive_quantity(value: Any) -> str:
@@ -29,9 +30,7 @@ def _not_boolean(value: Any) -> Any:
 
 
 def _image(name: str) -> str:
-    if not re.fullmatch(
-        r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?", name, re.ASCII
-    ):
+    if not _IMAGE.fullmatch(name):
         raise ValueError("write it as REGISTRY/NAME:TAG, with the name in lower case")
     return name
 
@@ -56,7 +55,6 @@ class Settings(BaseModel):
     # For `submit`, which checks their contents.
     queue: str | None = None
     namespace: str | None = None
-    image: str | None = None
     defaults: dict[str, Any] | None = None
     jobs: dict[str, dict[str, Any]] | None = None
 

@@ -11,6 +11,8 @@ GPU = "nvidia.com/gpu"
 SCHEDULER = "kai-scheduler"
 QUEUE_LABEL = "kai.scheduler/queue"
 MANAGED = {"app.kubernetes.io/managed-by": "devkit"}
+# A job may tolerate any other taint, such as the one that many clusters put on their GPU nodes.
+_NOT_FOR_JOBS = ("kwok.x-k8s.io/node", "node-role.kubernetes.io/control-plane")
 
 
 def dig(value: Any, *keys: str, default: Any = None) -> Any:
@@ -53,6 +55,14 @@ def is_schedulable(node: Obj) -> bool:
         condition_holds(node, "Ready")
         and not dig(node, "spec", "unschedulable")
         and all(taint["effect"] == "PreferNoSchedule" or taint["key"] == GPU for taint in taints)
+    )
+
+
+def takes_jobs(node: Obj) -> bool:
+    return (
+        condition_holds(node, "Ready")
+        and not dig(node, "spec", "unschedulable")
+        and not any(taint["key"] in _NOT_FOR_JOBS for taint in dig(node, "spec", "taints", default=[]))
     )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from devkit.model import profile
-from devkit.model.objects import allocatable, is_schedulable
+from devkit.model.objects import allocatable, takes_jobs
 from devkit.providers.base import LocalCluster
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
@@ -29,4 +29,4 @@ class Cluster:
 
 
 def count_gpus(kube: Kube) -> int:
-    return int(sum(allocatable(node) for node in kube.each("Node") if is_schedulable(node)))
+    return int(sum(allocatable(node) for node in kube.each("Node") if takes_jobs(node)))

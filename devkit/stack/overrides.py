@@ -11,7 +11,8 @@ _TYPES = {bool: "true or false", int: "a whole number", str: "text", documents.M
 
 
 def read(path: Path) -> dict[str, Any]:
-    found = documents.read(path) or [documents.Mapping()]
+    if not (found := documents.read(path)):  # as a failed export leaves it; it would undo every override
+        raise UsageError(f"{path} holds no values", fix="fill it, or leave out --values")
     if len(found) > 1 or not isinstance(found[0], dict):
         raise UsageError(f"{path} is not one mapping", fix="follow the form of cluster/values/defaults.yaml")
     (defaults,) = documents.read(pins.CLUSTER / "values/defaults.yaml")

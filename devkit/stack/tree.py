@@ -18,7 +18,7 @@ from devkit.core.progress import Progress
 from devkit.model import lint, profile
 from devkit.model.changes import as_written
 from devkit.model.exposure import Exposure, Job, newly_exposed
-from devkit.model.objects import Obj, is_schedulable, name_of
+from devkit.model.objects import Obj, name_of, takes_jobs
 from devkit.model.queues import API_VERSION, QueueTree
 from devkit.stack import records, work
 from devkit.stack.cluster import count_gpus
@@ -52,15 +52,15 @@ def read(path: Path) -> list[Manifest]:
         if manifest.obj["kind"] != "Queue" or not lint.is_checked(manifest):
             place = f"{manifest.source}:{documents.line_of(manifest.obj)}"
             raise UsageError(
-                f"{place}: this {manifest.obj['kind']} is not a Queue of {API_VERSION}",
-                fix="keep only KAI's queues in the file, and apply the rest with kubectl",
+                f"{place}: this {manifest.obj['kind']!r} is not a Queue of {API_VERSION}",
+                fix="correct its kind and apiVersion, or take it out and apply it with kubectl",
             )
     return manifests
 
 
 def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None = None) -> None:
     """Lint the tree: alone, or laid over a live cluster."""
-    nodes = list(filter(is_schedulable, kube.each("Node"))) if kube else []
+    nodes = list(filter(takes_jobs, kube.each("Node"))) if kube else []
     findings = lint.lint(manifests, lint.Cluster(_live(kube) if kube else (), nodes))
     if errors := [finding for finding in findings if finding.severity == "error"]:
         more = f" (and {len(errors) - 1} more, which `devkit lint` lists)" if errors[1:] else ""

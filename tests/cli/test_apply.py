@@ -34,6 +34,7 @@ def test_bad_usage(devkit, args, expected):
         ("kai: {enabled: 'true'}", "kai.enabled is not true or false"),
         ("kai: false", "kai is not a mapping"),
         ("- kai", "is not one mapping"),
+        ("", "holds no values"),
     ],
 )
 def test_values_that_helmfile_would_ignore(devkit, text, expected):
@@ -45,7 +46,7 @@ def test_values_that_helmfile_would_ignore(devkit, text, expected):
     ("obj", "code", "expected"),
     [
         (manifests.queue("a", parentQueue="absent"), 1, "its parent 'absent' does not exist"),
-        (manifests.namespace("a"), 2, "queues.yaml:1: this Namespace is not a Queue"),
+        (manifests.namespace("a"), 2, "queues.yaml:1: this 'Namespace' is not a Queue"),
     ],
 )
 def test_up_lints_the_queues_before_it_makes_anything(devkit, obj, code, expected):

@@ -9,6 +9,7 @@ import pytest
 from devkit.core import documents
 from devkit.core.errors import TimedOut
 from devkit.model import manifests
+from devkit.model.objects import name_of
 from devkit.model.profile import WORKLOAD_IMAGE, Profile
 from devkit.stack import upstream
 from devkit.stack.cluster import Cluster
@@ -151,6 +152,14 @@ def test_status_reads_deployments_wherever_they_are(devkit, kube, as_external):
             upstream.wait(kube, [kai], seconds=1)
     finally:
         kube.delete(f"{webhooks}/{kind}", "dead")
+
+
+def test_status_counts_the_gpus_of_tainted_nodes(devkit, kube):
+    (node,) = map(name_of, kube.list("Node"))
+    kube.patch("Node", node, merge={"spec": {"taints": [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]}})
+    found = devkit("status", "--context", kube.api.context, "--json", code=None).stdout
+    kube.patch("Node", node, merge={"spec": {"taints": None}})
+    assert json.loads(found)["gpus"] == 2
 
 
 def test_logins_that_fail_are_not_called_unready(apply, devkit, kube, log_in, intern_token):
