@@ -59,12 +59,14 @@ def ends_together(box: Sandbox, queue: str) -> None:
         started = time.monotonic()
         blow(job)
         gone, seconds = _goes(box, job), time.monotonic() - started
-        box.claim(gone, f"{deed} removed both clusters and the registry in {show_seconds(seconds)}")
-        box.evidence.setdefault("teardown_seconds", {})[name] = round(seconds, 2)
-        outcome = training.watch(box, job)
+        outcome = training.watch(box, job) if gone else None
+        reason = outcome.reason if outcome and outcome.outcome == "failed" else None
         box.claim(
-            outcome and outcome.outcome == "failed", f"  and the run says why: {outcome and outcome.reason}"
+            reason,
+            f"{deed} removed both clusters and the registry in {show_seconds(seconds)} ({reason})",
+            otherwise=f"{deed} did not end the pair",
         )
+        box.evidence.setdefault("teardown_seconds", {})[name] = round(seconds, 2)
         box.remove()
 
 

@@ -35,7 +35,7 @@ def refresh(kube: Kube, run: Run) -> Outcome | None:
     if state in OVER:
         return conclude(run, failed=dig(rayjob, "status", "message") or "it ended before its command did")
     if reason := dig(rayjob, "metadata", "annotations", pair.REASON_ANNOTATION):
-        return conclude(run, failed=f"the pair was ended: {reason}")
+        return conclude(run, failed=f"the pair ended, as {reason}")
     last = next(reversed(run.attempts()), {})
     if "exit_code" in last and _is_stuck(rayjob, last):
         kube.delete("RayJob", run.name, run.record.namespace)

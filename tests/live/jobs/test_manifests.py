@@ -1,0 +1,61 @@
+"""The examples in manifests/ are accepted by the real API server, and run."""
+
+from devkit.core import documents, paths
+from devkit.model.objects import dig
+from tests.live import pods
+
+MANIFESTS = paths.SHIPPED / "manifests"
+EXAMPLES = [file for file in sorted(MANIFESTS.rglob("*.yaml")) if "kind" in documents.read(file)[0]]
+
+
+def test_the_server_accepts_every_example(cluster, namespace, devkit):
+    files = [f"--filename={file}" for file in EXAMPLES]
+    accepted = devkit(
+        "kubectl", "-n", namespace, "apply", "--dry-run=server", "--validate=strict", *files
+    ).stdout
+    assert accepted.count("server dry run") >= len(EXAMPLES)
+
+
+def test_the_gang_runs(cluster, namespace, devkit):
+    devkit("kubectl", "-n", namespace, "apply", "-f", MANIFESTS / "gang.yaml")
+    assert all(pods.wait(cluster, namespace, f"gang-{n}", pods.is_running) for n in range(2))
+
+
+def test_the_ray_cluster_becomes_ready(cluster, namespace, devkit):
+    devkit("kubectl", "-n", namespace, "apply", "-f", MANIFESTS / "raycluster.yaml")
+    ready = lambda found: [job for job in found if dig(job, "status", "state") == "ready"]  # noqa: E731
+    (workbench,) = cluster.kube.wait("RayCluster", namespace, until=ready, what="it", seconds=300)
+    assert workbench["status"]["desiredGPU"] == "1"
+
+
+def shortened(file, tmp_path):
+    """The checks show that the workloads learn. Here one step shows that the manifest runs them."""
+    text = file.read_text()
+    for workload in ("sft", "grpo"):
+        text = text.replace(f"workloads.{workload}\n", f"workloads.{workload} --steps 1\n")
+    (tmp_path / file.name).write_text(text)
+    return tmp_path / file.name
+
+
+def succeeds(cluster, namespace, name):
+    ended = lambda found: dig(found[0], "status", "jobDeploymentStatus") in ("Complete", "Failed")  # noqa: E731
+    cluster.kube.wait(
+        "RayJob", namespace, fields=f"metadata.name={name}", until=ended, what=name, seconds=600
+    )
+    return cluster.kube.get("RayJob", name, namespace)["status"]["jobStatus"] == "SUCCEEDED"
+
+
+def test_the_rayjobs_run_through_kubectl_and_through_submit(cluster, namespace, devkit, submit, tmp_path):
+    devkit("kubectl", "-n", namespace, "apply", "-f", shortened(MANIFESTS / "grpo.yaml", tmp_path))
+    result = submit("-f", shortened(MANIFESTS / "sft.yaml", tmp_path), "--expect=train/loss@1 < 5.9")
+    assert (result["name"], result["outcome"]) == ("sft", "succeeded")
+    assert succeeds(cluster, namespace, "grpo")
+
+
+def test_the_pair_runs_with_kubectl_alone_and_its_gym_ends_with_it(cluster, namespace, devkit, tmp_path):
+    files = [f"--filename={shortened(file, tmp_path)}" for file in sorted((MANIFESTS / "pair").iterdir())]
+    devkit("kubectl", "-n", namespace, "apply", *files)
+    assert succeeds(cluster, namespace, "rl")
+    cluster.kube.wait(
+        "RayCluster", namespace, until=lambda found: not found, what="the Gym to go", seconds=120
+    )

@@ -1,0 +1,59 @@
+"""A trainer and a Gym, started by `submit --gym`."""
+
+import json
+from pathlib import Path
+
+from devkit.model import manifests
+from devkit.model.objects import is_bound, is_leaving
+from tests.live import pods
+
+TRAINER = """
+import os, subprocess, time, urllib.request
+address = subprocess.check_output(["python", "/opt/devkit/job/agent.pyz", "registry", "get", "gym_head_server"], text=True)
+answers = [urllib.request.urlopen(url).status for url in (address.strip(), os.environ["DEVKIT_GYM_URL"])]
+print("gym", address.strip(), answers)
+if os.environ["DEVKIT_ATTEMPT"] == "1":
+    time.sleep(600)
+"""
+
+
+def test_the_check_passes(cluster, devkit):
+    (check,) = json.loads(devkit("test", "disagg", "--json").stdout)["checks"]
+    assert list(check["evidence"]["teardown_seconds"]) == ["trainer", "gym", "error"]
+
+
+def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, submit, script, devkit):
+    gym = ["--gym", "python -m http.server 8123", "--gym-port", 8123]
+    run = submit("--detach", "--gpus=2", *gym, *script(TRAINER))
+    log = Path(run["dir"], "logs/attempt-1.log")
+    pods.eventually(lambda: log.exists() and "gym" in log.read_text())
+
+    for obj in manifests.gang(namespace, namespace, "team-b", manifests.idle_pod_spec(cluster.profile, 1), 1):
+        cluster.kube.create(obj)
+    ours = f"devkit.dev/run={run['name']}"
+    all_waiting = lambda found: (
+        len(found) == 3 and not any(map(is_bound, found)) and not any(map(is_leaving, found))
+    )
+    cluster.kube.wait(
+        "Pod", namespace, labels=ours, until=all_waiting, what="the pair to queue again", seconds=180
+    )
+    assert not any(
+        any(map(is_bound, found)) for found in cluster.kube.watch("Pod", namespace, labels=ours, seconds=3)
+    )
+    assert json.loads(devkit("why", run["name"], "--json").stdout)["cause"]
+    cluster.kube.delete("Pod", f"{namespace}-0", namespace)
+
+    followed = devkit("logs", "-f", run["name"])
+    first, second = (line for line in followed.stdout.splitlines() if line.startswith("gym "))
+    assert first != second and second.endswith("[200, 200]")
+    assert "[gym] " in followed.stdout and f"{run['name']} succeeded" in followed.stderr
+    cluster.kube.wait(
+        "RayCluster", namespace, until=lambda found: not found, what="the Gym to go", seconds=120
+    )
+
+
+def test_a_gym_that_crashes_ends_the_pair_with_its_last_words(submit, devkit):
+    run = submit("--gym", "echo no judge model; exit 4", "sleep", "600", code=1)
+    reason = "the Gym's command exited with status 4: no judge model"
+    assert run["outcome"] == "failed" and reason in run["reason"]
+    assert reason in devkit("jobs").stdout and reason in devkit("logs", run["name"]).stderr

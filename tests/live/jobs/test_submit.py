@@ -1,0 +1,159 @@
+"""Jobs on the real KubeRay. A Ray cluster takes a while to start, so each job tries several things."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from devkit.core import paths
+from devkit.model import manifests
+from devkit.model.objects import name_of
+from devkit.providers.embedded import tools
+from devkit.system import programs
+
+WORDS = ["two words", "it's", '"quoted"', "$HOME", "$(HOME)", "a;b", "2e-5", "", "*", "\\n", "é😀", "--gpus"]
+
+
+def wheel_of(name):
+    file = Path(f"{name}-1-py3-none-any.whl")
+    with zipfile.ZipFile(file, "w") as wheel:
+        wheel.writestr(f"{name}.py", "VALUE = 'installed'")
+        wheel.writestr(f"{name}-1.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        wheel.writestr(
+            f"{name}-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr(f"{name}-1.dist-info/RECORD", "")
+    return file
+
+
+def test_a_script_gets_what_it_was_given_and_can_be_run_again(
+    cluster, namespace, submit, script, devkit, tmp_path_factory
+):
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": manifests.metadata("hub", namespace)}
+    cluster.kube.create(secret | {"stringData": {"token": "s3cr3t-value"}})
+    data = tmp_path_factory.mktemp("my data")
+    (data / "rows").write_text("lent")
+    Path("requirements.txt").write_bytes(f"\ufeff--no-index\r\n./{wheel_of('extra')}\r\n".encode())
+    Path("patch.yaml").write_text(
+        "worker:\n  spec:\n    containers: [{name: ray, env: [{name: PATCHED, value: 'yes'}]}]"
+    )
+    command = script("""
+import json, os, socket, sys, urllib.error, urllib.request
+import extra, tensorboardX
+try:
+    door = urllib.request.urlopen(f"http://{os.environ['FQ_RAY_IP']}:8265/api/jobs/").status
+except urllib.error.HTTPError as error:
+    door = error.code
+names = "CUDA_VISIBLE_DEVICES PLAIN TOKEN FROM_SETUP PATCHED".split()
+seen = [sys.argv[1:], "worker" in socket.gethostname(), door, extra.VALUE, open("/data/rows").read()]
+print("seen", json.dumps([*seen, *map(os.environ.get, names)]))
+with tensorboardX.SummaryWriter("logs") as board:
+    for step in (1, 2, 3):
+        board.add_scalar("validation/accuracy", step / 4, step)
+        print(json.dumps({"step": step, "train/loss": 6 - step}))
+""")
+    options = {
+        "--gpus": 2,
+        "--env": "PLAIN=$(HOME) $$ 2e-5",
+        "--secret": "TOKEN=hub:token",
+        "--setup": "export FROM_SETUP='a b'",
+        "--requirements": "requirements.txt",
+        "--patch": "patch.yaml",
+        "--mount": f"{data}:/data",
+        "--expect": "validation/accuracy@2 == 0.5",
+    }
+    first = submit(
+        *(word for pair in options.items() for word in pair), "--expect=train/loss < 4", *command, *WORDS
+    )
+    assert (first["outcome"], first["attempts"], len(first["verdicts"])) == ("succeeded", 1, 2)
+    (seen,) = (json.loads(line[5:]) for line in first["log"].splitlines() if line.startswith("seen "))
+    assert seen == [WORDS, True, 401, "installed", "lent", "0,1", "$(HOME) $$ 2e-5", "***", "a b", "yes"]
+    assert not [
+        file for file in Path(first["dir"]).rglob("*") if file.is_file() and b"s3cr3t" in file.read_bytes()
+    ]
+    cluster.kube.wait("Pod", namespace, until=lambda pods: not pods, what="the GPUs to be freed", seconds=120)
+    assert '"train/loss": 3' in devkit("logs", first["name"]).stdout
+
+    for file in ("main.py", "requirements.txt", "patch.yaml"):
+        Path(file).unlink()
+    (cached,) = paths.runs_dir().glob(".cache/*/lib/*/site-packages/extra.py")
+    cached.write_text("VALUE = 'from the cache'")
+    again = submit("--from", first["name"], "--expect=train/loss < 1", code=1)
+    assert (again["outcome"], again["reason"]) == ("unmet", "train/loss < 1: 3")
+    assert "from the cache" in again["log"]
+
+
+def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespace, submit, script, tmp_path):
+    workload = tools.items(cluster.local)["workload"].path
+    venv = tmp_path / "my env"
+    programs.run(
+        [workload / "bin/python", "-m", "venv", "--without-pip", "--system-site-packages", venv], timeout=120
+    )
+    (venv / "bin/ray").write_text(
+        '#!/bin/sh\nexec python -c "from ray.scripts.scripts import main; main()" "$@"\n'
+    )
+    (venv / "bin/ray").chmod(0o755)
+    Path("code").mkdir()
+    crashed = submit(
+        "--venv",
+        venv,
+        "--code=code",
+        "--",
+        "python",
+        "-c",
+        "import sys; print(sys.prefix); sys.exit(3)",
+        code=1,
+    )
+    assert (crashed["outcome"], crashed["exit_code"], crashed["attempts"]) == ("failed", 3, 1)
+    assert f"{venv}\n" in crashed["log"]
+    assert not cluster.kube.get("RayJob", crashed["name"], namespace)["status"].get("failed")
+
+
+def test_a_failed_setup_fails_the_job_with_its_output(submit):
+    result = submit(
+        "--gpus=0", "--setup", "[[ $HOSTNAME == *worker* ]] || { echo no compiler; exit 2; }", "true", code=1
+    )
+    assert "--setup exited with status 2" in result["reason"] and "-head-" in result["reason"]
+    assert "no compiler" in result["log"]
+
+
+def test_a_driver_finds_all_its_workers_and_is_held_to_its_timeout(submit, script):
+    command = script("import ray, time\nray.init()\nprint('nodes', len(ray.nodes()))\ntime.sleep(600)")
+    result = submit("--gpus=0", "--workers=2", "--timeout=12s", *command, code=1)
+    assert (result["exit_code"], result["reason"]) == (124, "it ran past its timeout of 12 s")
+    assert "nodes 3" in result["log"]
+
+
+def test_the_ray_train_example_learns(submit):
+    shape = ["--gpus=2", "--workers=2", "--code", paths.SHIPPED / "manifests/scripts"]
+    assert submit(*shape, "--expect=train/loss < 0.01", "python", "ray_train.py")["outcome"] == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--queue=team-x", "did you mean 'team-"),
+        ("--queue=org", "only in a leaf"),
+        ("--gpus=3", "the largest has 2 GPUs"),
+        ("--gpus=2 --priority=build", "cannot borrow"),
+        ("--priority=urgent", "urgent"),
+        ("--secret=missing", "no Secret 'missing'"),
+        ("--pvc=missing", "no PersistentVolumeClaim"),
+        ("--namespace=missing", '"missing" not found'),
+        ("--preset=nemo-rl-sft", "cannot run the image"),
+        ("--patch=patch.yaml", "hostNetwrok"),
+    ],
+)
+def test_a_job_that_cannot_work_is_refused_before_anything_is_made(
+    cluster, namespace, submit, options, words
+):
+    Path("patch.yaml").write_text("spec: {hostNetwrok: true}")
+    assert words in submit("--name=refused", *options.split(), "true", code=2)
+    assert not (paths.runs_dir() / "refused").exists()
+    assert [
+        name_of(obj)
+        for kind in ("RayJob", "ConfigMap")
+        for obj in cluster.kube.list(kind, namespace)
+        if "refused" in name_of(obj)
+    ] == []
