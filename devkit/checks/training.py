@@ -12,7 +12,7 @@ from devkit.jobs.run import Outcome, Run
 PATIENCE = 1200  # seconds; a first pull of the image may take most of them
 
 
-def watch(box: Sandbox, run: Run, until: Callable[[], bool] = bool) -> Outcome | None:
+def watch(box: Sandbox, run: Run, until: Callable[[], bool] = lambda: False) -> Outcome | None:
     """Follow a run to its end, or until a condition holds."""
     deadline = time.monotonic() + PATIENCE
     outcome = follow(box.cluster, run, Progress(), until=lambda: until() or time.monotonic() > deadline)

@@ -9,7 +9,7 @@ from devkit.core import documents
 from devkit.jobs import admission
 from devkit.jobs import submit as jobs
 from devkit.jobs.describe import describe
-from devkit.lifecycle.connect import connect, profile_without_asking
+from devkit.lifecycle.connect import connect, profile_without_asking, with_chosen_image
 from devkit.model.job import JobSpec
 from devkit.model.presets import PRESETS
 
@@ -95,7 +95,7 @@ def submit(
     spec, steps = describe(flags, job=job, saved_run=saved_run), Steps()
     stem = job or (saved_run and saved_run.rstrip("/").rpartition("/")[2])
     if dry_run:
-        draft = jobs.draft(spec, profile_without_asking(cluster, context), stem=stem)
+        draft = jobs.draft(spec, with_chosen_image(profile_without_asking(cluster, context)), stem=stem)
         admission.check_offline(draft.manifests(), steps)
         if json:
             output.as_json({"name": draft.job.name, "manifests": draft.objects})
@@ -103,7 +103,8 @@ def submit(
             output.write(documents.dump(*draft.objects))
         return
     target = connect(cluster, context)
-    run = jobs.submit(target, jobs.draft(spec, target.profile, target.kube.api.namespace, stem=stem), steps)
+    draft = jobs.draft(spec, with_chosen_image(target.profile), target.kube.api.namespace, stem=stem)
+    run = jobs.submit(target, draft, steps)
     steps.note(f"Submitted {run.name} to {run.record.queue}")
     outcome = None if detach else runs.follow_or_detach(target, run, steps, quiet_stdout=json)
     runs.show(run, outcome, json=json)

@@ -12,10 +12,10 @@ from devkit.checks.sandbox import CannotRun, idle_node
 from devkit.cli import curves, output
 from devkit.cli.options import ClusterName, ContextName, Json, Yes, command_app
 from devkit.cli.steps import Steps
-from devkit.core import paths, settings
+from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.units import counted, show_seconds
-from devkit.lifecycle.connect import connect
+from devkit.lifecycle.connect import connect, with_chosen_image
 from devkit.model.objects import allocatable, name_of
 from devkit.stack.cluster import Cluster
 
@@ -42,12 +42,9 @@ def test(
         )
     if junit and (junit.is_dir() or not os.access(paths.nearest_existing(junit.absolute().parent), os.W_OK)):
         raise UsageError(f"cannot write {junit}", fix="give --junit a file in a folder of your own")
-    target, node = connect(cluster, context), None
-    if context is not None:
-        target = replace(
-            target, profile=replace(target.profile, image=settings.load().image or target.profile.image)
-        )
-        node = _agree_on_a_node(target, yes)
+    target = connect(cluster, context)
+    target = replace(target, profile=with_chosen_image(target.profile))
+    node = None if target.local else _agree_on_a_node(target, yes)
 
     results = []
     for result in suite.run(target, checks, Steps(), node=node):

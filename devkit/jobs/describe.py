@@ -13,7 +13,7 @@ from devkit.jobs import inputs
 from devkit.jobs.run import Run
 from devkit.model.job import JobSpec
 
-_SHARED = ("queue", "namespace", "image")  # these are also plain settings, with a DEVKIT_* variable each
+_SHARED = ("queue", "namespace")  # these are also plain settings, with a DEVKIT_* variable each
 _MERGED = {"env", "secret", "mount"}  # a later source adds to these, and replaces the others
 _OWN_TO_A_FILE = {
     "name",
@@ -51,8 +51,6 @@ def describe(flags: dict[str, Any], *, job: str | None = None, saved_run: str | 
                 f"{_flag(key)} cannot change a RayJob of your own", fix="edit the file, or use --patch"
             )
         layers = [{key: layer[key] for key in layer.keys() & _OWN_TO_A_FILE} for layer in layers]
-    elif str((named | typed).get("preset")).startswith("nemo-rl"):  # the workload image has no NeMo-RL
-        layers = [layer if layer is named else {**layer, "image": None} for layer in layers]
     return _with_code(_merge([*layers, typed]))
 
 

@@ -58,8 +58,8 @@ def follow(
     run: Run,
     progress: Progress,
     *,
-    show: Callable[[str], object] = len,
-    until: Callable[[], bool] = bool,
+    show: Callable[[str], object] = lambda line: None,
+    until: Callable[[], bool] = lambda: False,
 ) -> Outcome | None:
     """Pass each line of output to `show`. Returns the outcome, or None if `until` says to stop first."""
     reader, changed, done = LogReader(run), threading.Event(), threading.Event()

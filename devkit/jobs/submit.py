@@ -1,6 +1,7 @@
 """Submitting a job. Everything that can be refused is refused before anything is created."""
 
 import contextlib
+import math
 import re
 import secrets
 from collections.abc import Sequence
@@ -70,7 +71,7 @@ def draft(
 
 def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
     admission.check(cluster, drafted.job, drafted.manifests(), progress)
-    for note in _caveats(drafted.job):
+    for note in _notes(drafted.job):
         progress.note(note)
     run = Run.create(_record(cluster, drafted), _files(drafted))
     first, *companions = drafted.objects
@@ -99,12 +100,14 @@ def _fresh_name(stem: str | None, spec: JobSpec) -> str:
     return f"{'-'.join(words)[:30].rstrip('-') or 'job'}-{secrets.token_hex(2)}"
 
 
-def _caveats(job: Job) -> list[str]:
+def _notes(job: Job) -> list[str]:
     notes = [
         f"{name} is saved with the run and visible in the cluster; --secret passes a secret by reference"
         for name in job.spec.env
         if re.search("(HF_TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)", name)
     ]
+    if packed := job.inputs.files.get(inputs.SAVED["code"]):
+        notes.append(f"Sending {job.spec.code} with the job ({math.ceil(len(packed) / 1024)} KiB)")
     if job.report_to:
         lost = "" if job.spec.pvc else ", and without --pvc an eviction loses the checkpoints"
         notes.append(

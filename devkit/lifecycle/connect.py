@@ -1,6 +1,7 @@
 """From `--cluster` or `--context` to a cluster that answers."""
 
 import json
+from dataclasses import replace
 
 from devkit.core import paths, settings
 from devkit.core.errors import DevkitError, UsageError
@@ -56,6 +57,12 @@ def profile_without_asking(name: str | None, context: str | None) -> Profile:
     if saved.exists():
         return Profile.from_config_map(json.loads(saved.read_text()))
     return Profile(image=WORKLOAD_IMAGE, runs_path=RUNS_PATH, host_root=layout.HOST)
+
+
+def with_chosen_image(profile: Profile) -> Profile:
+    """The setting `image` replaces the workload image on every cluster that can pull one."""
+    image = settings.load().image
+    return replace(profile, image=image) if image and profile.pulls_images else profile
 
 
 def not_running(local: LocalCluster) -> NoCluster:

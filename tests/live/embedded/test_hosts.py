@@ -68,7 +68,7 @@ def test_a_plain_user_with_the_wheel_awkward_paths_and_no_network(shared_home, w
     tmp_path.chmod(0o755)
     (tmp_path / "job").mkdir()
     (tmp_path / "job/reach.py").write_text(
-        f"import socket; print(socket.create_connection({(plain_host.ADDRESS, plain_host.PORT)}).recv(99).decode())"
+        f"import socket; print(socket.create_connection({plain_host.ADDRESS, plain_host.PORT}).recv(99))"
     )
     folders = [tmp_path, paths.cache(), cache, sys.prefix, sys.base_prefix]
     making = ["unshare", "--mount", "--net", sys.executable, plain_host.__file__, *folders]

@@ -54,7 +54,7 @@ def test_helm_owns_the_priority_classes(cluster):
 
 def test_a_mount_is_shared_both_ways(cluster, namespace, lent):
     (lent / "in").write_text("from the host")
-    code = "import pathlib as p; print(p.Path('/workspace/in').read_text()); p.Path('/workspace/out').write_text('pod')"
+    code = "print(open('/workspace/in').read()); open('/workspace/out', 'w').write('pod')"
     assert pods.output_of(cluster, namespace, code) == "from the host"
     assert (lent / "out").read_text() == "pod"
 
@@ -82,7 +82,8 @@ import ssl, urllib.error, urllib.request as u
 account = "/var/run/secrets/kubernetes.io/serviceaccount"
 trust = ssl.create_default_context(cafile=f"{account}/ca.crt")
 login = {"Authorization": "Bearer " + open(f"{account}/token").read()}
-for url, headers in (("kubernetes.default.svc/version", login), ("10.244.0.1:10250/pods", {}), ("10.244.0.1:10250/pods", login)):
+api, kubelet = "kubernetes.default.svc/version", "10.244.0.1:10250/pods"
+for url, headers in ((api, login), (kubelet, {}), (kubelet, login)):
     try:
         print(u.urlopen(u.Request(f"https://{url}", headers=headers), context=trust).status)
     except urllib.error.HTTPError as error:

@@ -9,9 +9,9 @@ from tests.live import pods
 
 TRAINER = """
 import os, subprocess, time, urllib.request
-address = subprocess.check_output(["python", "/opt/devkit/job/agent.pyz", "registry", "get", "gym_head_server"], text=True)
-answers = [urllib.request.urlopen(url).status for url in (address.strip(), os.environ["DEVKIT_GYM_URL"])]
-print("gym", address.strip(), answers)
+address = subprocess.getoutput("python /opt/devkit/job/agent.pyz registry get gym_head_server")
+answers = [urllib.request.urlopen(url).status for url in (address, os.environ["DEVKIT_GYM_URL"])]
+print("gym", address, answers)
 if os.environ["DEVKIT_ATTEMPT"] == "1":
     time.sleep(600)
 """
@@ -31,9 +31,10 @@ def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, 
     for obj in manifests.gang(namespace, namespace, "team-b", manifests.idle_pod_spec(cluster.profile, 1), 1):
         cluster.kube.create(obj)
     ours = f"devkit.dev/run={run['name']}"
-    all_waiting = lambda found: (
-        len(found) == 3 and not any(map(is_bound, found)) and not any(map(is_leaving, found))
-    )
+
+    def all_waiting(found):
+        return len(found) == 3 and not any(is_bound(pod) or is_leaving(pod) for pod in found)
+
     cluster.kube.wait(
         "Pod", namespace, labels=ours, until=all_waiting, what="the pair to queue again", seconds=180
     )
