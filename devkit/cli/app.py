@@ -30,7 +30,10 @@ COMMANDS = {
         "cancel": "End a run and free its GPUs.",
     },
     "Queues": {
-        "plan": "Predict each queue's fair share, with no cluster.",
+        "fairshare": "Show what each queue wants, holds and is owed.",
+        "occupancy": "Show who holds the GPUs, and what still fits.",
+        "why": "Say why a job waits, was evicted or failed.",
+        "plan": "Predict a tree's fair shares, or whether a job would start.",
         "lint": "Find what would keep queues and jobs from working.",
     },
     "Proof": {

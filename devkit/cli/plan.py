@@ -4,43 +4,104 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.text import Text
 
 from devkit.cli import output
-from devkit.cli.options import Json, command_app
+from devkit.cli.grid import Cell, grid, plain
+from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.core.errors import UsageError
 from devkit.core.manifests import read_manifests
 from devkit.core.units import counted
 from devkit.model import plans
+from devkit.model.gangs import DEFAULT_CLASS
 from devkit.model.lint import queue_tree
 from devkit.model.plans import Row
-from devkit.model.queues import UNLIMITED, QueueTree
+from devkit.model.queues import QueueTree
 
 app = command_app()
+
+_TREE, _JOB = "A queue tree, with no cluster", "One more job, on a live cluster"
 
 
 @app.command(context_settings={"allow_extra_args": True})
 def plan(
-    context: typer.Context,
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Queue manifests: a file, a folder, or - for stdin.")
+    line: typer.Context,
+    gpus: Annotated[
+        int, typer.Option(metavar="N", min=0, max=10**6, help="The cluster's GPUs; with --queue, the job's.")
     ],
-    gpus: Annotated[int, typer.Option(metavar="N", min=0, max=10**6, help="The GPUs in the cluster.")],
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="Queue manifests: a file, a folder, or - for stdin."),
+    ] = None,
     demand: Annotated[
         list[str] | None,
         typer.Option(
             metavar="QUEUE=N...",
             help="The GPUs that a queue's running and waiting jobs want. Queues left out are idle.",
             show_default="every queue wants all",
+            rich_help_panel=_TREE,
         ),
     ] = None,
     against: Annotated[
-        Path | None, typer.Option(metavar="OLD_FILE", help="Show who gains and loses against this tree.")
+        Path | None,
+        typer.Option(metavar="OLD_FILE", help="Show who gains and loses against it.", rich_help_panel=_TREE),
     ] = None,
+    queue: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The job's queue.", rich_help_panel=_JOB)
+    ] = None,
+    pods: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            help="The pods that share its GPUs.",
+            show_default="fewest",
+            rich_help_panel=_JOB,
+        ),
+    ] = None,
+    priority: Annotated[
+        str | None,
+        typer.Option(metavar="CLASS", help="Its priority.", show_default=DEFAULT_CLASS, rich_help_panel=_JOB),
+    ] = None,
+    kwok: Annotated[
+        bool, typer.Option("--kwok", help="It is for the kwok nodes.", rich_help_panel=_JOB)
+    ] = False,
+    cluster: ClusterName = None,
+    context: ContextName = None,
     as_json: Json = False,
 ) -> None:
-    """Predict each queue's fair share of the GPUs, as KAI would compute it."""
+    """Predict the fair shares of the queues in FILE, or whether a job in --queue would start now."""
+    if file and queue is None:
+        _refuse("FILE", pods=pods, priority=priority, kwok=kwok, cluster=cluster, context=context)
+        _plan_tree(file, gpus, [*(demand or []), *line.args], against, as_json)
+    elif queue is not None and not file:
+        from devkit.cli.outlook import outlook  # slow to import, and offline plans must be quick
+        from devkit.lifecycle.connect import connect
+
+        _refuse("--queue", demand=demand, against=against)
+        outlook(
+            connect(cluster, context),
+            queue,
+            gpus,
+            pods,
+            priority or DEFAULT_CLASS,
+            kwok=kwok,
+            as_json=as_json,
+        )
+    else:
+        fix = "pass FILE for a tree's fair shares, or --queue for a job on the live cluster"
+        raise UsageError("plan takes either FILE or --queue", fix=fix)
+
+
+def _refuse(mode: str, **options: object) -> None:
+    for name, value in options.items():
+        if value:
+            raise UsageError(f"--{name} has no meaning with {mode}", fix="drop it; see `devkit plan --help`")
+
+
+def _plan_tree(file: Path, gpus: int, demand: list[str], against: Path | None, as_json: bool) -> None:
     trees = [_read_tree(path) for path in (file, against) if path]
-    wanted = plans.parse_demand([*(demand or []), *context.args], *trees)
+    wanted = plans.parse_demand(demand, *trees)
     supposed = wanted or {name: gpus for tree in trees for name in tree.leaves()}
     rows = plans.plan(trees[0], gpus, supposed)
     before = plans.plan(trees[1], gpus, supposed) if against else None
@@ -50,7 +111,7 @@ def plan(
         result: dict[str, Any] = {"gpus": gpus, "queues": [_entry(row, before) for row in rows.values()]}
         if before:
             result["removed"] = [
-                {"name": r.queue.name, "old_fair_share": _plain(r.fair_share)} for r in removed
+                {"name": r.queue.name, "old_fair_share": plain(r.fair_share)} for r in removed
             ]
         output.as_json(result)
         return
@@ -77,49 +138,31 @@ def _entry(row: Row, before: dict[str, Row] | None) -> dict[str, Any]:
     entry = {
         "name": row.queue.name,
         "parent": row.queue.parent,
-        "quota": _plain(budget.quota),
-        "limit": _plain(budget.limit),
-        "weight": _plain(budget.weight),
+        "quota": plain(budget.quota),
+        "limit": plain(budget.limit),
+        "weight": plain(budget.weight),
         "priority": row.queue.priority,
-        "requested": _plain(row.requested),
-        "fair_share": _plain(row.fair_share),
+        "requested": plain(row.requested),
+        "fair_share": plain(row.fair_share),
     }
     if before:
         old = before[row.queue.name].fair_share if row.queue.name in before else 0
-        entry |= {"old_fair_share": _plain(old), "change": _plain(round(row.fair_share - old, 9))}
+        entry |= {"old_fair_share": plain(old), "change": plain(round(row.fair_share - old, 9))}
     return entry
 
 
-def _plain(amount: float) -> float:
-    """An amount as a manifest would have it."""
-    return -1 if amount == UNLIMITED else amount if amount % 1 else int(amount)
-
-
 def _print_table(rows: dict[str, Row], before: dict[str, Row] | None) -> None:
-    """Padded by hand: a rich table takes a millisecond a row, and folds long names."""
     columns = ["quota", "limit", "weight", "priority", "requested", "fair_share"]
-    lines = [
-        (
-            ["QUEUE", *(c.upper().replace("_", " ") for c in columns), *(["BEFORE"] if before else [])],
-            "",
-            "dim",
-        )
-    ]
+    headers = [*(column.upper().replace("_", " ") for column in columns), *(["BEFORE"] if before else [])]
+    lines: list[list[Cell]] = []
     for row in rows.values():
         entry = _entry(row, before)
         entry |= {bound: "unlimited" for bound in ("quota", "limit") if entry[bound] == -1}
         cells = [str(entry[column]) for column in [*columns, *(["old_fair_share"] if before else [])]]
-        lines.append((["  " * row.depth + row.queue.name, *cells], _remark(row, entry.get("change")), ""))
-    widths = [max(map(len, column)) for column in zip(*(cells for cells, _, _ in lines), strict=True)]
-    parts: list[str | tuple[str, str]] = []
-    for (name, *cells), remark, style in lines:
-        padded = [
-            name.ljust(widths[0]),
-            *(c.rjust(width) for c, width in zip(cells, widths[1:], strict=True)),
-        ]
+        remark = _remark(row, entry.get("change"))
         colour = {"gains": "green", "loses": "red"}.get(remark.partition(" ")[0], "dim")
-        parts += [("  ".join(padded), style), (f"  {remark}" if remark else "", colour), "\n"]
-    output.line(*parts[:-1])
+        lines.append(["  " * row.depth + row.queue.name, *cells, Text(remark, colour)])
+    output.out.print(grid(["QUEUE", *headers, ""], lines, f"<{'>' * len(headers)}<"), soft_wrap=True)
 
 
 def _remark(row: Row, change: float | None) -> str:

@@ -97,11 +97,16 @@ def gang_of(
         queue = _first_label(holders, QUEUE_LABEL) or _first_label(holders, "project")
         priority_class = next(filter(None, (priority_class_of(workload, member) for member in members)), None)
         preemptibility = _first_label(holders, PREEMPTIBILITY_LABEL)
-    if priority_class not in priorities:
-        priority_class = DEFAULT_CLASS
-    priority = priorities.get(priority_class, STOCK_PRIORITIES[DEFAULT_CLASS])
-    preemptible = PREEMPTIBILITY.get(preemptibility, priority < NON_PREEMPTIBLE_FROM)
-    return Gang(queue or DEFAULT_QUEUE, priority_class, priority, preemptible, members)
+    return Gang(queue or DEFAULT_QUEUE, *rank(priority_class, preemptibility, priorities), members)
+
+
+def rank(
+    priority_class: str | None, preemptibility: str | None, priorities: Mapping[str, int]
+) -> tuple[str, int, bool]:
+    """The class that KAI uses, its priority, and whether the work is preemptible."""
+    name = priority_class if priority_class and priority_class in priorities else DEFAULT_CLASS
+    priority = priorities.get(name, STOCK_PRIORITIES[DEFAULT_CLASS])
+    return name, priority, PREEMPTIBILITY.get(preemptibility or "", priority < NON_PREEMPTIBLE_FROM)
 
 
 def members_of(workload: Obj) -> tuple[Member, ...]:

@@ -1,4 +1,4 @@
-"""What a queue tree would give each queue under a supposed demand for GPUs."""
+"""What a queue tree would give under a supposed demand for GPUs, and a job that does not exist yet."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -6,8 +6,13 @@ from dataclasses import dataclass
 
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
+from devkit.model import gangs
+from devkit.model.nodes import Amounts, Placement
 from devkit.model.queues import Queue, QueueTree
 from devkit.model.shares import fair_shares
+from devkit.model.snapshot import Group, Pod, Snapshot
+
+_LARGEST_JOB = 65536
 
 
 @dataclass(frozen=True)
@@ -51,3 +56,27 @@ def parse_demand(terms: Iterable[str], *trees: QueueTree) -> dict[str, float]:
             raise UsageError(f"there is no queue {name!r}", fix=suggest(name, leaves))
         demand[name] = gpus
     return demand
+
+
+def supposed_job(
+    snapshot: Snapshot, queue: str, gpus: int, pods: int | None, priority_class: str, placement: Placement
+) -> Group:
+    """A gang that asks only for GPUs. Without `pods`, it has as few equal ones as the nodes allow."""
+    if refusal := snapshot.tree.refusal(queue):
+        raise UsageError(refusal[0], fix=refusal[1])
+    if priority_class not in snapshot.priorities:
+        problem = f"there is no priority class {priority_class!r}"
+        raise UsageError(problem, fix=suggest(priority_class, snapshot.priorities))
+    if not 0 < gpus <= _LARGEST_JOB:
+        raise UsageError(f"a job cannot have {gpus} GPUs", fix=f"pass --gpus with 1 to {_LARGEST_JOB}")
+    if pods and gpus % pods:
+        raise UsageError(
+            f"{gpus} GPUs do not divide among {pods} pods", fix="make --gpus a multiple of --pods"
+        )
+    pool = snapshot.tree[queue].pool
+    sizes = [node.size.gpu for node in snapshot.nodes if node.pool == pool and not placement.objection(node)]
+    largest = max([1, *sizes])
+    pods = pods or next(count for count in range(math.ceil(gpus / largest), gpus + 1) if not gpus % count)
+    _, priority, preemptible = gangs.rank(priority_class, None, snapshot.priorities)
+    members = (Pod("", "", Amounts(gpu=gpus // pods), placement),) * pods
+    return Group("", "", "", queue, priority, preemptible, {"": pods}, members, pool=pool)

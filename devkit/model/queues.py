@@ -6,12 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
+from devkit.core.names import suggest
 from devkit.core.units import counted
 from devkit.model.objects import GPU, Obj, dig, name_of
 
 API_VERSION = "scheduling.run.ai/v2"
 DEFAULT_QUEUE = "default-queue"
 DEFAULT_PRIORITY = 100
+POOL_LABEL = "kai.scheduler/node-pool"  # each pool has its own scheduler, which sees only what has its label
 UNLIMITED = math.inf
 
 
@@ -54,6 +56,7 @@ class Queue:
     preempt_min_runtime: float | None = None  # seconds; None inherits
     reclaim_min_runtime: float | None = None
     created: str | None = None  # None until it is applied
+    pool: str = ""
 
     @classmethod
     def from_object(cls, obj: Obj) -> "Queue":
@@ -78,6 +81,7 @@ class Queue:
             preempt_min_runtime=runtime("preemptMinRuntime"),
             reclaim_min_runtime=runtime("reclaimMinRuntime"),
             created=dig(obj, "metadata", "creationTimestamp"),
+            pool=pool_of(obj),
         )
 
 
@@ -147,6 +151,24 @@ class QueueTree(Mapping[str, Queue]):
                 rings.append(trail[trail.index(name) :])
         return rings
 
+    def refusal(self, name: str) -> tuple[str, str] | None:
+        """Why KAI runs nothing in this queue, and the fix."""
+        if name not in self:
+            return f"queue {name!r} does not exist", suggest(name, self.leaves())
+        if (top := self.lineage(name)[-1]).parent:
+            fault = "is part of a cycle" if top.parent in self else "does not exist"
+            cause = f"KAI drops queue {name!r}, because its ancestor {top.parent!r} {fault}"
+            return cause, f"correct the parentQueue of {top.name!r}"
+        if self.children(name):
+            cause = f"queue {name!r} has child queues, and KAI runs work only in a leaf"
+            return cause, suggest("", self.leaves(name))
+        return None
+
+    def fork(self, one: str, other: str) -> tuple[Queue, Queue]:
+        """The siblings at which the paths down to two leaves part. Reclaim compares these."""
+        paths = zip(reversed(self.lineage(one)), reversed(self.lineage(other)), strict=False)
+        return next((left, right) for left, right in paths if left is not right)
+
     def preempt_min_runtime(self, name: str) -> float:
         """Seconds for which a job in this queue is safe from higher priorities in the same queue."""
         return _first(queue.preempt_min_runtime for queue in self.lineage(name))
@@ -157,6 +179,10 @@ class QueueTree(Mapping[str, Queue]):
         shared = {queue.name for queue in self.lineage(reclaimer)}
         apart = sum(queue.name not in shared for queue in lineage)
         return _first(queue.reclaim_min_runtime for queue in lineage[max(apart - 1, 0) :])
+
+
+def pool_of(obj: Obj) -> str:
+    return str(dig(obj, "metadata", "labels", POOL_LABEL, default=""))
 
 
 def _first(runtimes: Iterable[float | None]) -> float:

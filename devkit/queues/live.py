@@ -1,20 +1,71 @@
 """Reading a live cluster's queues, nodes and pods. Nothing here needs more than the right to get and list."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+from devkit.core.errors import DevkitError
 from devkit.model import lint
-from devkit.model.objects import Obj, takes_jobs
+from devkit.model.gangs import STOCK_PRIORITIES, label
+from devkit.model.nodes import Node
+from devkit.model.objects import Obj, name_of, takes_jobs
+from devkit.model.queues import Queue, QueueTree
+from devkit.model.snapshot import Group, Pod, Snapshot
 from devkit.stack.cluster import Cluster
-from devkit.system.api import Forbidden
+from devkit.system.api import Forbidden, NotFound
 from devkit.system.kube import Kube
+
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class Unreadable(DevkitError):
+    """The login may not list what a snapshot needs."""
+
+
+def snapshot(cluster: Cluster) -> Snapshot:
+    """Each list is read a page at a time, and each object is cut down as it arrives."""
+    kube = cluster.kube
+    with ThreadPoolExecutor(1) as beside:  # the server prepares pages of pods while the rest is parsed
+        pods = beside.submit(_pods, kube)
+        try:
+            tree = QueueTree(map(_queue, _queues(cluster)))
+            classes = _if_allowed(kube, "PriorityClass")
+            priorities = {name_of(obj): obj.get("value", 0) for obj in classes} or STOCK_PRIORITIES
+            nodes = [Node.from_object(obj) for obj in kube.each("Node")]
+            groups = [Group.from_object(obj, priorities) for obj in kube.each("PodGroup")]
+            return Snapshot.assemble(tree, nodes, groups, pods.result(), priorities)
+        except Forbidden as error:
+            fix = "get the right to list queues, podgroups, nodes and pods: see manifests/viewer-role.yaml"
+            raise Unreadable(error.problem, fix=fix) from error
 
 
 def for_lint(cluster: Cluster) -> lint.Cluster:
     """Without the right to list nodes or priority classes, lint does without them."""
     return lint.Cluster(
-        queues=cluster.kube.list("Queue"),
+        queues=_queues(cluster),
         nodes=[node for node in _if_allowed(cluster.kube, "Node") if takes_jobs(node)],
         priority_classes=_if_allowed(cluster.kube, "PriorityClass"),
         runtime_class=cluster.profile.runtime_class,
     )
+
+
+def _queues(cluster: Cluster) -> list[Obj]:
+    try:
+        return cluster.kube.list("Queue")
+    except NotFound as error:
+        fix = "install the stack there, or name another cluster"
+        raise DevkitError(f"KAI is not installed in {cluster.name!r}", fix=fix) from error
+
+
+def _queue(obj: Obj) -> Queue:
+    try:
+        return Queue.from_object(obj)
+    except ValueError as error:  # the API server takes any text as a duration
+        raise DevkitError(f"queue {name_of(obj)!r}: {error}", fix="correct it in the cluster") from error
+
+
+def _pods(kube: Kube) -> list[Pod]:
+    """A reservation pod holds the GPU that fractional pods share, and their fractions are counted instead."""
+    pods = kube.each("Pod", fields=_UNFINISHED)
+    return [Pod.from_object(obj) for obj in pods if label(obj, "app") != "kai-resource-reservation"]
 
 
 def _if_allowed(kube: Kube, kind: str) -> list[Obj]:

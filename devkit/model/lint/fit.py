@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from devkit.core.names import suggest
 from devkit.core.units import counted
 from devkit.model import gangs
 from devkit.model.gangs import Gang, Keys
@@ -39,17 +38,8 @@ def _queue_keys(workload: Obj, gang: Gang) -> Keys:
 
 
 def _queue(name: str, keys: Keys, scene: Scene) -> Iterator[Fault]:
-    tree = scene.tree
-    if name not in tree:
-        if scene.complete:
-            yield error(keys, f"queue {name!r} does not exist", suggest(name, tree.leaves()))
-    elif (top := tree.lineage(name)[-1]).parent:
-        cause = "is part of a cycle" if top.parent in tree else "does not exist"
-        message = f"KAI drops queue {name!r}, because its ancestor {top.parent!r} {cause}"
-        yield error(keys, message, f"correct the parentQueue of {top.name!r}")
-    elif tree.children(name):
-        message = f"queue {name!r} has child queues, and KAI runs work only in a leaf"
-        yield error(keys, message, suggest("", tree.leaves(name)))
+    if (name in scene.tree or scene.complete) and (refusal := scene.tree.refusal(name)):
+        yield error(keys, *refusal)
 
 
 def _budgets(gang: Gang, keys: Keys, scene: Scene) -> Iterator[Fault]:

@@ -1,0 +1,23 @@
+# The rights that fairshare, occupancy, why, lint and plan use. None of them changes anything.
+#   kubectl create clusterrolebinding ml-viewers --clusterrole devkit-viewer --group ml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: devkit-viewer
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, events]
+    verbs: [get, list]
+  - apiGroups: [scheduling.run.ai]
+    resources: [queues, podgroups]
+    verbs: [get, list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [ray.io, batch]
+    resources: [rayjobs, rayclusters, jobs]
+    verbs: [get, list]
+  - apiGroups: [""]  # it says whether the GPUs are simulated
+    resources: [configmaps]
+    resourceNames: [devkit-profile]
+    verbs: [get]
