@@ -1,7 +1,6 @@
 """What KAI does next with a waiting gang, and if it leaves it waiting, why."""
 
 import math
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -41,11 +40,8 @@ def forecast(snapshot: Snapshot, group: Group, now: float) -> Forecast:
 
 def _by_force(claim: Claim, now: float) -> Forecast | None:
     if victims := evictions.reclaim(claim, now):
-        gpus: dict[str, float] = defaultdict(float)
-        for victim in victims:
-            gpus[victim.group.queue] += victim.held.gpu
-        sources = some(f"{counted(count, 'GPU')} from queue {queue!r}" for queue, count in gpus.items())
-        return _evicting("reclaim", f"KAI reclaims {sources}, by evicting {_jobs(victims)}", victims)
+        queues = some(repr(victim.group.queue) for victim in victims)
+        return _evicting("reclaim", f"KAI reclaims from {queues}, and evicts {_jobs(victims)}", victims)
     if victims := evictions.preempt(claim, now):
         return _evicting("preempt", f"KAI evicts {_jobs(victims)}, of lower priority in its queue", victims)
     return None
@@ -78,4 +74,5 @@ def _evicting(verdict: Verdict, cause: str, victims: list[Victim]) -> Forecast:
 
 
 def _jobs(victims: list[Victim]) -> str:
-    return some(victim.group for victim in victims)
+    gpus = sum(victim.held.gpu for victim in victims)
+    return some(victim.group for victim in victims) + (f" ({counted(gpus, 'GPU')})" if gpus else "")

@@ -82,8 +82,9 @@ def for_now(claim: Claim) -> Diagnosis:
     most = max(room.values(), key=lambda amounts: amounts.of(resource))
     return Diagnosis(
         "fragmented",
-        f"the free {_show(free, resource)} are fragmented: {_needs(claim, resource)}, "
-        f"{_number(largest.of(resource))} on one node, and the emptiest has {_show(most, resource)} free",
+        f"the free {_show(free, resource)} are fragmented: {_needs(claim, resource)}, with "
+        f"{_number(largest.of(resource))} on one node, and too few nodes have that free "
+        f"(the emptiest has {_number(most.of(resource))})",
         "use more and smaller pods, or wait for a node to empty; `devkit occupancy` shows what fits",
     )
 
@@ -142,7 +143,10 @@ def _no_nodes(claim: Claim) -> Diagnosis | None:
 def _too_large(claim: Claim) -> Diagnosis | None:
     if claim.snapshot.fits(claim.pods, claim.snapshot.capacity):
         return None
-    room = _room(claim, claim.snapshot.capacity)
+    sizes = {node.name: node.size for node in claim.snapshot.nodes}
+    if claim.snapshot.fits(claim.pods, sizes):
+        return _outside(claim)
+    room = _room(claim, sizes)
     whole, largest = total(room.values()), Amounts(*map(max, zip(*room.values(), strict=True)))
     for pod in largest_first(claim.pods):
         if resource := pod.request.above(largest):
@@ -153,6 +157,20 @@ def _too_large(claim: Claim) -> Diagnosis | None:
     else:
         cause = f"its {len(claim.pods)} pods cannot be packed onto the nodes, even when those are empty"
     return Diagnosis("too-large", cause, "ask for fewer or smaller pods")
+
+
+def _outside(claim: Claim) -> Diagnosis:
+    room = _room(claim, claim.snapshot.capacity)
+    resource = claim.need.above(total(room.values())) or next(r for r in RESOURCES if claim.need.of(r))
+    pods = sorted(
+        (pod for pod in claim.snapshot.outside if pod.node in room), key=lambda p: -p.request.of(resource)
+    )
+    cause = (
+        f"{_needs(claim, resource)}, and pods that are in no queue leave too little; KAI cannot evict those"
+    )
+    return Diagnosis(
+        "outside", cause, f"ask for less, or end {some(f'{p.namespace}/{p.name}' for p in pods)}"
+    )
 
 
 def _room(claim: Claim, room: Room) -> Room:

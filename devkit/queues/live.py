@@ -1,6 +1,9 @@
 """Reading a live cluster's queues, nodes and pods. Nothing here needs more than the right to get and list."""
 
+import gc
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from devkit.core.errors import DevkitError
 from devkit.model import lint
@@ -23,8 +26,8 @@ class Unreadable(DevkitError):
 def snapshot(cluster: Cluster) -> Snapshot:
     """Each list is read a page at a time, and each object is cut down as it arrives."""
     kube = cluster.kube
-    with ThreadPoolExecutor(1) as beside:  # the server prepares pages of pods while the rest is parsed
-        pods = beside.submit(_pods, kube)
+    with _collector_paused(), ThreadPoolExecutor(1) as beside:
+        pods = beside.submit(_pods, kube)  # the server prepares their pages while the rest is parsed
         try:
             tree = QueueTree(map(_queue, _queues(cluster)))
             classes = _if_allowed(kube, "PriorityClass")
@@ -45,6 +48,16 @@ def for_lint(cluster: Cluster) -> lint.Cluster:
         priority_classes=_if_allowed(cluster.kube, "PriorityClass"),
         runtime_class=cluster.profile.runtime_class,
     )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """JSON has no cycles, and searching each page for them costs as much as parsing it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _queues(cluster: Cluster) -> list[Obj]:

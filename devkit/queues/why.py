@@ -3,6 +3,7 @@
 import contextlib
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
@@ -20,6 +21,8 @@ from devkit.system.api import ApiError, Forbidden, NotFound
 from devkit.system.kube import Kube
 
 KINDS = (*gangs.WORKLOAD_KINDS, "PodGroup")
+_TELLING = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling,reason!=Unhealthy"
+_GROUPED = ",reason!=PodGrouperWarning"  # healthy pods get these too
 
 # A caller that keeps asking reads this many of the cluster's pods a second, on average, and no more.
 _PODS_PER_SECOND = 100
@@ -45,7 +48,7 @@ def explain(cluster: Cluster, name: str, namespace: str) -> Diagnosis | None:
 
 def near_name(cluster: Cluster, name: str, namespace: str) -> str:
     """The fix for a name that `explain` does not find."""
-    found = [obj for kind in gangs.WORKLOAD_KINDS for obj in _list(cluster.kube, kind, namespace)]
+    found = (obj for kind in gangs.WORKLOAD_KINDS for obj in _each(cluster.kube, kind, namespace))
     names = {name_of(obj) for obj in found if not dig(obj, "metadata", "ownerReferences")}
     return suggest(name, names) if names else "pass --namespace if it is in another"
 
@@ -63,7 +66,6 @@ def _case(cluster: Cluster, workload: Obj) -> Case:
         names = set(map(name_of, own))
         peers = [pod for pod in _pods_of(kube, pod_group) if name_of(pod) not in names]
 
-    quiet = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling,reason!=Unhealthy"
     evictions = [e for e in _evictions(kube, namespace, group) if happened(e) >= created(workload)]
     case = Case(
         workload,
@@ -71,7 +73,7 @@ def _case(cluster: Cluster, workload: Obj) -> Case:
         peers,
         pod_group,
         ray_cluster,
-        warnings=_list(kube, "Event", namespace, quiet + (",reason!=PodGrouperWarning" if pod_group else "")),
+        warnings=list(_each(kube, "Event", namespace, _TELLING + (_GROUPED if pod_group else ""))),
         evictions=evictions,
         evictor=_evictor(kube, max(evictions, key=happened)) if evictions else None,
         profile=cluster.profile,
@@ -133,7 +135,7 @@ def _last_words(kube: Kube, case: Case) -> str:
 
 
 def _evictions(kube: Kube, namespace: str, group: str | None = None) -> list[Obj]:
-    events = _list(kube, "Event", namespace, "reason=Evict,involvedObject.kind=PodGroup")
+    events = _each(kube, "Event", namespace, "reason=Evict,involvedObject.kind=PodGroup")
     return [event for event in events if group in (None, event["involvedObject"]["name"])]
 
 
@@ -163,8 +165,6 @@ def _if_allowed(kube: Kube, kind: str, name: str, namespace: str | None = None) 
         return None
 
 
-def _list(kube: Kube, kind: str, namespace: str, fields: str | None = None) -> list[Obj]:
-    try:
-        return kube.list(kind, namespace, fields=fields)
-    except (Forbidden, NotFound):
-        return []
+def _each(kube: Kube, kind: str, namespace: str, fields: str | None = None) -> Iterator[Obj]:
+    with contextlib.suppress(Forbidden, NotFound):
+        yield from kube.each(kind, namespace, fields=fields)

@@ -80,7 +80,8 @@ def _failure(case: Case) -> Diagnosis:
     status = case.status
     ending: Obj = next((c for c in status.get("conditions", []) if c["type"] == "Failed"), status)
     reason, message = ending.get("reason", ""), ending.get("message", "")
-    last_attempt = max([moment(status.get("startTime")), *map(created, case.suspects[:1])])
+    retries = case.suspects if case.kind == "Job" else []  # a RayJob's start time moves with each attempt
+    last_attempt = max([moment(status.get("startTime")), *map(created, retries)])
     if found := pods.killed(case) or setbacks.latest(case, since=last_attempt):
         if found.reason in ("reclaimed", "preempted", "repacked") and case.kind in ("RayJob", "Job"):
             return replace(found, fix="raise its backoffLimit, so that it queues again after an eviction")

@@ -119,6 +119,7 @@ def crashed(case: Case) -> Diagnosis | None:
     pod, status, ending = found
     output = ending.get("message") or case.log
     cause = f"{_where(pod, status)} exited with code {ending['exitCode']}"
+    cause += " (killed)" if ending["exitCode"] == 137 else ""
     logs = f"logs {name_of(pod)} -c {status['name']}" + (
         " --previous" if "running" in status["state"] else ""
     )
