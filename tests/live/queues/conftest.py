@@ -1,0 +1,116 @@
+"""A stage for the real scheduler: queues, gangs and extra nodes that go when the test ends."""
+
+import threading
+import time
+
+import pytest
+
+from devkit.model import manifests
+from devkit.model.nodes import KWOK_TAINT
+from devkit.model.objects import GPU, QUEUE_LABEL, is_bound, is_schedulable
+from devkit.queues.why import explain
+
+ON_KWOK = {"nodeSelector": {"type": "kwok"}, "tolerations": [{"key": KWOK_TAINT, "operator": "Exists"}]}
+
+
+class Stage:
+    """Queues and nodes are cluster-wide, so the stage puts its namespace before their names."""
+
+    def __init__(self, cluster, namespace):
+        self.cluster, self.kube, self.namespace = cluster, cluster.kube, namespace
+        self.queues, self.nodes = [], []
+
+    def q(self, name):
+        return f"{self.namespace}-{name}"
+
+    def queue(self, name, parent=None, **terms):
+        parentage = {"parentQueue": self.q(parent)} if parent else {}
+        self.queues.append(self.q(name))
+        return self.kube.apply(manifests.queue(self.q(name), **terms, **parentage))
+
+    def spec(self, gpus=0, *, kwok=False, **container):
+        spec = manifests.idle_pod_spec(self.cluster.profile, gpus) | (ON_KWOK if kwok else {})
+        spec["containers"][0] |= container
+        return spec
+
+    def gang(self, name, queue, gpus, size=1, *, priority="train", kwok=False, spec=None, **group):
+        spec = spec or self.spec(gpus, kwok=kwok)
+        pod_group, *pods = manifests.gang(name, self.namespace, self.q(queue), spec, size)
+        pod_group["spec"] |= {"priorityClassName": priority, **group}
+        for obj in (pod_group, *pods):
+            self.kube.create(obj)
+
+    def start(self, name, queue, gpus, size=1, **options):
+        self.gang(name, queue, gpus, size, **options)
+        self.wait(name, lambda pods: all(map(is_bound, pods)))
+
+    def workload(self, api_version, kind, name, queue, spec):
+        metadata = manifests.metadata(name, self.namespace, {QUEUE_LABEL: self.q(queue)})
+        return self.kube.create({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+
+    def wait(self, name, until):
+        labels = f"{manifests.GROUP_LABEL}={name}"
+        return self.kube.wait("Pod", self.namespace, labels=labels, until=until, what=name, seconds=90)
+
+    def placed(self):
+        """The gangs that have a pod on a node."""
+        pods = filter(is_bound, self.kube.list("Pod", self.namespace))
+        return {pod["metadata"]["labels"].get(manifests.GROUP_LABEL) for pod in pods}
+
+    def refused(self, name):
+        """Wait until KAI has looked at the gang and left it waiting."""
+        self.wait(name, lambda pods: "Unschedulable" in str(pods[0]["status"]))
+        assert name not in self.placed()
+
+    def why(self, name, reason, words=""):
+        """The diagnosis, once it gives this reason in these words."""
+        deadline = time.monotonic() + 90
+        while True:
+            found = explain(self.cluster, name, self.namespace)
+            if found and found.reason == reason and words in found.cause:
+                return found
+            assert time.monotonic() < deadline, found
+            time.sleep(0.5)
+
+    def add_nodes(self, count, gpus):
+        """Nodes marked as kwok's. Nothing runs their pods, and KAI counts a bound pod all the same."""
+        names = [self.q(f"node-{index}") for index in range(count)]
+        size = {GPU: gpus, "cpu": 64, "memory": "512Gi", "pods": 110}
+        for name in names:
+            labels = {"type": "kwok", "kubernetes.io/hostname": name}
+            node = {"apiVersion": "v1", "kind": "Node", "metadata": manifests.metadata(name, None, labels)}
+            self.kube.create(node | {"status": {"capacity": size, "allocatable": size}})
+            self.nodes.append(name)
+        self.heartbeat()
+        self.kube.wait("Node", until=lambda nodes: all(map(is_schedulable, nodes)), what="nodes", seconds=60)
+        for name in names:
+            taint = {"key": KWOK_TAINT, "value": "fake", "effect": "NoSchedule"}
+            self.kube.patch("Node", name, merge={"spec": {"taints": [taint]}})
+        return names
+
+    def heartbeat(self):
+        ready = {
+            "type": "Ready",
+            "status": "True",
+            "lastHeartbeatTime": time.strftime("%FT%TZ", time.gmtime()),
+        }
+        for name in self.nodes:
+            self.kube.patch("Node", name, merge={"status": {"conditions": [ready]}}, part="status")
+
+
+@pytest.fixture
+def stage(cluster, namespace):
+    stage, over = Stage(cluster, namespace), threading.Event()
+
+    def keep_nodes_ready():
+        while not over.wait(10):
+            stage.heartbeat()
+
+    pulse = threading.Thread(target=keep_nodes_ready)
+    pulse.start()
+    yield stage
+    over.set()
+    pulse.join()
+    for kind, names in (("Node", stage.nodes), ("Queue", stage.queues)):
+        for name in reversed(names):
+            cluster.kube.delete(kind, name)
