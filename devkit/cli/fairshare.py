@@ -5,7 +5,7 @@ from typing import Any
 
 from rich.text import Text
 
-from devkit.cli import views
+from devkit.cli import output, views
 from devkit.cli.grid import FULL, HALF, Cell, bar, grid, plain
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.cli.views import View, Watch
@@ -46,10 +46,14 @@ def _view(cluster: Cluster, snapshot: Snapshot, as_json: bool) -> View:
     if as_json:
         return {"gpus": gpus, **views.facts(cluster, snapshot), "queues": queues, "dropped": dropped}
 
-    rows = [_row(entry, gpus) for entry in queues]
+    def table(width: int) -> Text:
+        rows = [_row(entry, gpus, width) for entry in queues]
+        return grid(["QUEUE", *_COLUMNS.values(), "", ""], rows, "<>>>>>>><<")
+
+    spare = output.out.width - max(map(len, table(0).plain.splitlines()))
     key = [(_WITHIN, "within quota"), (_BORROWED, "borrowed"), (_OWED, "owed")]
     lines = [
-        grid(["QUEUE", *_COLUMNS.values(), "", ""], rows, "<>>>>>>><<"),
+        table(min(max(spare, 8), 20)),
         Text.assemble(
             (f"Of {counted(gpus, 'GPU')}:", "dim"),
             *(Text.assemble("  ", mark, (f" {meaning}", "dim")) for mark, meaning in key),
@@ -78,7 +82,7 @@ def entries(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
         yield place | {key: plain(amount) for key, amount in amounts.items()}
 
 
-def _row(entry: dict[str, Any], gpus: float) -> list[Cell]:
+def _row(entry: dict[str, Any], gpus: float, width: int) -> list[Cell]:
     borrowed, starved = entry["borrowed"], entry["starved"]
     numbers = ["-" if key in ("quota", "limit") and entry[key] == -1 else str(entry[key]) for key in _COLUMNS]
     parts = (entry["allocated"] - borrowed, *_WITHIN), (borrowed, *_BORROWED), (starved, *_OWED)
@@ -87,4 +91,9 @@ def _row(entry: dict[str, Any], gpus: float) -> list[Cell]:
         remarks.append(Text(f"starved of {starved:g}", "red"))
     if entry["pool"] and not entry["depth"]:
         remarks.append(Text(f"pool {entry['pool']}", "dim"))
-    return ["  " * entry["depth"] + entry["name"], *numbers, bar(gpus, 16, *parts), Text(", ").join(remarks)]
+    return [
+        "  " * entry["depth"] + entry["name"],
+        *numbers,
+        bar(gpus, width, *parts),
+        Text(", ").join(remarks),
+    ]

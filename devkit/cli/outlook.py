@@ -8,6 +8,7 @@ from devkit.cli.grid import plain
 from devkit.cli.why import show
 from devkit.core.errors import UsageError
 from devkit.core.units import counted
+from devkit.model.diagnosis import some
 from devkit.model.forecast import forecast
 from devkit.model.nodes import REAL_JOB, REHEARSAL_JOB
 from devkit.model.plans import supposed_job
@@ -31,6 +32,7 @@ def outlook(
         raise UsageError("the cluster has no kwok nodes", fix="drop --kwok, or run `devkit up --nodes N`")
     job = supposed_job(snapshot, queue, gpus, pods, priority, REHEARSAL_JOB if kwok else REAL_JOB)
     found = forecast(snapshot, job, time.time())
+    ahead = [str(other) for other in snapshot.ahead_of(job)]
     if as_json:
         victims: dict[tuple[str, str], float] = {}
         for victim in found.victims:
@@ -41,6 +43,7 @@ def outlook(
                 "verdict": found.verdict,
                 **vars(found.diagnosis),
                 "pods": job.size,
+                "ahead": ahead,
                 "victims": [{"name": n, "queue": q, "gpus": plain(held)} for (n, q), held in victims.items()],
                 **views.facts(cluster, snapshot),
                 "queues": list(entries(snapshot.with_group(job))),
@@ -51,6 +54,8 @@ def outlook(
     output.line(f"A job of {shape} in queue {queue} would ", _VERDICTS[found.verdict], ".")
     if found.verdict != "start":
         show(found.diagnosis)
+    if ahead and found.verdict != "start":
+        output.line(f"Ahead of it in the queue, and first to be offered freed GPUs: {some(ahead)}.")
     for note in views.caveats(cluster, snapshot):
         output.out.print(note, soft_wrap=True)
     if not kwok and any(node.fake for node in snapshot.nodes):

@@ -31,7 +31,7 @@ def plan(
     ],
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="Queue manifests: a file, a folder, or - for stdin."),
+        typer.Argument(metavar="FILE", help="Queue manifests: a file, a folder, or - for stdin."),
     ] = None,
     demand: Annotated[
         list[str] | None,

@@ -38,11 +38,15 @@ def why(
         raise UsageError(problem, fix=near_name(target, name, namespace))
     if as_json:
         output.as_json(asdict(diagnosis) | {"simulated_gpus": target.profile.simulated_gpus})
-    else:
-        show(diagnosis)
+        return
+    show(diagnosis)
+    if target.profile.simulated_gpus and "GPU" in diagnosis.cause:
+        output.line(("The GPUs are simulated.", "yellow"))
 
 
 def show(diagnosis: Diagnosis) -> None:
-    output.line(("cause: ", "bold"), diagnosis.cause)
-    if diagnosis.fix != NO_FIX:
+    if diagnosis.fix == NO_FIX:
+        output.line(f"{diagnosis.cause[0].upper()}{diagnosis.cause[1:]}.")
+    else:
+        output.line(("cause: ", "bold"), diagnosis.cause)
         output.line(("fix: ", "bold"), diagnosis.fix)

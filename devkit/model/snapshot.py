@@ -202,6 +202,11 @@ class Snapshot:
             for name in shares[0]
         }
 
+    def ahead_of(self, new: Group) -> list[Group]:
+        """The waiting jobs of its queue that KAI tries before a new one."""
+        rivals = (g for g in self.groups if g.queue == new.queue and g.priority >= new.priority)
+        return [group for group in rivals if group.pods and not any(pod.node for pod in group.pods)]
+
     def usable(self, placement: Placement) -> list[str]:
         """The nodes that a pod may land on."""
         if placement not in self._usable:

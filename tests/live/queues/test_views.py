@@ -54,7 +54,7 @@ def test_every_command_works_with_read_only_rights(stage, viewer, devkit):
     (node,) = result("occupancy")["nodes"]
     assert [(h["name"], h["gpus"]) for h in node["holders"]] == [(f"{stage.namespace}/borrower", 2)]
     assert result("why", "starved")["reason"] == "over-share"
-    assert result("plan", "--queue", stage.q("b"), "--gpus", 1)["verdict"] == "reclaim"
+    assert result("plan", "--queue", stage.q("b"), "--gpus", 1)["ahead"] == [f"{stage.namespace}/starved"]
     pod = json.dumps(manifests.pod("p", stage.namespace, stage.spec(3), group="p", queue=stage.q("a")))
     findings = result("lint", "-", stdin=pod, code=1)["findings"]
     assert any("the largest has 2 GPUs" in finding["message"] for finding in findings)
