@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from devkit.core.errors import TimedOut
 from devkit.model import manifests
 from devkit.model.nodes import KWOK_TAINT
 from devkit.model.objects import GPU, QUEUE_LABEL, is_bound, is_schedulable
@@ -50,7 +51,10 @@ class Stage:
 
     def wait(self, name, until):
         labels = f"{manifests.GROUP_LABEL}={name}"
-        return self.kube.wait("Pod", self.namespace, labels=labels, until=until, what=name, seconds=90)
+        try:
+            self.kube.wait("Pod", self.namespace, labels=labels, until=until, what=name, seconds=90)
+        except TimedOut:
+            pytest.fail(f"{name}: {explain(self.cluster, name, self.namespace)}")
 
     def placed(self):
         """The gangs that have a pod on a node."""

@@ -51,7 +51,7 @@ def test_fragments_repacking_and_a_parents_limit(stage, trial):
     stage.queue("org", quota=8, limit=8)
     stage.queue("a", "org", quota=4)
     stage.queue("b", "org", quota=4)
-    pinned = stage.spec(2, kwok=True) | manifests.pinned_to(nodes[0])
+    pinned = stage.spec(2, kwok=True) | {"nodeSelector": {"kubernetes.io/hostname": nodes[0]}}
     stage.start("left", "a", 0, spec=pinned, priority="build")
     stage.start("filler", "b", 2, kwok=True)
     stage.start("right", "a", 1, kwok=True)

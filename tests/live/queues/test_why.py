@@ -150,7 +150,7 @@ def test_preemption_and_a_stale_gang(stage):
     stage.why("bare", "preempted")
 
     stage.kube.delete("Pod", "pair-0", stage.namespace, grace=0)
-    stale = "kai.scheduler/stale-timestamp"
+    stale = "kai.scheduler/stale-podgroup-timestamp"
     noticed = {"until": lambda groups: stale in str(groups), "what": "a stale gang", "seconds": 60}
     stage.kube.wait("PodGroup", stage.namespace, **noticed)
     long_ago = {"metadata": {"annotations": {stale: "2020-01-01T00:00:00Z"}}}  # spares KAI's minute of grace
