@@ -135,7 +135,8 @@ def _last_words(kube: Kube, case: Case) -> str:
 
 
 def _evictions(kube: Kube, namespace: str, group: str | None = None) -> list[Obj]:
-    events = _each(kube, "Event", namespace, "reason=Evict,involvedObject.kind=PodGroup")
+    events = _each(kube, "Event", namespace, "involvedObject.kind=PodGroup,reason!=Unschedulable")
+    events = (event for event in events if event["reason"] in ("Evict", setbacks.STALE))
     return [event for event in events if group in (None, event["involvedObject"]["name"])]
 
 

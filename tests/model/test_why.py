@@ -80,3 +80,9 @@ def test_a_pod_that_is_gone_is_known_by_its_name(victim, reason):
     }
     job = thing("RayJob", "j", {"clusterSelector": {"ray.io/cluster": "c"}}, status)
     assert about(job, warnings=[event]).reason == reason
+
+
+@pytest.mark.parametrize(("count", "reason"), [(24, "stale-gang"), (2, "no-pods")])
+def test_a_stale_gang_whose_evict_event_was_dropped(count, reason):
+    event = thing("Event", "e") | {"reason": "StaleJob", "count": count}
+    assert about(thing("PodGroup", "g"), evictions=[event]).reason == reason

@@ -26,7 +26,7 @@ class Case:
     pod_group: Obj | None = None
     ray_cluster: Obj | None = None  # a RayJob's
     warnings: Sequence[Obj] = ()  # the namespace's Warning events
-    evictions: Sequence[Obj] = ()  # its PodGroup's Evict events
+    evictions: Sequence[Obj] = ()  # its PodGroup's Evict and StaleJob events
     evictor: Obj | None = None  # the PodGroup that the last of them was for
     log: str = ""  # the end of the output of the container that crashed
     snapshot: Snapshot | None = None  # only while pods wait, and if the reader may list the cluster

@@ -4,17 +4,27 @@ import re
 
 from devkit.model.diagnosis import Diagnosis, clock, one_line
 from devkit.model.objects import Obj, dig
-from devkit.model.why.case import Case, happened
+from devkit.model.why.case import Case, created, happened
 
 HOST_MEMORY_LOW = "HostMemoryLow"
+STALE = "StaleJob"
 
 
 def latest(case: Case, since: float = 0) -> Diagnosis | None:
     ended = [event for event in case.warnings if event["reason"] == HOST_MEMORY_LOW and case.had_pod(event)]
-    event = max([*case.evictions, *ended], key=happened, default=None)
+    evictions = [event for event in case.evictions if event["reason"] != STALE or _ended_stale(case, event)]
+    event = max([*evictions, *ended], key=happened, default=None)
     if not event or happened(event) < since:
         return None
     return host_memory(event) if event["reason"] == HOST_MEMORY_LOW else eviction(event, case.evictor)
+
+
+def _ended_stale(case: Case, event: Obj) -> bool:
+    """KAI repeats StaleJob each second, which uses up the PodGroup's allowance of events before the Evict.
+
+    So a gang that stayed stale, and has none of its pods from then, is taken to have been evicted.
+    """
+    return event.get("count", 1) >= 10 and all(created(pod) > happened(event) for pod in case.alive)
 
 
 def host_memory(event: Obj) -> Diagnosis:
@@ -38,7 +48,8 @@ def eviction(event: Obj, evictor: Obj | None) -> Diagnosis:
     owner = re.sub(r"^pg-(.+)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", r"\1", name)
     who, queue = f"{namespace}/{owner}", dig(evictor, "spec", "queue")
     evicted = f"it was evicted at {clock(happened(event))}"
-    match dig(event, "metadata", "annotations", "evictor-action-type"):
+    action = dig(event, "metadata", "annotations", "evictor-action-type")
+    match action or event["reason"]:
         case "reclaim":
             claimant = f"queue {queue!r}" if queue else "another queue"
             cause = f"{evicted}, when {claimant} reclaimed what it had borrowed, for {who}"
@@ -49,10 +60,11 @@ def eviction(event: Obj, evictor: Obj | None) -> Diagnosis:
         case "consolidation":
             cause = f"{evicted}, when KAI repacked the nodes to fit {who}"
             return Diagnosis("repacked", cause, "resume from a checkpoint, or make it non-preemptible")
-        case "stalegangeviction":
+        case "stalegangeviction" | "StaleJob":
             return Diagnosis(
                 "stale-gang",
-                f"{evicted} as a stale gang, and not by reclaim: too few of its pods were left running",
+                "it was evicted as a stale gang, and not by reclaim: "
+                f"at {clock(happened(event))} too few of its pods were running",
                 "find the pod that ended first; if some may finish early, lower the gang's minimum",
             )
     return Diagnosis("evicted", f"{evicted}: {one_line(event['message'])}", "start it again")

@@ -151,11 +151,15 @@ def test_preemption_and_a_stale_gang(stage):
 
     stage.kube.delete("Pod", "pair-0", stage.namespace, grace=0)
     stale = "kai.scheduler/stale-podgroup-timestamp"
-    noticed = {"until": lambda groups: stale in str(groups), "what": "a stale gang", "seconds": 60}
-    stage.kube.wait("PodGroup", stage.namespace, **noticed)
+    noticed = {
+        "until": lambda events: any(e["count"] > 1 for e in events),
+        "what": "staleness",
+        "seconds": 60,
+    }
+    stage.kube.wait("Event", stage.namespace, fields="reason=StaleJob,involvedObject.name=pair", **noticed)
     long_ago = {"metadata": {"annotations": {stale: "2020-01-01T00:00:00Z"}}}  # spares KAI's minute of grace
     stage.kube.patch("PodGroup", "pair", stage.namespace, merge=long_ago)
-    stage.why("pair-1", "stale-gang", "not by reclaim")
+    stage.why("pair", "stale-gang", "not by reclaim")
 
 
 def test_a_hand_made_pod_group_is_the_gang(stage):
