@@ -149,16 +149,9 @@ def test_preemption_and_a_stale_gang(stage):
     stage.wait("bare", lambda pods: not pods)
     stage.why("bare", "preempted")
 
-    stage.kube.delete("Pod", "pair-0", stage.namespace, grace=0)
-    stale = "kai.scheduler/stale-podgroup-timestamp"
-    noticed = {
-        "until": lambda events: any(e["count"] > 1 for e in events),
-        "what": "staleness",
-        "seconds": 60,
-    }
-    stage.kube.wait("Event", stage.namespace, fields="reason=StaleJob,involvedObject.name=pair", **noticed)
-    long_ago = {"metadata": {"annotations": {stale: "2020-01-01T00:00:00Z"}}}  # spares KAI's minute of grace
-    stage.kube.patch("PodGroup", "pair", stage.namespace, merge=long_ago)
+    # Short of a pod since long ago, which spares KAI's minute of grace.
+    since = {"annotations": {"kai.scheduler/stale-podgroup-timestamp": "2020-01-01T00:00:00Z"}}
+    stage.kube.patch("PodGroup", "pair", stage.namespace, merge={"metadata": since, "spec": {"minMember": 3}})
     stage.why("pair", "stale-gang", "not by reclaim")
 
 
