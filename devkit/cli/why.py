@@ -5,13 +5,17 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output
+from devkit.cli import output, runs
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
+from devkit.jobs import collect
+from devkit.jobs.run import Run
+from devkit.jobs.why import explain as explain_run
 from devkit.lifecycle.connect import connect
 from devkit.model.diagnosis import NO_FIX, Diagnosis
 from devkit.queues.why import explain, near_name
+from devkit.stack.cluster import Cluster
 
 app = command_app()
 
@@ -20,7 +24,7 @@ app = command_app()
 def why(
     name: Annotated[
         str,
-        typer.Argument(metavar="NAME", help="A RayJob, RayCluster, Job, pod or PodGroup; or KIND/NAME."),
+        typer.Argument(metavar="NAME", help="A run, RayJob, RayCluster, Job, pod or PodGroup; or KIND/NAME."),
     ],
     namespace: Annotated[
         str | None,
@@ -31,17 +35,36 @@ def why(
     as_json: Json = False,
 ) -> None:
     """Give one cause and one fix for a job that waits, was evicted or failed."""
-    target = connect(cluster, context)
-    namespace = check_name(namespace or target.kube.api.namespace, "namespace", longest=63)
-    if not (diagnosis := explain(target, name, namespace)):
-        problem = f"namespace {namespace!r} has no job, cluster or pod named {name!r}"
-        raise UsageError(problem, fix=near_name(target, name, namespace))
+    run = next(
+        (run for run in Run.all() if run.name == name and namespace in (None, run.record.namespace)), None
+    )
+    if run and (cluster, context) in ((None, None), (run.record.cluster, run.record.context)):
+        diagnosis, simulated = _of_a_run(run, cluster, context), run.record.simulated_gpus
+    else:
+        target = connect(cluster, context)
+        diagnosis, simulated = _of_an_object(target, name, namespace), target.profile.simulated_gpus
     if as_json:
-        output.as_json(asdict(diagnosis) | {"simulated_gpus": target.profile.simulated_gpus})
+        output.as_json(asdict(diagnosis) | {"simulated_gpus": simulated})
         return
     show(diagnosis)
-    if target.profile.simulated_gpus and "GPU" in diagnosis.cause:
+    if simulated and "GPU" in diagnosis.cause:
         output.line(("The GPUs are simulated.", "yellow"))
+
+
+def _of_a_run(run: Run, cluster: str | None, context: str | None) -> Diagnosis:
+    if not (outcome := run.outcome):
+        target = runs.cluster_of(run, cluster, context)
+        if not (outcome := collect.refresh(target.kube, run)):
+            return _of_an_object(target, f"RayJob/{run.name}", run.record.namespace)
+    return explain_run(run, outcome)
+
+
+def _of_an_object(cluster: Cluster, name: str, namespace: str | None) -> Diagnosis:
+    namespace = check_name(namespace or cluster.kube.api.namespace, "namespace", longest=63)
+    if not (diagnosis := explain(cluster, name, namespace)):
+        problem = f"namespace {namespace!r} has no job, cluster or pod named {name!r}"
+        raise UsageError(problem, fix=near_name(cluster, name, namespace))
+    return diagnosis
 
 
 def show(diagnosis: Diagnosis) -> None:

@@ -111,13 +111,19 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
 def evictions(run: Run) -> list[Obj]:
     """Each as `time`, `action` and `by`. KAI reports one for each pod of the gang."""
     found: list[Obj] = []
-    for event in sorted(run.events(), key=lambda event: event["time"]):
+    for event in run.events():
         if event["reason"] == "Evict":
             notes = event["annotations"]
             by = re.sub(r"^pg-|-[0-9a-f-]{36}$|-pair-.*", "", notes.get("evictor-pod-group-name", "KAI"))
             if not found or found[-1]["by"] != by or event["time"] - found[-1]["time"] > 5:
                 found.append({"time": event["time"], "action": notes.get("evictor-action-type"), "by": by})
-    return found
+    for attempt in run.attempts()[:-1]:  # events expire, and KAI drops some after a long wait in the queue
+        span = attempt["started"] - 1, attempt["updated"] + 1
+        if attempt.get("interrupted") and not any(
+            span[0] <= eviction["time"] <= span[1] for eviction in found
+        ):
+            found.append({"time": attempt["updated"], "action": "no event says how", "by": "unknown"})
+    return sorted(found, key=lambda eviction: eviction["time"])
 
 
 def _write_metrics(run: Run, wanted: set[str]) -> tuple[dict[str, dict[int, float]], set[str], int]:

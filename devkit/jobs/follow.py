@@ -15,11 +15,13 @@ from devkit.model.metrics import TENSORBOARD
 from devkit.model.objects import dig, name_of
 from devkit.model.pair import GYM_LABEL
 from devkit.model.raypods import RUN_LABEL
+from devkit.queues.why import explain
 from devkit.stack.cluster import Cluster
-from devkit.system.api import Unreachable
+from devkit.system.api import ApiError, Unreachable
 
 _TICK = 0.1
 _LOOK_EVERY = 3  # seconds between looks at a job that is not running
+_NO_NEWS = ("starting", "running", "no-pods", "no-pod-group", "incomplete", "stopped", "succeeded", "failed")
 _OUTAGE = 120  # seconds for which the API server may be away
 
 
@@ -98,17 +100,23 @@ class _Narrator:
         self._evictions, self._cause = len(collect.evictions(run)), ""
 
     def interval(self) -> float:
-        return 30 if self._is_running() else _LOOK_EVERY
+        return 20 if self._is_running() else _LOOK_EVERY
 
     def tell(self) -> None:
         evictions = collect.evictions(self._run)
         for eviction in evictions[self._evictions :]:
             self._progress.note(f"Evicted by {eviction['by']} ({eviction['action']}); the job queues again")
         self._evictions = len(evictions)
+        if time.time() - self._run.record.created > _LOOK_EVERY and not self._is_running():
+            with contextlib.suppress(ApiError):  # the job matters more than the commentary
+                found = explain(self._cluster, f"RayJob/{self._run.name}", self._run.record.namespace)
+                if found and found.reason not in _NO_NEWS and found.cause != self._cause:
+                    self._progress.note(f"Waiting: {found.cause}; fix: {found.fix}")
+                    self._cause = found.cause
 
     def _is_running(self) -> bool:
         attempts = self._run.attempts()
-        return bool(attempts) and not {"exit_code", "interrupted"} & attempts[-1].keys()
+        return bool(attempts) and not attempts[-1].get("interrupted")
 
 
 def _keep_at(

@@ -52,11 +52,13 @@ def test_steps_done_twice_are_lost_and_the_later_value_counts():
     )
     notes = {"evictor-action-type": "reclaim", "evictor-pod-group-name": f"pg-rival-{'0' * 36}"}
     run.write_rows(
-        "events.jsonl", [{"time": time, "reason": "Evict", "annotations": notes} for time in (10, 11)]
+        "events.jsonl", [{"time": time, "reason": "Evict", "annotations": notes} for time in (2, 3)]
     )
     outcome = collect.conclude(run)
     assert (outcome.outcome, outcome.attempts, outcome.steps_lost) == ("succeeded", 2, 3)
-    assert outcome.evictions == [{"time": 10, "action": "reclaim", "by": "rival"}]
+    assert outcome.evictions == [{"time": 2, "action": "reclaim", "by": "rival"}]
+    run.write_rows("events.jsonl", [])
+    assert [eviction["by"] for eviction in collect.evictions(run)] == ["unknown"]
 
 
 def test_the_reader_holds_back_half_a_line_and_goes_on_to_the_next_attempt():

@@ -84,7 +84,7 @@ with tensorboardX.SummaryWriter("logs") as board:
     assert "from the cache" in again["log"]
 
 
-def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespace, submit, script, tmp_path):
+def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespace, submit, devkit, tmp_path):
     workload = tools.items(cluster.local)["workload"].path
     venv = tmp_path / "my env"
     programs.run(
@@ -107,6 +107,7 @@ def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespac
     )
     assert (crashed["outcome"], crashed["exit_code"], crashed["attempts"]) == ("failed", 3, 1)
     assert f"{venv}\n" in crashed["log"]
+    assert "exited with status 3" in json.loads(devkit("why", crashed["name"], "--json").stdout)["cause"]
     assert not cluster.kube.get("RayJob", crashed["name"], namespace)["status"].get("failed")
 
 
