@@ -26,9 +26,12 @@ def name_of(obj: Obj) -> str:
     return str(obj["metadata"]["name"])
 
 
-def moment(stamp: str) -> float:
-    """A Kubernetes timestamp in seconds since the epoch."""
-    return datetime.fromisoformat(stamp.replace("Z", "+00:00")).timestamp()
+def moment(timestamp: str | None) -> float:
+    """A Kubernetes time in seconds since 1970, or 0 if it is none."""
+    try:
+        return datetime.fromisoformat((timestamp or "").replace("Z", "+00:00")).timestamp()
+    except ValueError:
+        return 0
 
 
 def condition_holds(obj: Obj, kind: str) -> bool:

@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cached_property
 
 from devkit.model import gangs
 from devkit.model.nodes import Amounts, Node, Placement, total
-from devkit.model.objects import Obj, dig, is_leaving, name_of, requested
+from devkit.model.objects import Obj, dig, is_leaving, moment, name_of, requested
 from devkit.model.queues import DEFAULT_QUEUE, RESOURCES, Queue, QueueTree, pool_of
 from devkit.model.shares import fair_shares
 
@@ -232,14 +231,6 @@ def largest_first(pods: Iterable[Pod]) -> list[Pod]:
 def bounds(queue: Queue, kind: str) -> Amounts:
     """The queue's `quota` or `limit`."""
     return Amounts(*(getattr(queue.budgets[resource], kind) for resource in RESOURCES))
-
-
-def moment(timestamp: str | None) -> float:
-    """A Kubernetes time in seconds since 1970, or 0 if it is none."""
-    try:
-        return datetime.fromisoformat((timestamp or "").replace("Z", "+00:00")).timestamp()
-    except ValueError:
-        return 0
 
 
 def _less(room: Room, pods: Iterable[Pod]) -> Room:

@@ -7,8 +7,7 @@ from devkit.core.units import counted
 from devkit.model import gangs
 from devkit.model.diagnosis import NO_FIX, Diagnosis, one_line
 from devkit.model.lint import lint
-from devkit.model.objects import Obj, condition_holds, dig, is_leaving, name_of
-from devkit.model.snapshot import moment
+from devkit.model.objects import Obj, condition_holds, dig, is_leaving, moment, name_of
 from devkit.model.why import pods, setbacks, waiting
 from devkit.model.why.case import Case, created
 

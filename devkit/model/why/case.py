@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from devkit.model.objects import Obj, dig, is_bound, is_finished, is_leaving, name_of
+from devkit.model.objects import Obj, dig, is_bound, is_finished, is_leaving, moment, name_of
 from devkit.model.profile import Profile
-from devkit.model.snapshot import Snapshot, moment
+from devkit.model.snapshot import Snapshot
 
 # What its controller adds to a workload's name to name a pod.
 _POD_SUFFIXES = {

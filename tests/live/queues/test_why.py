@@ -5,9 +5,8 @@ import time
 
 from devkit.model import manifests
 from devkit.model.diagnosis import clock
-from devkit.model.objects import dig, is_bound, name_of
+from devkit.model.objects import dig, is_bound, moment, name_of
 from devkit.model.queues import POOL_LABEL
-from devkit.model.snapshot import moment
 
 
 def ray_cluster(stage, gpus, *, notes=None, **head):
