@@ -13,6 +13,8 @@ KUBERAY = "github.com/ray-project/kuberay/ray-operator"
 CONTAINERD = "github.com/containerd/containerd/v2"
 DEVICE_PLUGIN = "github.com/NVIDIA/k8s-device-plugin"
 NVKIND = "github.com/NVIDIA/nvkind"
+KWOK = "sigs.k8s.io/kwok"
+KYVERNO = "github.com/kyverno/kyverno"
 
 
 @cache
