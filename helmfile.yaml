@@ -112,3 +112,9 @@ releases:
     labels: {key: queues}
     condition: queues.enabled
     needs: [kai-scheduler/kai-scheduler]
+
+  - name: devkit-policy
+    inherit: [template: ours]
+    labels: {key: policy}
+    condition: policy.enabled
+    needs: [kyverno/kyverno]

@@ -39,3 +39,8 @@ queues:
   gpus: 2  # that team-a and team-b share; devkit passes the cluster's own count
   tree: ""  # Queues in their place, as a JSON list; `--queues` fills it
   values: {}
+policy:
+  enabled: true
+  engine: ""  # kyverno if that release is enabled, else native, which needs no controller
+  enforce: true  # false only warns and records
+  values: {}  # `access` says who may use which queue

@@ -16,7 +16,7 @@ from devkit.lifecycle import choice
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
-from devkit.stack import helmfile, install, probe, tree
+from devkit.stack import helmfile, install, policy, probe, tree
 from devkit.stack.cluster import Cluster
 from devkit.system import clients
 from devkit.system.cache import store
@@ -55,11 +55,14 @@ def _start(local: LocalCluster, queues: list[Manifest], progress: Progress) -> C
     kube = local.connect()
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)
-    install.on_own_cluster(kube, provider(local.provider).ENVIRONMENT, queues, progress)
+    install.on_own_cluster(
+        kube, provider(local.provider).ENVIRONMENT, queues, progress, policy.state_values(profile)
+    )
     kube.apply(profile.to_config_map())
     paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
     with progress.step("Scheduling a first gang"):
         probe.schedule_a_gang(kube, profile)
+        policy.wait_until_in_force(kube)
     return Cluster(kube, profile, local)
 
 

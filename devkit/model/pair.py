@@ -22,7 +22,8 @@ def registry_name(run: str) -> str:
 def join(job: Job, trainer: Obj) -> list[Obj]:
     """Make `trainer` one half of a pair, in place, and return the Gym and the PodGroup that they share."""
     gym = _gym(job, trainer)
-    group = f"{job.name}-pair-{job.namespace}"  # KAI needs PodGroups' names to be unique across namespaces
+    # KAI needs PodGroups' names to be unique across namespaces, and an access list needs the queue in them.
+    group = f"{job.name}-pair-{job.namespace}.{job.spec.queue}"
     halves = [f"rayjobs/{job.name}", gym_name(job.name)]
     found_at = f"http://{gym_name(job.name)}-head-svc:{job.spec.gym_port}"
     shared = raypods.variables({"JOB_ID": job.name, "TRAINER_CLUSTER_NAME": halves[0]})
@@ -47,6 +48,7 @@ def join(job: Job, trainer: Obj) -> list[Obj]:
     pod_group = manifests.pod_group(
         group, job.namespace, str(job.spec.queue), size, priority=job.spec.priority or DEFAULT_CLASS
     )
+    pod_group["metadata"]["labels"][manifests.GROUP_LABEL] = job.name  # its own name may be too long for one
     return [pod_group, gym]
 
 

@@ -24,6 +24,7 @@ class Profile:
     image: str | None = None  # the workload image
     pulls_images: bool = True  # if not, `image` is the only one that runs
     runs_charts: bool = True  # if not, KAI and KubeRay are processes, and have no Deployments
+    policy_engine: str | None = None  # if it is not the one of the helmfile's environment
     runs_path: str | None = None  # DEVKIT_HOME/runs on the nodes
     model_path: str | None = None  # the built-in workloads' model on the nodes
     host_root: str | None = None  # the whole host's / on the nodes

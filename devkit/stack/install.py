@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from devkit.core.manifests import Manifest
 from devkit.core.progress import Progress
+from devkit.model.objects import Obj
 from devkit.stack import helmfile, records, tree, upstream
 from devkit.stack.helmfile import Helmfile, Release
 from devkit.system.kube import Kube
@@ -25,7 +26,9 @@ def roll_out(
             stack.sync(ours, adopt=adopt)
 
 
-def on_own_cluster(kube: Kube, environment: str, queues: Sequence[Manifest], progress: Progress) -> None:
+def on_own_cluster(
+    kube: Kube, environment: str, queues: Sequence[Manifest], progress: Progress, *layers: Obj
+) -> None:
     """For `up`, which asks no questions: the tree is replaced whole, though never from under a job."""
     replacement = tree.plan(kube, tree.objects(queues), prune=True) if queues else None
     if replacement:
@@ -37,7 +40,7 @@ def on_own_cluster(kube: Kube, environment: str, queues: Sequence[Manifest], pro
             progress.note(f"The previous queues are saved in {saved}")
     values = tree.state_values(kube, replacement.queues if replacement else [])
     values["devicePlugin"] = {"enabled": False}  # a provider with cards has installed it, to count them
-    with helmfile.opened(kube.api, environment, values) as stack:
+    with helmfile.opened(kube.api, environment, values, *layers) as stack:
         releases = [release for release in stack.releases() if release.enabled]
         for release in releases:
             record = records.latest(kube, release.name, release.namespace)

@@ -75,6 +75,7 @@ def test_prod_leaves_others_components_alone_and_stores_the_image(
         "kai-scheduler": "left alone",
         "kuberay-operator": "left alone",
         "devkit-base": "install",
+        "devkit-policy": "install",
     }
     assert kube.list("Queue") == []
     profile = Cluster.at(log_in({"token": intern_token})).profile

@@ -11,7 +11,14 @@ from devkit.model.objects import condition_holds, dig, name_of
 from devkit.stack import helmfile, preview, records, upstream
 from devkit.system.programs import ProgramFailed
 
-SHARED = {"kai-scheduler", "kuberay-operator", "kyverno", "kube-prometheus-stack", "devkit-base"}
+SHARED = {
+    "kai-scheduler",
+    "kuberay-operator",
+    "kyverno",
+    "kube-prometheus-stack",
+    "devkit-base",
+    "devkit-policy",
+}
 
 
 @pytest.mark.parametrize(
@@ -19,7 +26,7 @@ SHARED = {"kai-scheduler", "kuberay-operator", "kyverno", "kube-prometheus-stack
     [
         ("prod", SHARED | {"gpu-operator"}),
         ("kind", SHARED | {"nvidia-device-plugin", "devkit-queues"}),
-        ("embedded", {"devkit-base", "devkit-queues"}),
+        ("embedded", {"devkit-base", "devkit-policy", "devkit-queues"}),
     ],
 )
 def test_each_environment_builds(bare_helmfile, upstream_charts, environment, expected):

@@ -1,0 +1,79 @@
+"""The release devkit-policy, from the outside: which engine it is to use, and what it says to an object."""
+
+import re
+import time
+from dataclasses import dataclass
+
+from devkit.core.errors import TimedOut
+from devkit.core.units import show_seconds
+from devkit.model import manifests
+from devkit.model.objects import Obj
+from devkit.model.profile import NAMESPACE, Profile
+from devkit.system.api import ApiError
+from devkit.system.kube import Kube
+
+ACCESS_LABELS = {"devkit.dev/queue-access": "true"}  # of a ConfigMap that holds access lists
+
+_NATIVE = "ValidatingAdmissionPolicy"
+# How each engine wraps a rule's message, in a refusal or in a warning.
+_WRAPPED = re.compile(
+    rf"(?:(?P<native>{_NATIVE}) 'devkit-queue-\w+' with binding \S+?(?: denied request)?"
+    r"|Policy devkit-queue-\w+ failed): (?P<message>.*)"
+)
+
+
+@dataclass(frozen=True)
+class Objection:
+    engine: str
+    message: str
+    enforced: bool  # if not, it was only a warning
+
+
+def state_values(profile: Profile) -> Obj:
+    return {"policy": {"engine": profile.policy_engine}} if profile.policy_engine else {}
+
+
+def ask(kube: Kube, obj: Obj) -> Objection | None:
+    """What the policy would say if this object were created, or changed to this. Nothing is stored."""
+    name, namespace = obj["metadata"]["name"], obj["metadata"]["namespace"]
+    path = kube.path(f"{obj['apiVersion']}/{obj['kind']}", name, namespace)
+    query = {"dryRun": "All", "fieldManager": "devkit", "force": "true"}
+    try:
+        form = "application/apply-patch+yaml"
+        response = kube.api.open("PATCH", path, query=query, body=obj, content_type=form)
+    except ApiError as error:
+        if found := _objection(error.problem, enforced=True):
+            return found
+        raise
+    response.drain_conn()
+    warnings = (text.rstrip('"') for text in response.headers.getlist("Warning"))
+    return _objection("\n".join(warnings), enforced=False)
+
+
+def wait_for_objection(kube: Kube, obj: Obj, *, seconds: float) -> Objection | None:
+    """An engine takes up a new rule or list a moment after it is stored, and announces that nowhere."""
+    deadline = time.monotonic() + seconds
+    while not (found := ask(kube, obj)) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return found
+
+
+def wait_until_in_force(kube: Kube, *, seconds: float = 180) -> None:
+    head = {"template": {"spec": {"containers": [{"name": "head", "image": "none"}]}}}
+    unlabelled = {
+        "apiVersion": "ray.io/v1",
+        "kind": "RayCluster",
+        "metadata": manifests.metadata("devkit-probe", NAMESPACE),
+        "spec": {"headGroupSpec": head},
+    }
+    if not wait_for_objection(kube, unlabelled, seconds=seconds):
+        raise TimedOut(
+            f"after {show_seconds(seconds)} the policy still accepts a RayCluster with no queue",
+            fix="see whether `devkit status` marks kyverno, and run `devkit up` again",
+        )
+
+
+def _objection(text: str, *, enforced: bool) -> Objection | None:
+    if found := _WRAPPED.search(text):
+        return Objection(found["native"] or "Kyverno", found["message"], enforced)
+    return None
