@@ -1,3 +1,4 @@
+from enum import Enum
 from typing import Annotated
 
 import typer
@@ -7,10 +8,15 @@ from devkit.cli.options import ClusterName, Json, ProviderName, QueuesFile, Simu
 from devkit.cli.status import show
 from devkit.cli.steps import Steps
 from devkit.core import settings
+from devkit.core.errors import UsageError
 from devkit.lifecycle import up as lifecycle
 from devkit.lifecycle.status import status
 
 app = command_app()
+
+
+class Extra(str, Enum):
+    KYVERNO = "kyverno"
 
 
 @app.command()
@@ -42,6 +48,20 @@ def up(
             show_default="a tenth, 1-4Gi",
         ),
     ] = None,
+    nodes: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Rehearse on N fake nodes, whose pods run nothing. 0 removes them."),
+    ] = None,
+    gpus_per_node: Annotated[
+        int | None, typer.Option(metavar="N", help="The GPUs of each fake node.", show_default="8")
+    ] = None,
+    rack_size: Annotated[
+        int | None, typer.Option(metavar="N", help="The fake nodes in each rack.", show_default="4")
+    ] = None,
+    with_: Annotated[
+        Extra | None, typer.Option("--with", help="Enforce the policy with Kyverno, as production does.")
+    ] = None,
+    without: Annotated[Extra | None, typer.Option(help="Go back to the API server's own engine.")] = None,
     queues: QueuesFile = None,
     cluster: ClusterName = None,
     json: Json = False,
@@ -50,6 +70,8 @@ def up(
 
     It is safe to repeat: a later run repairs the cluster, and keeps the options that it is not given.
     """
+    if with_ and without:
+        raise UsageError("--with and --without both name kyverno", fix="pass only one of them")
     chosen = settings.load(
         cluster=cluster,
         provider=provider,
@@ -58,6 +80,10 @@ def up(
         workers=workers,
         mount=mount,
         reserve_memory=reserve_memory,
+        nodes=nodes,
+        gpus_per_node=gpus_per_node,
+        rack_size=rack_size,
+        kyverno=bool(with_) if with_ or without else None,
     )
     show(status(lifecycle.up(chosen, Steps(), queues)), json=json, brief=True)
     if not json:

@@ -16,6 +16,7 @@ from devkit.system import host
 _TAKEN_BY = {
     "workers": ("nvkind", "kind"),
     "reserve_memory": ("embedded",),
+    "nodes": ("embedded",),
     "simulate_gpus": ("embedded", "kind"),
 }
 
@@ -57,7 +58,9 @@ def candidates(settings: Settings) -> list[LocalCluster]:
     unfit = "kind" if host.has_card() and not settings.simulate_gpus else "nvkind"
     if names := [name for name in NAMES if name != unfit and not _lacking(name, settings)]:
         return [as_asked(name, settings) for name in names]
-    raise UsageError("no provider takes both --workers and --reserve-memory", fix="leave one of them out")
+    raise UsageError(
+        f"no provider takes both --workers and {_lacking('kind', settings)}", fix="leave one of them out"
+    )
 
 
 def as_asked(name: str, settings: Settings) -> LocalCluster:
@@ -74,7 +77,11 @@ def as_asked(name: str, settings: Settings) -> LocalCluster:
         cluster = replace(cluster, mounts=mounts.parse(settings.mount))
     if settings.reserve_memory:
         cluster = replace(cluster, reserve_memory=int(quantity(settings.reserve_memory)))
-    return cluster
+    if settings.nodes is None and not cluster.nodes and (settings.gpus_per_node or settings.rack_size):
+        flag = "--gpus-per-node" if settings.gpus_per_node else "--rack-size"
+        raise UsageError(f"{flag} describes kwok nodes, and there are none", fix="pass --nodes N too")
+    extras = {"kyverno", "nodes", "gpus_per_node", "rack_size"}
+    return replace(cluster, **settings.model_dump(include=extras, exclude_none=True))
 
 
 def judge(cluster: LocalCluster) -> Verdict:
@@ -107,6 +114,8 @@ def _refusal(refused: list[Verdict]) -> DevkitError:
 
 
 def _lacking(name: str, settings: Settings) -> str | None:
+    if settings.kyverno is False and name != "embedded":  # the others always run it
+        return "--without kyverno"
     given = (key for key, takers in _TAKEN_BY.items() if getattr(settings, key) and name not in takers)
     return next((f"--{key.replace('_', '-')}" for key in given), None)
 

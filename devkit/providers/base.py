@@ -28,6 +28,10 @@ class LocalCluster:
     reserve_memory: int | None = None
     workers: int | None = None
     simulated_gpus: bool = True
+    kyverno: bool = False  # on embedded; the others always have it
+    nodes: int = 0  # kwok's, for a rehearsal
+    gpus_per_node: int = 8
+    rack_size: int = 4
 
     @property
     def folder(self) -> Path:

@@ -12,7 +12,7 @@ import urllib3
 
 from devkit.core.errors import TimedOut
 from devkit.core.units import show_seconds
-from devkit.model.objects import Obj, dig, name_of
+from devkit.model.objects import Obj, condition_holds, dig, name_of
 from devkit.system.api import Api, NotFound
 
 T = TypeVar("T")
@@ -139,6 +139,15 @@ class Kube:
                 return found
         raise TimedOut(
             f"waited {show_seconds(seconds)} for {what}", fix="see which component `devkit status` marks"
+        )
+
+    def wait_established(self, crd: str) -> None:
+        self.wait(
+            "CustomResourceDefinition",
+            fields=f"metadata.name={crd}",
+            until=lambda found: all(condition_holds(obj, "Established") for obj in found),
+            what=f"the CRD {crd}",
+            seconds=120,
         )
 
     def logs(self, pod: str, namespace: str, container: str, *, follow: bool = False) -> Iterator[str]:

@@ -148,4 +148,6 @@ class Machine:
         digest = hashlib.sha256(json.dumps(spec).encode())
         for named in (self.tree / word for word in options if word.startswith(layout.CONFIG)):
             digest.update(named.read_bytes())
+        if process.user:  # new logins restart the API server, from which a client would back off for a minute
+            digest.update((self.tree / f"{layout.CONFIG}/tokens.csv").read_bytes())
         return spec | {"id": digest.hexdigest()[:12]}

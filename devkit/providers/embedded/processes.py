@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from devkit.core import pins
+from devkit.model.rehearsal import RACK_LABEL
 from devkit.providers.embedded.node.layout import ADDRESS, CONFIG, DRIVER, NAME, POD_NETWORK, SERVICE_NETWORK
 from devkit.system.cache import nvidia
 
@@ -45,6 +46,7 @@ def foundation() -> list[Process]:
             f" --kubelet-certificate-authority {CONFIG}/ca.crt"
             f" --kubelet-client-certificate {CONFIG}/kubelet-client.crt"
             f" --kubelet-client-key {CONFIG}/kubelet-client.key"
+            " --feature-gates WatchList=false"  # with this etcd it fails every watch that names no version
             " --event-ttl 72h --profiling=false --enable-priority-and-fairness=false",
             f"{ADDRESS}:443",
         ),
@@ -70,7 +72,8 @@ def control(proxy_mode: str | None) -> list[Process]:
         _kubernetes("kube-scheduler", alone, user=("system:kube-scheduler", "system:authenticated")),
         _kubernetes(
             "kubelet",
-            f"--config {CONFIG}/kubelet.yaml --node-ip {ADDRESS} --hostname-override {NAME}",
+            f"--config {CONFIG}/kubelet.yaml --node-ip {ADDRESS} --hostname-override {NAME}"
+            f" --node-labels {RACK_LABEL}=workstation",
             f"{ADDRESS}:10250",
             user=(f"system:node:{NAME}", "system:nodes"),
         ),
@@ -137,7 +140,7 @@ def operators() -> list[Process]:
             "stack/bin/ray-operator --enable-leader-election=false --enable-metrics --metrics-addr :9009"
             " --health-probe-bind-address :9010 --reconcile-concurrency 4",
             "127.0.0.1:9009",
-            _service_account(RAY_NAMESPACE, "kuberay-operator"),
+            service_account(RAY_NAMESPACE, "kuberay-operator"),
             "kuberay-operator",
             # Its init container looks for the head only every 5 s. `ray start` waits for the head anyway.
             env={"ENABLE_INIT_CONTAINER_INJECTION": "false"},
@@ -166,12 +169,12 @@ def _kubernetes(
 
 
 def _kai(program: str, account: str, role: str, options: str, port: int) -> Process:
-    user = _service_account(KAI_NAMESPACE, account)
+    user = service_account(KAI_NAMESPACE, account)
     command = f"stack/bin/{program} {options}"
     return Process(f"kai-{account}", pins.go_version(pins.KAI), command, f"127.0.0.1:{port}", user, role)
 
 
-def _service_account(namespace: str, name: str) -> tuple[str, str]:
+def service_account(namespace: str, name: str) -> tuple[str, str]:
     return (
         f"system:serviceaccount:{namespace}:{name}",
         f"system:serviceaccounts,system:serviceaccounts:{namespace}",

@@ -8,11 +8,11 @@ from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
-from devkit.model import profile
-from devkit.model.objects import GPU, Obj, condition_holds, dig, name_of
+from devkit.model import profile, rehearsal
+from devkit.model.objects import GPU, Obj, dig, name_of
 from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
-from devkit.providers.embedded import credentials, preflight, processes
+from devkit.providers.embedded import credentials, kwok, kyverno, preflight, processes
 from devkit.providers.embedded import tools as cached
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout
@@ -50,9 +50,12 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         processes.control(proxy_mode),
         processes.operators(),
     )
+    extras = [*([kwok.process()] if cluster.nodes else []), *([kyverno.process()] if cluster.kyverno else [])]
+    if cluster.nodes:
+        control, operators = kwok.tuned(control), kwok.tuned(operators)
 
     with progress.step("Starting the API server"):
-        _boot(machine, cluster, [*control, *operators], floor)
+        _boot(machine, cluster, [*control, *operators, kwok.process(), *extras], floor)
         machine.run(foundation, memory_floor=floor)
         machine.wait_ready(foundation)
         kube = cluster.connect()
@@ -61,16 +64,27 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     with progress.step("Starting the node, KAI and KubeRay"):
         machine.run(control, memory_floor=floor)
         _install_upstream_objects(kube, operators)
+        if cluster.kyverno:
+            kyverno.install(kube)
         plugin = [_device_plugin(machine, plan.slices)] if plan.cards else []
-        machine.run([*foundation, *control, *operators, *plugin], memory_floor=floor, keep_others=False)
-        machine.wait_ready([*control, *operators, *plugin])
+        machine.run(
+            [*foundation, *control, *operators, *extras, *plugin], memory_floor=floor, keep_others=False
+        )
+        machine.wait_ready([*control, *operators, *extras, *plugin])
         if plugin:
             gpus.wait_until_offered(kube, plan.count, seconds=120)
         else:
             paths.write_atomically(machine.tree / gpus.SIMULATION_MARK, "")
             gpus.simulate(kube, {layout.NAME: plan.count})
+        if cluster.kyverno:
+            machine.wait("kyverno", lambda: kyverno.serves(kube))
+        else:
+            kyverno.unhook(kube)
+        kwok.set_nodes(kube, cluster)
 
     notes = [*plan.notes, "CPU and memory limits are scheduled but not enforced"]
+    if cluster.nodes:
+        notes.insert(0, rehearsal.note(cluster.nodes, cluster.gpus_per_node, cluster.rack_size))
     if not proxy_mode:
         notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
     if not machine.booted["egress"]:
@@ -82,6 +96,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         image=profile.WORKLOAD_IMAGE,
         pulls_images=False,
         runs_charts=False,
+        policy_engine="kyverno" if cluster.kyverno else None,
         runs_path=profile.RUNS_PATH,
         model_path=profile.MODEL_PATH,
         host_root=layout.HOST,
@@ -170,13 +185,7 @@ def _install_upstream_objects(kube: Kube, operators: list[processes.Process]) ->
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(kube.apply, objects))
     for crd in (obj for obj in objects if obj["kind"] == "CustomResourceDefinition"):
-        kube.wait(
-            "CustomResourceDefinition",
-            fields=f"metadata.name={name_of(crd)}",
-            until=lambda found: all(condition_holds(obj, "Established") for obj in found),
-            what=f"the CRD {name_of(crd)}",
-            seconds=60,
-        )
+        kube.wait_established(name_of(crd))
     kube.apply(marker)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from devkit.core import documents, pins
 from devkit.model.objects import Obj
 from devkit.providers.base import LocalCluster
-from devkit.system.cache import conda, golang, model, nvidia, store, workload
+from devkit.system.cache import addons, conda, golang, model, nvidia, store, workload
 
 KAI_PROGRAMS = ("scheduler", "binder", "podgrouper", "podgroupcontroller", "queuecontroller")
 _CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
@@ -24,6 +24,8 @@ def items(cluster: LocalCluster) -> dict[str, store.Item]:
         "workload": workload.item(cuda=cuda),
         "model": model.item(),
         **({"device-plugin": nvidia.device_plugin()} if cuda else {}),
+        **({"kwok": addons.kwok()} if cluster.nodes else {}),
+        **({"kyverno": addons.kyverno()} if cluster.kyverno else {}),
     }
 
 
