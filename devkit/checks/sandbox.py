@@ -162,11 +162,7 @@ def bound(pods: Iterable[Obj]) -> int:
 
 def idle_node(kube: Kube, only: str | None = None) -> Obj:
     """The node with the most GPUs among those that hold no GPU work, and nothing that KAI could evict."""
-    busy = {
-        pod["spec"]["nodeName"]: f"{pod['metadata']['namespace']}/{name_of(pod)}"
-        for pod in kube.each("Pod", fields="spec.nodeName!=")
-        if not is_finished(pod) and (pod["spec"].get("schedulerName") == SCHEDULER or requested(pod["spec"]))
-    }
+    busy = busy_nodes(kube)
     nodes = [node for node in kube.each("Node") if allocatable(node) and only in (None, name_of(node))]
     nodes = [node for node in nodes if is_schedulable(node)]
     if idle := [node for node in nodes if name_of(node) not in busy]:
@@ -174,6 +170,15 @@ def idle_node(kube: Kube, only: str | None = None) -> Obj:
     if not nodes:
         raise CannotRun("no ready node has a GPU")
     raise CannotRun(f"every GPU node holds other work, such as {busy[name_of(nodes[0])]}; wait for it to end")
+
+
+def busy_nodes(kube: Kube) -> dict[str, str]:
+    """The nodes with GPU work or work that KAI placed, each with one such pod."""
+    return {
+        pod["spec"]["nodeName"]: f"{pod['metadata']['namespace']}/{name_of(pod)}"
+        for pod in kube.each("Pod", fields="spec.nodeName!=")
+        if not is_finished(pod) and (pod["spec"].get("schedulerName") == SCHEDULER or requested(pod["spec"]))
+    }
 
 
 def _in(*groups: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, resume, sft
+from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, policy, resume, sft, topology
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.names import suggest
@@ -21,11 +21,14 @@ from devkit.system.api import Forbidden, Unauthorized, Unreachable
 class Check:
     run: Callable[[Sandbox], None]
     seconds: float  # the time to expect, on two cores
+    also_uses: str = ""  # what it touches besides the one node, for those who are asked to agree
 
 
 CHECKS = {
     "gang": Check(gang.run, 12),
     "fairshare": Check(fairshare.run, 12),
+    "policy": Check(policy.run, 3, "a short-lived access list for two queue names of its own"),
+    "topology": Check(topology.run, 20, "two idle GPU nodes in each of two racks"),
     "sft": Check(sft.run, 60),
     "grpo": Check(grpo.run, 60),
     "resume": Check(resume.run, 75),

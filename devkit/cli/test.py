@@ -44,7 +44,7 @@ def test(
         raise UsageError(f"cannot write {junit}", fix="give --junit a file in a folder of your own")
     target = connect(cluster, context)
     target = replace(target, profile=with_chosen_image(target.profile))
-    node = None if target.local else _agree_on_a_node(target, yes)
+    node = None if target.local else _agree_on_a_node(target, checks, yes)
 
     results = []
     for result in suite.run(target, checks, Steps(), node=node):
@@ -68,7 +68,7 @@ def test(
         raise typer.Exit(1)
 
 
-def _agree_on_a_node(cluster: Cluster, yes: bool) -> str:
+def _agree_on_a_node(cluster: Cluster, checks: dict[str, suite.Check], yes: bool) -> str:
     try:
         node = idle_node(cluster.kube)
     except CannotRun:
@@ -79,6 +79,9 @@ def _agree_on_a_node(cluster: Cluster, yes: bool) -> str:
             f"up to {counted(allocatable(node), 'GPU')}, on the idle node {name_of(node)}",
         )
     output.line(f"On {cluster.name} the checks will use {use}.", console=output.err)
+    for title, check in checks.items():
+        if check.also_uses:
+            output.line(f"The check {title} uses {check.also_uses}.", console=output.err)
     if not (yes or output.agrees("Go on?")):
         raise typer.Exit(1)
     return name

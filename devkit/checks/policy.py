@@ -1,0 +1,73 @@
+"""Ray work must name its queue, and a queue with an access list takes only those on it.
+
+Every request is a dry run, so nothing is ever scheduled.
+"""
+
+from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
+from devkit.model import manifests, profile
+from devkit.model.objects import QUEUE_LABEL, SCHEDULER, Obj
+from devkit.stack import policy
+
+_POD = {"schedulerName": SCHEDULER, "containers": [{"name": "none", "image": "none"}]}
+
+
+def run(box: Sandbox) -> None:
+    ours, theirs, unlisted = (f"{box.name}-{name}" for name in ("ours", "theirs", "unlisted"))
+    for kind in ("RayJob", "RayCluster"):
+        objection = policy.ask(box.kube, _ray(box, kind, None))
+        if not objection:
+            raise Failed(f"a {kind} with no queue was accepted; is the release devkit-policy installed?")
+        box.evidence["engine"] = objection.engine
+        if not objection.enforced:
+            raise CannotRun(f"{objection.engine} only audits here: it warned of a {kind} with no queue")
+        box.claim(
+            QUEUE_LABEL in objection.message,
+            f"{objection.engine} rejected a {kind} with no queue: {objection.message}",
+        )
+        box.claim(
+            not policy.ask(box.kube, _ray(box, kind, unlisted)),
+            f"control: it accepted that {kind} with a queue",
+        )
+
+    about = manifests.metadata(box.name, profile.NAMESPACE, policy.ACCESS_LABELS)
+    lists = {ours: "group:system:authenticated", theirs: f"user:{box.name}"}
+    try:
+        box.kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": about, "data": lists})
+        for route, obj in _routes(box, theirs, unlisted).items():
+            objection = policy.wait_for_objection(box.kube, obj, seconds=PATIENCE)
+            box.claim(
+                objection and objection.enforced and theirs in objection.message,
+                f"it rejected someone else's queue {route}",
+            )
+        for queue, which in ((ours, "a queue that lists our group"), (unlisted, "an unlisted queue")):
+            box.claim(
+                not any(policy.ask(box.kube, obj) for obj in _routes(box, queue, unlisted).values()),
+                f"control: it accepted {which} by each of those routes",
+            )
+    finally:
+        box.kube.delete("ConfigMap", box.name, profile.NAMESPACE)
+
+
+def _routes(box: Sandbox, queue: str, unlisted: str) -> dict[str, Obj]:
+    group = f"gang.{queue}"
+    pod_group, member = manifests.gang(group, box.namespace, queue, _POD, 1)
+    member["metadata"]["labels"] = {QUEUE_LABEL: unlisted}
+    pod_group["metadata"]["labels"] = {}
+    return {
+        "on a RayJob": _ray(box, "RayJob", queue),
+        "on a pod template": _ray(box, "RayCluster", unlisted, pod_labels={QUEUE_LABEL: queue}),
+        "as a pod's project": member
+        | {"metadata": manifests.metadata("pod", box.namespace, {"project": queue})},
+        "in a PodGroup's spec": pod_group,
+        "for a pod that joins such a PodGroup": member,
+    }
+
+
+def _ray(box: Sandbox, kind: str, queue: str | None, *, pod_labels: dict[str, str] | None = None) -> Obj:
+    cluster = {"headGroupSpec": {"template": {"metadata": {"labels": pod_labels or {}}, "spec": _POD}}}
+    return {
+        "apiVersion": "ray.io/v1",
+        "kind": kind,
+        "metadata": manifests.metadata("ray", box.namespace, {QUEUE_LABEL: queue} if queue else None),
+        "spec": {"entrypoint": "true", "rayClusterSpec": cluster} if kind == "RayJob" else cluster,
+    }

@@ -1,0 +1,138 @@
+"""Each segment of a job stays within one rack, or the job waits whole.
+
+The check uses two idle nodes in each of two racks, and a worker takes a whole node. A local cluster that has
+no such racks gets four fake nodes for as long as the check runs: binding a pod needs no kubelet.
+"""
+
+from collections import defaultdict
+from datetime import datetime, timezone
+
+from devkit.checks.sandbox import PATIENCE, CannotRun, Sandbox, busy_nodes
+from devkit.jobs import submit as jobs
+from devkit.model import rehearsal
+from devkit.model.job import JobSpec
+from devkit.model.manifests import GROUP_LABEL
+from devkit.model.objects import Obj, allocatable, dig, is_schedulable, name_of
+from devkit.model.rehearsal import HOST_LABEL, RACK_LABEL
+
+
+def run(box: Sandbox) -> None:
+    if not box.profile.image:
+        raise CannotRun("the cluster has no workload image; set `image` in devkit.yaml (see SETUP.md)")
+    nodes = _idle_racks(box) or _stand_ins(box)
+    fake = rehearsal.is_fake(nodes[0])
+    box.evidence |= {"racks": {name_of(node): _rack(node) for node in nodes}, "simulated_gpus": fake}
+    (queue,) = box.queues(int(sum(map(allocatable, nodes))), segments=0)
+
+    loose = _start(box, "loose", queue, nodes, workers=3)
+    box.claim(
+        box.binds(loose, 4),
+        f"control: with no segments, 3 workers were bound across 2 racks of 2 {'fake ' * fake}nodes",
+    )
+    box.remove(loose)
+
+    wide = _start(box, "wide", queue, nodes, workers=3, segment_size=3)
+    reason = box.refusal(wide)
+    box.claim(
+        box.bound_counts(wide) == {0},
+        f"as one segment, the same 3 bound no pod, not even the head. KAI: {reason}",
+        otherwise="a segment that fits in no rack bound pods",
+    )
+    box.remove(wide)
+
+    paired = _start(box, "paired", queue, nodes, workers=4, segment_size=2)
+    box.claim(box.binds(paired, 5), "2 segments of 2 workers were bound whole")
+    segments: dict[str, set[str]] = defaultdict(set)
+    for pod in box.kube.list("Pod", box.namespace, labels="ray.io/node-type=worker"):
+        segments[pod["metadata"]["labels"]["ray.io/group"]].add(
+            box.evidence["racks"][pod["spec"]["nodeName"]]
+        )
+    placed = ", ".join(f"{name} in {' and '.join(racks)}" for name, racks in sorted(segments.items()))
+    box.claim(
+        [len(racks) for racks in segments.values()] == [1, 1],
+        f"each stayed in one rack: {placed}",
+        otherwise=f"a segment was split: {placed}",
+    )
+
+
+def _start(
+    box: Sandbox, name: str, queue: str, nodes: list[Obj], *, workers: int, segment_size: int | None = None
+) -> str:
+    """The RayJob that `submit` would make, held to these nodes."""
+    name = f"{box.name}-{name}"
+    ours = {
+        "key": HOST_LABEL,
+        "operator": "In",
+        "values": [node["metadata"]["labels"][HOST_LABEL] for node in nodes],
+    }
+    required = {
+        "requiredDuringSchedulingIgnoredDuringExecution": {
+            "nodeSelectorTerms": [{"matchExpressions": [ours]}]
+        }
+    }
+    patch = {
+        "metadata": {"labels": {GROUP_LABEL: name}},
+        "spec": {"affinity": {"nodeAffinity": required}, "tolerations": [rehearsal.TAINT]},
+    }
+    spec = JobSpec(
+        name=name,
+        namespace=box.namespace,
+        queue=queue,
+        command=["sleep", "3600"],
+        workers=workers,
+        gpus_per_worker=int(allocatable(nodes[0])),
+        segment_size=segment_size,
+    )
+    objects = jobs.draft(spec, box.profile, patches=[patch]).objects
+    objects[0]["metadata"]["labels"][GROUP_LABEL] = name
+    _keep_alive(box, nodes)
+    box.create(*objects)
+    return name
+
+
+def _idle_racks(box: Sandbox) -> list[Obj]:
+    """Two nodes from each of two racks, all alike; or none."""
+    busy = busy_nodes(box.kube)
+    kinds: dict[tuple[bool, float], dict[str, list[Obj]]] = defaultdict(lambda: defaultdict(list))
+    for node in box.kube.each("Node", labels=RACK_LABEL):
+        if allocatable(node) and name_of(node) not in busy and _is_usable(node):
+            kinds[rehearsal.is_fake(node), allocatable(node)][_rack(node)].append(node)
+    for racks in kinds.values():
+        pairs = [nodes[:2] for nodes in racks.values() if len(nodes) >= 2]
+        if len(pairs) >= 2:
+            return [*pairs[0], *pairs[1]]
+    return []
+
+
+def _stand_ins(box: Sandbox) -> list[Obj]:
+    if not box.cluster.local:
+        raise CannotRun(f"it needs two racks ({RACK_LABEL}) with two idle GPU nodes each")
+    labels = {GROUP_LABEL: box.name}
+    nodes = [rehearsal.node(f"{box.name}-{n}", 1, f"rack-{'ab'[n % 2]}", labels) for n in range(4)]
+    box.create(*nodes)
+    box.kube.wait(
+        "Node",
+        labels=f"{GROUP_LABEL}={box.name}",
+        until=lambda found: all(map(_is_usable, found)),
+        what="four fake nodes to be ready",
+        seconds=PATIENCE,
+    )
+    return nodes
+
+
+def _keep_alive(box: Sandbox, nodes: list[Obj]) -> None:
+    """Kubernetes gives up on a node after 50 s without a heartbeat."""
+    now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+    for node in nodes:
+        if dig(node, "metadata", "labels", GROUP_LABEL) == box.name:
+            beats = [condition | {"lastHeartbeatTime": now} for condition in node["status"]["conditions"]]
+            box.kube.patch("Node", name_of(node), part="status", merge={"status": {"conditions": beats}})
+
+
+def _is_usable(node: Obj) -> bool:
+    others = [taint for taint in dig(node, "spec", "taints", default=[]) if taint != rehearsal.TAINT]
+    return is_schedulable(node | {"spec": node["spec"] | {"taints": others}})
+
+
+def _rack(node: Obj) -> str:
+    return str(node["metadata"]["labels"][RACK_LABEL])
