@@ -3,7 +3,7 @@
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from devkit.core.units import quantity
@@ -13,8 +13,7 @@ from devkit.model.objects import GPU, Obj, dig
 from devkit.stack.cluster import Cluster
 from devkit.system import clients
 
-Devkit = Callable[..., subprocess.CompletedProcess[str]]
-Reading = tuple[str, float, str]
+from ._tools import Devkit, Figures, seconds
 
 NAMESPACE = "default"
 GPUS_PER_NODE = 8
@@ -28,25 +27,23 @@ print(time.monotonic() - started, resource.getrusage(resource.RUSAGE_CHILDREN).r
 """
 
 
-def measure(devkit: Devkit) -> Iterator[Reading]:
+def measure(devkit: Devkit) -> Figures:
     for scenario, nodes in ((large_gang, 32), (full_cluster, 500)):
         try:
-            started = time.monotonic()
-            devkit("up", "--provider=embedded", "--simulate-gpus", "--gpus=0", f"--nodes={nodes}")
-            yield f"up with {nodes} kwok nodes", time.monotonic() - started, "s"
+            yield f"up with {nodes} kwok nodes", seconds(devkit, "up", "--gpus=0", f"--nodes={nodes}"), "s"
             yield from scenario(connect(None), nodes)
         finally:
             devkit("down")
 
 
-def large_gang(cluster: Cluster, nodes: int) -> Iterator[Reading]:
+def large_gang(cluster: Cluster, nodes: int) -> Figures:
     size = nodes * GPUS_PER_NODE
     _create(cluster, [manifests.queue("whole", quota=size, parentQueue="org")])
-    seconds = _time_to_bind(cluster, _gang(cluster, "gang", "whole", size), size)
-    yield f"a {size}-pod gang bound on {nodes} nodes", seconds, "s"
+    taken = _time_to_bind(cluster, _gang(cluster, "gang", "whole", size), size)
+    yield f"a {size}-pod gang bound on {nodes} nodes", taken, "s"
 
 
-def full_cluster(cluster: Cluster, nodes: int) -> Iterator[Reading]:
+def full_cluster(cluster: Cluster, nodes: int) -> Figures:
     """Each node holds a gang of one-GPU pods, all borrowed. They are created bound, to save time."""
     size = nodes * GPUS_PER_NODE
     quotas = {"borrower": 0, "owner": size}
@@ -78,8 +75,8 @@ def full_cluster(cluster: Cluster, nodes: int) -> Iterator[Reading]:
         for value, unit in zip(report.split(), ("s", "MB"), strict=True):
             yield f"{name} at {nodes} nodes and {size} pods", float(value), unit
 
-    seconds = _time_to_bind(cluster, _gang(cluster, "claim", "owner", 1), 1)
-    yield f"one GPU reclaimed on {nodes} full nodes", seconds, "s"
+    taken = _time_to_bind(cluster, _gang(cluster, "claim", "owner", 1), 1)
+    yield f"one GPU reclaimed on {nodes} full nodes", taken, "s"
 
 
 def _gang(cluster: Cluster, name: str, queue: str, size: int, **spec: str) -> list[Obj]:
@@ -106,6 +103,6 @@ def _time_to_bind(cluster: Cluster, gang: list[Obj], size: int) -> float:
         what="KAI",
         seconds=600,
     )
-    seconds = time.monotonic() - started
+    taken = time.monotonic() - started
     assert len(cluster.kube.list("Pod", NAMESPACE, labels=members)) == size, "some pods are gone"
-    return seconds
+    return taken

@@ -100,3 +100,11 @@ def test_up_keeps_reshapes_and_removes_the_nodes(cluster, devkit):
     assert "kwok" not in devkit("up", "--nodes", 0).stdout
     assert shape(kube) == []
     assert "kwok" not in devkit("status").stdout
+
+
+def test_with_no_racks_the_topology_check_brings_its_own(cluster, devkit):
+    if shape(cluster.kube):
+        devkit("up", "--nodes", 0)
+    (result,) = json.loads(devkit("test", "topology", "--json").stdout)["checks"]
+    assert set(result["evidence"]["racks"].values()) == {"rack-a", "rack-b"}
+    assert list(map(name_of, cluster.kube.list("Node"))) == ["node"]
