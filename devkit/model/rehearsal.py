@@ -2,10 +2,11 @@
 
 from devkit.core.units import counted
 from devkit.model.manifests import metadata
+from devkit.model.nodes import KWOK_TAINT
 from devkit.model.objects import GPU, Obj, dig
 
 LABELS = {"type": "kwok"}
-TAINT = {"key": "kwok.x-k8s.io/node", "value": "fake", "effect": "NoSchedule"}
+TAINT = {"key": KWOK_TAINT, "value": "fake", "effect": "NoSchedule"}
 RACK_LABEL = "nvidia.com/gpu.clique"
 HOST_LABEL = "kubernetes.io/hostname"
 

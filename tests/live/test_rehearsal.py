@@ -84,7 +84,8 @@ def test_the_example_borrows_and_is_reclaimed(cluster, devkit):
         what="KAI's event",
         seconds=60,
     )
-    assert {event["metadata"]["annotations"]["evictor-action-type"] for event in evictions} == {"reclaim"}
+    actions = {dig(event, "metadata", "annotations", "evictor-action-type") for event in evictions}
+    assert actions - {None} == {"reclaim"}  # past ten alike, events are merged and lose their annotations
 
 
 def test_up_keeps_reshapes_and_removes_the_nodes(cluster, devkit):
