@@ -37,7 +37,7 @@ def private_folders(request, tmp_path, monkeypatch):
 def devkit():
     """Run the command line as a user would, and insist on the exit code `code` (None accepts any)."""
 
-    def run(*args, code=0, env=None, stdin="", timeout=900):
+    def run(*args, code=0, env=None, stdin="", timeout=600):
         done = subprocess.run(
             [sys.executable, "-m", "devkit", *map(str, args)],
             env={**os.environ, **{key: str(value) for key, value in (env or {}).items()}},

@@ -65,6 +65,8 @@ def _check_references(kube: Kube, job: Job) -> None:
             raise UsageError(f"there is no Topology {name!r}", fix=suggest(name, known))
         if level not in (levels := [entry["nodeLabel"] for entry in known[name]]):
             raise UsageError(f"the Topology {name!r} has no level {level!r}", fix=suggest(level, levels))
+        if not any(kube.each("Node", labels=level)):
+            raise UsageError(f"no node has the label {level}", fix="label the nodes, or name another level")
     for name, _, key in job.spec.secrets():
         if not (secret := kube.find("Secret", name, job.namespace)):
             raise UsageError(

@@ -19,6 +19,7 @@ from devkit.system.kube import Kube
 
 OVER = ("Complete", "Failed", "ValidationFailed")
 _KUBERAY_LAG = 20  # seconds after which a job that has ended is over, whatever KubeRay says
+_FALSE_STARTS = 3  # KubeRay would go on to its backoffLimit, which is meant for evictions
 _SUBMIT_LAG = 60  # seconds for which a run may have no RayJob yet
 
 
@@ -36,6 +37,9 @@ def refresh(kube: Kube, run: Run) -> Outcome | None:
         return conclude(run, failed=dig(rayjob, "status", "message") or "it ended before its command did")
     if reason := dig(rayjob, "metadata", "annotations", pair.REASON_ANNOTATION):
         return conclude(run, failed=f"the pair ended, as {reason}")
+    if dig(rayjob, "status", "failed", default=0) - len(run.attempts()) >= _FALSE_STARTS:
+        kube.delete("RayJob", run.name, run.record.namespace)
+        return conclude(run, failed=f"Ray failed {_FALSE_STARTS} times before the command could start")
     last = next(reversed(run.attempts()), {})
     if "exit_code" in last and _is_stuck(rayjob, last):
         kube.delete("RayJob", run.name, run.record.namespace)
@@ -112,8 +116,9 @@ def evictions(run: Run) -> list[Obj]:
     """Each as `time`, `action` and `by`. KAI reports one for each pod of the gang."""
     found: list[Obj] = []
     for event in run.events():
-        if event["reason"] == "Evict":
-            notes = event["annotations"]
+        if event["reason"] == "Evict" and (
+            notes := event["annotations"]
+        ):  # repeats are merged, and lose theirs
             by = re.sub(r"^pg-|-[0-9a-f-]{36}$|-pair-.*", "", notes.get("evictor-pod-group-name", "KAI"))
             if not found or found[-1]["by"] != by or event["time"] - found[-1]["time"] > 5:
                 found.append({"time": event["time"], "action": notes.get("evictor-action-type"), "by": by})

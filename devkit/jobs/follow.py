@@ -11,6 +11,7 @@ from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.jobs import collect
 from devkit.jobs.run import LONGEST_LINE, Outcome, Run
+from devkit.model.diagnosis import NO_FIX
 from devkit.model.metrics import TENSORBOARD
 from devkit.model.objects import dig, name_of
 from devkit.model.pair import GYM_LABEL
@@ -21,7 +22,7 @@ from devkit.system.api import ApiError, Unreachable
 
 _TICK = 0.1
 _LOOK_EVERY = 3  # seconds between looks at a job that is not running
-_NO_NEWS = ("starting", "running", "no-pods", "no-pod-group", "incomplete", "stopped", "succeeded", "failed")
+_PASSING = ("starting", "fits", "no-pods", "no-pod-group", "incomplete", "stopped", "failed")
 _OUTAGE = 120  # seconds for which the API server may be away
 
 
@@ -110,7 +111,12 @@ class _Narrator:
         if time.time() - self._run.record.created > _LOOK_EVERY and not self._is_running():
             with contextlib.suppress(ApiError):  # the job matters more than the commentary
                 found = explain(self._cluster, f"RayJob/{self._run.name}", self._run.record.namespace)
-                if found and found.reason not in _NO_NEWS and found.cause != self._cause:
+                if (
+                    found
+                    and found.reason not in _PASSING
+                    and found.fix != NO_FIX
+                    and found.cause != self._cause
+                ):
                     self._progress.note(f"Waiting: {found.cause}; fix: {found.fix}")
                     self._cause = found.cause
 

@@ -23,6 +23,7 @@ SAVED = {
     "file": "rayjob.yaml",
 }
 
+_VENV = "/opt/devkit/venv"  # beside its own path, since Ray cannot run a Python whose path has a space
 _OLDEST_RAY = (2, 52)  # the first with token authentication
 _ABOUT_VENV = """
 import importlib.metadata as m, json, sys
@@ -34,11 +35,11 @@ print(json.dumps({"base": sys.base_prefix, "ray": found.get("ray"), "dashboard":
 def read(spec: JobSpec, profile: Profile) -> Inputs:
     files = {"agent.pyz": packing.agent()}
     lent = mounts.parse(spec.mount)
-    python_bin = None
     ray_version = pins.table()["nemo_rl"]["ray"] if spec.image == pins.table()["nemo_rl"]["image"] else None
     if spec.venv:
-        python_bin, ray_version, needed = _venv(Path(spec.venv).expanduser().absolute())
-        lent |= {folder: folder for folder in needed}
+        venv = Path(spec.venv).expanduser().absolute()
+        ray_version, needed = _venv(venv)
+        lent |= {_VENV: str(venv)} | {folder: folder for folder in needed}
     if lent and not profile.host_root:
         raise UsageError(
             f"{'--venv' if spec.venv else '--mount'} needs the embedded provider",
@@ -56,7 +57,7 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
         patches=_patches(Path(spec.patch)) if spec.patch else [],
         folders={path: f"{profile.host_root}{Path(folder).resolve()}" for path, folder in lent.items()},
         workdir=workdir,
-        python_bin=python_bin,
+        python_bin=spec.venv and f"{_VENV}/bin",
         ray_version=ray_version,
     )
 
@@ -111,8 +112,8 @@ def _patches(file: Path) -> list[Obj]:
     return found
 
 
-def _venv(folder: Path) -> tuple[str, str, list[str]]:
-    """Its folder of programs, its version of Ray, and the folders that it needs to run."""
+def _venv(folder: Path) -> tuple[str, list[str]]:
+    """Its version of Ray, and the folders that it needs to run."""
     python = folder / "bin/python"
     if not python.exists():
         raise UsageError(f"{folder} is not a Python environment", fix="name a folder that has bin/python")
@@ -131,8 +132,4 @@ def _venv(folder: Path) -> tuple[str, str, list[str]]:
     homes = {folder, Path(about["base"]), python.resolve().parents[1]}
     if python.is_symlink():
         homes.add((python.parent / python.readlink()).parents[1])
-    return (
-        str(python.parent),
-        about["ray"],
-        sorted(str(home) for home in homes if not home.is_relative_to("/usr")),
-    )
+    return (about["ray"], sorted(str(home) for home in homes if not home.is_relative_to("/usr")))

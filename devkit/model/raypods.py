@@ -16,7 +16,7 @@ INPUTS, SECRETS, RUN, CACHE = (f"/opt/devkit/{name}" for name in ("job", "secret
 CHECKPOINTS = f"{RUN}/checkpoints"
 AGENT = ["python", f"{INPUTS}/agent.pyz"]
 
-GCS_PORT, RAYLET_PORT = 6379, 6380
+DASHBOARD_PORT, RAYLET_PORT = 8265, 6380
 # Small enough that two jobs fit on two cores, beside the half core that KubeRay's submitter asks for.
 _HEAD = {"cpu": "100m", "memory": "1Gi"}
 _WORKER = {"cpu": "250m", "memory": "2Gi"}
@@ -68,7 +68,7 @@ def template(job: Job, role: str, gpus: int = 0) -> Obj:
         for side in resources.values():
             side |= ({"memory": spec.memory} if spec.memory else {}) | ({GPU: gpus} if gpus else {})
     # Ready at once: KubeRay never notices the end of a job whose cluster it has not yet seen ready.
-    listening = {"tcpSocket": {"port": GCS_PORT if role == "head" else RAYLET_PORT}, "periodSeconds": 1}
+    listening = {"tcpSocket": {"port": DASHBOARD_PORT if role == "head" else RAYLET_PORT}, "periodSeconds": 1}
     container = {
         "name": CONTAINER,
         "image": job.image,

@@ -112,6 +112,8 @@ def _refusal(case: Case) -> Diagnosis | None:
         if reason.startswith("InvalidRay"):
             return _invalid(case, message)
         if reason.startswith(("FailedCreate", "FailedToCreate", "RayClusterNotFound")):
+            if "already exists" in message:  # the operator raced with itself
+                continue
             fix = "correct what the message names"
             if "RuntimeClass" in message:
                 fix = "create that RuntimeClass, or take runtimeClassName out of the pods"

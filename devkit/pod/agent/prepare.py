@@ -15,6 +15,7 @@ import shutil
 import sys
 import tarfile
 import time
+import traceback
 from pathlib import Path
 from typing import Any
 
@@ -37,11 +38,17 @@ def main() -> None:
             _add_requirements(described)
         if described["setup"]:
             _run_setup(described["setup"])
-    except StepFailed as failure:
-        reason, output = failure.args
+    except Exception as error:  # noqa: BLE001 - or the job would run unprepared
+        ours = isinstance(error, StepFailed)
+        reason, output = (
+            error.args if ours else (f"the pod could not be prepared: {error}", traceback.format_exc())
+        )
         store.of(described).write(FAILURE, json.dumps({"reason": reason, "output": output}))
     if "--head" not in os.environ["KUBERAY_GEN_RAY_START_CMD"].split():
         _wait_for_head()
+    # As the container's first process, Ray gets SIGTERM; a shell in that place would ignore it.
+    ray = "python -m ray.scripts.scripts" if described["python_bin"] else "ray"
+    print(f'ray() {{ exec {ray} "$@"; }}')
     print(f"cd {shlex.quote(str(Path.cwd()))}")
     for name, value in os.environ.items():
         if value != before.get(name) and name.isidentifier() and name not in ("_", "SHLVL"):
@@ -52,6 +59,7 @@ def _enter_code(described: dict[str, Any]) -> None:
     folder = Path(described["workdir"] or Path.cwd())
     if (job.INPUTS / "code.tar.gz").exists():
         folder = job.SCRATCH / "code"
+        folder.mkdir(exist_ok=True)
         with tarfile.open(job.INPUTS / "code.tar.gz") as archive:
             archive.extraction_filter = getattr(tarfile, "data_filter", None)
             archive.extractall(folder)

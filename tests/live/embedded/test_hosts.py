@@ -83,7 +83,7 @@ def test_a_plain_user_with_the_wheel_awkward_paths_and_no_network(shared_home, w
         }
 
         def devkit(*args):
-            enter = f"nsenter -t {host.pid} --mount --net -S {NOBODY} -G {NOBODY} --wd={tmp_path}".split()
+            enter = f"nsenter -t {host.pid} --mount --net -S {NOBODY} -G {NOBODY} --wdns={tmp_path}".split()
             done = subprocess.run(
                 [*enter, sys.executable, "-m", "devkit", *args], env=env, capture_output=True, text=True
             )

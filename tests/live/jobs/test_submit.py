@@ -90,10 +90,7 @@ def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespac
     programs.run(
         [workload / "bin/python", "-m", "venv", "--without-pip", "--system-site-packages", venv], timeout=120
     )
-    (venv / "bin/ray").write_text(
-        '#!/bin/sh\nexec python -c "from ray.scripts.scripts import main; main()" "$@"\n'
-    )
-    (venv / "bin/ray").chmod(0o755)
+    next(venv.glob("lib/*/site-packages")).joinpath("mine.py").write_text("print('my own module')")
     Path("code").mkdir()
     crashed = submit(
         "--venv",
@@ -102,13 +99,20 @@ def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespac
         "--",
         "python",
         "-c",
-        "import sys; print(sys.prefix); sys.exit(3)",
+        "import mine; exit(3)",
         code=1,
     )
     assert (crashed["outcome"], crashed["exit_code"], crashed["attempts"]) == ("failed", 3, 1)
-    assert f"{venv}\n" in crashed["log"]
+    assert "my own module" in crashed["log"]
     assert "exited with status 3" in json.loads(devkit("why", crashed["name"], "--json").stdout)["cause"]
     assert not cluster.kube.get("RayJob", crashed["name"], namespace)["status"].get("failed")
+
+
+def test_a_job_whose_ray_keeps_failing_is_given_up(cluster, namespace, submit, devkit):
+    name = submit("--detach", "--setup=sleep 600", "true")["name"]
+    cluster.kube.patch("RayJob", name, namespace, part="status", merge={"status": {"failed": 3}})
+    assert "before the command could start" in devkit("logs", name).stderr
+    assert cluster.kube.list("RayJob", namespace) == []
 
 
 def test_a_failed_setup_fails_the_job_with_its_output(submit):
@@ -143,6 +147,7 @@ def test_the_ray_train_example_learns(submit):
         ("--pvc=missing", "no PersistentVolumeClaim"),
         ("--namespace=missing", '"missing" not found'),
         ("--preset=nemo-rl-sft", "cannot run the image"),
+        ("--segment-size=1 --topology=devkit:rack", "has no level 'rack'"),
         ("--patch=patch.yaml", "hostNetwrok"),
     ],
 )
