@@ -15,6 +15,8 @@ conda:  # environments of conda-forge packages
     runc: 1.4.1
     cni-plugins: 1.3.0
     passt: 2025_06_11.0293c6f
+  prometheus:
+    prometheus: 2.34.0
   go:
     go-nocgo: 1.26.3
   cc:  # for NVIDIA's Go programs, on a host with no C compiler
