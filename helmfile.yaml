@@ -118,3 +118,9 @@ releases:
     labels: {key: policy}
     condition: policy.enabled
     needs: [kyverno/kyverno]
+
+  - name: devkit-monitoring
+    inherit: [template: ours]
+    labels: {key: monitoring}
+    condition: monitoring.enabled
+    needs: [monitoring/kube-prometheus-stack]

@@ -44,3 +44,7 @@ policy:
   engine: ""  # kyverno if that release is enabled, else native, which needs no controller
   enforce: true  # false only warns and records
   values: {}  # `access` says who may use which queue
+monitoring:
+  enabled: true
+  operator: true  # the cluster has the Prometheus operator, ours or its own
+  values: {}

@@ -4,3 +4,4 @@ kuberay: {enabled: false}
 kyverno: {enabled: false}
 prometheus: {enabled: false}
 base: {priorityClasses: true}
+monitoring: {operator: false}

@@ -6,6 +6,7 @@ from typing import Any
 
 NAMESPACE = "devkit-system"
 NAME = "devkit-profile"
+OWN_PROMETHEUS = "devkit-prometheus"  # a ConfigMap from devkit-monitoring, where a cluster brings its own
 
 WORKLOAD_IMAGE = "localhost/devkit-workload:1"
 # Where the nodes of a local cluster, and its job pods, see the host's folders.
@@ -29,6 +30,7 @@ class Profile:
     model_path: str | None = None  # the built-in workloads' model on the nodes
     host_root: str | None = None  # the whole host's / on the nodes
     mounts: dict[str, str] = field(default_factory=dict)  # a path on the nodes and in pods: its host folder
+    prometheus: str = "http://prometheus-operated.monitoring:9090"  # as pods reach it
     notes: list[str] = field(default_factory=list)  # what is off or limited, for `status`
 
     def to_config_map(self) -> dict[str, Any]:

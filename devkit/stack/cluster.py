@@ -1,9 +1,9 @@
 """A cluster that a command works on: one of devkit's own, or someone else's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from devkit.model import profile
-from devkit.model.objects import allocatable, takes_jobs
+from devkit.model.objects import Obj, allocatable, dig, takes_jobs
 from devkit.providers.base import LocalCluster
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
@@ -17,11 +17,15 @@ class Cluster:
 
     @classmethod
     def at(cls, kube: Kube, local: LocalCluster | None = None) -> "Cluster":
-        try:
-            stored = kube.find("ConfigMap", profile.NAME, profile.NAMESPACE)
-        except Forbidden:
-            stored = None
-        return cls(kube, profile.Profile.from_config_map(stored), local)
+        def read(name: str) -> Obj | None:
+            try:
+                return kube.find("ConfigMap", name, profile.NAMESPACE)
+            except Forbidden:
+                return None
+
+        stored = profile.Profile.from_config_map(read(profile.NAME))
+        address = dig(read(profile.OWN_PROMETHEUS), "data", "address", default=stored.prometheus)
+        return cls(kube, replace(stored, prometheus=address), local)
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from devkit.model import profile, rehearsal
 from devkit.model.objects import GPU, Obj, dig, name_of
 from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
-from devkit.providers.embedded import credentials, kwok, kyverno, preflight, processes
+from devkit.providers.embedded import credentials, kwok, kyverno, preflight, processes, prometheus
 from devkit.providers.embedded import tools as cached
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout
@@ -51,6 +51,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         processes.operators(),
     )
     extras = [*([kwok.process()] if cluster.nodes else []), *([kyverno.process()] if cluster.kyverno else [])]
+    extras.append(prometheus.process())
     if cluster.nodes:
         control, operators = kwok.tuned(control), kwok.tuned(operators)
 
@@ -67,6 +68,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         if cluster.kyverno:
             kyverno.install(kube)
         plugin = [_device_plugin(machine, plan.slices)] if plan.cards else []
+        prometheus.prepare(machine.tree, kube, operators)
         machine.run(
             [*foundation, *control, *operators, *extras, *plugin], memory_floor=floor, keep_others=False
         )
@@ -101,6 +103,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         model_path=profile.MODEL_PATH,
         host_root=layout.HOST,
         mounts=cluster.mounts,
+        prometheus=prometheus.URL,
         notes=notes,
     )
 

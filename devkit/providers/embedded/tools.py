@@ -21,6 +21,7 @@ def items(cluster: LocalCluster) -> dict[str, store.Item]:
     return {
         "stack": stack(),
         "node": conda.environment("node", "Downloading Kubernetes", seconds=30, gib=1.0),
+        "prometheus": conda.environment("prometheus", "Downloading Prometheus", seconds=10, gib=0.2),
         "workload": workload.item(cuda=cuda),
         "model": model.item(),
         **({"device-plugin": nvidia.device_plugin()} if cuda else {}),

@@ -18,6 +18,7 @@ SHARED = {
     "kube-prometheus-stack",
     "devkit-base",
     "devkit-policy",
+    "devkit-monitoring",
 }
 
 
@@ -26,7 +27,7 @@ SHARED = {
     [
         ("prod", SHARED | {"gpu-operator"}),
         ("kind", SHARED | {"nvidia-device-plugin", "devkit-queues"}),
-        ("embedded", {"devkit-base", "devkit-policy", "devkit-queues"}),
+        ("embedded", {"devkit-base", "devkit-monitoring", "devkit-policy", "devkit-queues"}),
     ],
 )
 def test_each_environment_builds(bare_helmfile, upstream_charts, environment, expected):

@@ -1,0 +1,80 @@
+"""Prometheus as a process on the node, with the targets and rules of the chart devkit-monitoring."""
+
+import json
+
+from devkit.core import documents, paths, pins
+from devkit.model.dashboard import CHART
+from devkit.model.objects import Obj
+from devkit.providers.embedded.node.layout import ADDRESS, CONFIG
+from devkit.providers.embedded.processes import Process
+from devkit.providers.embedded.tree import Tree
+from devkit.system.kube import Kube
+
+NAME = "prometheus"
+URL = f"http://{ADDRESS}:9090"
+_USER = "devkit-prometheus"
+_INTERVAL = "2s"  # a workstation's jobs can be over in a quarter of a minute
+
+
+def process() -> Process:
+    return Process(
+        NAME,
+        f"v{pins.conda_version(NAME)}",
+        f"prometheus/bin/prometheus --config.file {CONFIG}/prometheus.yaml --log.level warn"
+        f" --web.listen-address {URL.removeprefix('http://')} --storage.tsdb.path /var/lib/prometheus"
+        " --storage.tsdb.retention.time 7d --storage.tsdb.retention.size 1GB --storage.tsdb.no-lockfile",
+        URL.removeprefix("http://"),
+        (_USER, "system:authenticated"),
+        env={"GOGC": "50"},
+        optional=True,
+    )
+
+
+def prepare(tree: Tree, kube: Kube, targets: list[Process]) -> None:
+    """Write its settings, and let it see the pods."""
+    rules = (CHART / "files/rules.yaml").read_text()
+    paths.write_atomically(tree / f"{CONFIG}/prometheus-rules.yaml", rules)
+    paths.write_atomically(tree / f"{CONFIG}/prometheus.yaml", json.dumps(config(targets), indent=1))
+    group = "rbac.authorization.k8s.io"
+    named = {"apiVersion": f"{group}/v1", "metadata": {"name": _USER}}
+    may = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
+    role, user = ({"apiGroup": group, "kind": kind, "name": _USER} for kind in ("ClusterRole", "User"))
+    kube.apply(named | {"kind": "ClusterRole", "rules": [may]})
+    kube.apply(named | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [user]})
+
+
+def config(targets: list[Process]) -> Obj:
+    """Where the chart has a Service, the node has a process of that name, or nothing."""
+    (values,) = documents.read(CHART / "values.yaml")
+    jobs = [
+        _job(target.name, service) | {"honor_labels": True, "static_configs": [{"targets": [target.address]}]}
+        for target in targets
+        if (service := values["services"].get(target.name))
+    ]
+    ray = values["rayPods"]
+    selector = {"role": "pod", "label": ",".join(f"{key}={value}" for key, value in ray["selector"].items())}
+    discovery = {"role": "pod", "kubeconfig_file": f"{CONFIG}/{NAME}.kubeconfig", "selectors": [selector]}
+    relabelling = [
+        _keep("__meta_kubernetes_pod_container_port_name", ray["port"]),
+        _keep("__meta_kubernetes_pod_phase", "Running"),
+        {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+        {"source_labels": ["__meta_kubernetes_pod_name"], "target_label": "pod"},
+    ]
+    pods = {
+        "scrape_interval": values["interval"],
+        "kubernetes_sd_configs": [discovery],
+        "relabel_configs": relabelling,
+    }
+    return {
+        "global": {"scrape_interval": _INTERVAL, "evaluation_interval": _INTERVAL},
+        "rule_files": [f"{CONFIG}/prometheus-rules.yaml"],
+        "scrape_configs": [*jobs, _job("ray", ray) | pods],
+    }
+
+
+def _job(name: str, monitor: Obj) -> Obj:
+    return {"job_name": name, "metric_relabel_configs": [_keep("__name__", monitor["keep"])]}
+
+
+def _keep(label: str, pattern: str) -> Obj:
+    return {"action": "keep", "source_labels": [label], "regex": pattern}
