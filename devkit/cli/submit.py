@@ -39,6 +39,9 @@ def submit(
     file: Annotated[Text, _option(_WHAT, "FILE", "A RayJob of your own.", "--file", "-f")] = None,
     saved_run: Annotated[Text, _option(_WHAT, "RUN", "A saved run, to run again.", "--from")] = None,
     expect: Annotated[Texts, _option(_WHAT, "CLAIM", "Such as 'train/loss < 5.9'. Repeatable.")] = None,
+    scrape: Annotated[
+        Texts, _option(_WHAT, "PORT[/PATH]", "Metrics to save with the run. Repeatable.")
+    ] = None,
     gpus: Annotated[Number, _option(_SHAPE, "N", "GPUs in all. 1 if not given.")] = None,
     gpus_per_worker: Annotated[Number, _option(_SHAPE, "N", "One worker has them all if not given.")] = None,
     workers: Annotated[

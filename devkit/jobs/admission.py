@@ -7,6 +7,7 @@ from devkit.core.errors import UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.names import suggest
 from devkit.core.progress import Progress
+from devkit.jobs import otel
 from devkit.jobs.run import name_taken
 from devkit.model import lint
 from devkit.model.gangs import RAY_KINDS, members_of
@@ -27,8 +28,8 @@ def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progr
         _check_images(manifests, cluster.profile.image)
     with contextlib.suppress(Forbidden):  # a user may be allowed to use what they may not read
         _check_references(cluster.kube, job)
-    for manifest in manifests:
-        _ask_the_server(cluster.kube, manifest.obj)
+    for obj in [*(manifest.obj for manifest in manifests), *otel.secrets(job)]:
+        _ask_the_server(cluster.kube, obj)
 
 
 def check_offline(manifests: list[Manifest], progress: Progress, cluster: lint.Cluster | None = None) -> None:
@@ -68,6 +69,8 @@ def _check_references(kube: Kube, job: Job) -> None:
         if not any(kube.each("Node", labels=level)):
             raise UsageError(f"no node has the label {level}", fix="label the nodes, or name another level")
     for name, _, key in job.spec.secrets():
+        if name == otel.secret_name(job.name):  # it is made with the job
+            continue
         if not (secret := kube.find("Secret", name, job.namespace)):
             raise UsageError(
                 f"there is no Secret {name!r} {where}",

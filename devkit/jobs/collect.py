@@ -81,6 +81,10 @@ def gather(kube: Kube, run: Run) -> None:
     data = report.get("data", {})
     if tail := dig(report, "binaryData", "tail.gz"):
         _add_tail(run, data["tail-of"], int(data["tail-skipped"]), gzip.decompress(base64.b64decode(tail)))
+    for name, packed in report.get("binaryData", {}).items():
+        if re.fullmatch(r"(readings|spans)[-\d]+\.jsonl\.gz", name):
+            path = run.folder / "telemetry" / name.removesuffix(".gz")
+            paths.write_atomically(path, gzip.decompress(base64.b64decode(packed)))
     for name, text in data.items():
         if re.fullmatch(r"attempt-\d+\.json", name):
             paths.write_atomically(run.folder / "logs" / name, text)

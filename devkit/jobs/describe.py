@@ -22,6 +22,7 @@ _OWN_TO_A_FILE = {
     "priority",
     "file",
     "expect",
+    "scrape",
     "timeout",
     "patch",
     "pvc",

@@ -13,7 +13,7 @@ from devkit.core.errors import DevkitError, UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.names import check_name
 from devkit.core.progress import Progress
-from devkit.jobs import admission, inputs
+from devkit.jobs import admission, inputs, otel
 from devkit.jobs.run import Record, Run
 from devkit.model import mounts, presets, rayjob
 from devkit.model.gangs import gang_of
@@ -50,7 +50,7 @@ def draft(
     name = check_name(
         given or _fresh_name(stem or theirs.get("generateName"), asked), "job", longest=LONGEST_NAME
     )
-    spec = presets.expand(asked.model_copy(update={"name": name}))
+    spec = otel.passed_on(presets.expand(asked.model_copy(update={"name": name})), name)
     if not spec.command and not spec.file:
         raise UsageError(
             "there is nothing to run", fix="give a command after `--`, or --preset, --job, -f or --from"
@@ -71,7 +71,7 @@ def draft(
 
 def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
     admission.check(cluster, drafted.job, drafted.manifests(), progress)
-    for note in _notes(drafted.job):
+    for note in [*_notes(drafted.job), *otel.caveats(drafted.job)]:
         progress.note(note)
     run = Run.create(_record(cluster, drafted), _files(drafted))
     first, *companions = drafted.objects
@@ -83,7 +83,7 @@ def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
             "name": run.name,
             "uid": run.record.uid,
         }
-        for obj in companions:
+        for obj in [*otel.secrets(drafted.job), *companions]:
             cluster.kube.apply(obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}})
     except BaseException:
         with contextlib.suppress(DevkitError):

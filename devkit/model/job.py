@@ -45,6 +45,12 @@ def _seconds(value: Any) -> Any:
     return duration(value) if isinstance(value, str) and not value.replace(".", "").isdigit() else value
 
 
+def _endpoint(text: str) -> str:
+    if not (match := re.fullmatch(r"([0-9]{1,5})(/[!-~]*)?", text)) or not 0 < int(match[1]) < 2**16:
+        raise ValueError("write PORT or PORT/PATH, such as 8000/metrics")
+    return text
+
+
 def _matching(pattern: str, advice: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
@@ -60,7 +66,7 @@ _Secret = Annotated[
     str, _matching(rf"{_OBJECT}|{_VARIABLE}={_OBJECT}:[-.\w]+", "write NAME, or VARIABLE=NAME:KEY")
 ]
 _Expectation = Annotated[str, AfterValidator(lambda text: expectations.parse(text).text)]
-_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, (str, int)) else value)
 
 
 class JobSpec(BaseModel):
@@ -78,6 +84,7 @@ class JobSpec(BaseModel):
     file: str | None = None
     driver: bool = False
     expect: Annotated[list[_Expectation], _OneOrMore] = []
+    scrape: Annotated[list[Annotated[str, AfterValidator(_endpoint)]], _OneOrMore] = []
 
     gpus: Annotated[Count, Field(le=100_000)] | None = None
     gpus_per_worker: Positive | None = None

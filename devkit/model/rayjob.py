@@ -6,7 +6,7 @@ import json
 
 from devkit.core import pins
 from devkit.core.units import quantity
-from devkit.model import pair, patches, raypods
+from devkit.model import pair, patches, raypods, readings
 from devkit.model.gangs import RAY_PRIORITY_LABEL, members_of
 from devkit.model.job import DEFAULT_TOPOLOGY
 from devkit.model.manifests import metadata
@@ -163,6 +163,7 @@ def _config_map(job: Job, rayjob: Obj) -> Obj:
         "nodes": 0 if theirs else sum(member.minimum for member in members_of(rayjob)),
         "kuberay_retries": bool(theirs),  # their backoffLimit is theirs to set
         "report_to": job.report_to,
+        "readings": readings.wanted(job, rayjob["metadata"]["labels"][QUEUE_LABEL]),
         "gym": job.spec.gym and {"command": job.spec.gym, "port": job.spec.gym_port},
     }
     return {

@@ -14,12 +14,13 @@ def job_id() -> str:
     return str(json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"]["job_submission_id"])
 
 
-def count_nodes() -> int:
+def nodes() -> list[dict[str, Any]]:
+    """Those that are alive, or none if Ray does not say."""
     try:
-        nodes = _call("GET", "/api/v0/nodes?limit=10000")["data"]["result"]["result"]
-    except (OSError, KeyError):
-        return 0
-    return sum(node["state"] == "ALIVE" for node in nodes)
+        known = _call("GET", "/api/v0/nodes?limit=10000")["data"]["result"]["result"]
+    except (OSError, KeyError, TypeError, ValueError):
+        return []
+    return [node for node in known if node["state"] == "ALIVE"]
 
 
 def stop_this_job() -> None:
@@ -29,9 +30,12 @@ def stop_this_job() -> None:
         time.sleep(30)  # Ray ends this process
 
 
+def login() -> dict[str, str]:
+    return {"Authorization": f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '')}"}
+
+
 def _call(method: str, path: str) -> Any:
-    headers = {"Authorization": f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '')}"}
     head = os.environ.get("FQ_RAY_IP") or "127.0.0.1"
-    request = urllib.request.Request(f"http://{head}:8265{path}", headers=headers, method=method)
+    request = urllib.request.Request(f"http://{head}:8265{path}", headers=login(), method=method)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as response:
         return json.load(response)

@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from . import dashboard, job, prepare, tensorboard
+from . import dashboard, job, prepare, readings, tensorboard
 from .attempt import Attempt
 
 EVICTION_LAG = 2  # an eviction may reach the other pods first, and crash the command before it is felt here
@@ -36,7 +36,9 @@ def main() -> None:
     with job.RUNNING.open("a") as running:
         fcntl.flock(running, fcntl.LOCK_EX)
         attempt.begin()
-        code, reason = _obstacle(described, attempt) or _run(described, attempt)
+        with readings.during(described, attempt.number, attempt.earlier):
+            code, reason = _obstacle(described, attempt) or _run(described, attempt)
+        attempt.store.keep_telemetry(attempt.number)
         _log_tensorboard(attempt)
         if code and not reason:
             _sleep_unless_leaving(EVICTION_LAG)
@@ -58,7 +60,7 @@ def _obstacle(described: dict[str, Any], attempt: Attempt) -> tuple[int, str] | 
     vanished = [record for record in attempt.earlier[-2:] if not {"exit_code", "interrupted"} & set(record)]
     if len(vanished) == 2:
         return 137, "its pod was killed twice in a row with no eviction, most likely for lack of memory"
-    while described["nodes"] > 2 and dashboard.count_nodes() < described["nodes"]:
+    while described["nodes"] > 2 and len(dashboard.nodes()) < described["nodes"]:
         if _sleep_unless_leaving(0.25):
             return 1, ""
     if saved := attempt.store.read().get(prepare.FAILURE):

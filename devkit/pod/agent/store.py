@@ -14,6 +14,8 @@ from typing import Any
 from . import job, kube
 
 LOGS = job.RUN / "logs"
+TELEMETRY = job.RUN / "telemetry"
+TELEMETRY_BYTES = 2**17  # for each file, packed
 TAIL_BYTES = 2**19  # a ConfigMap holds 1 MiB
 
 
@@ -29,6 +31,9 @@ class FolderStore:
 
     def keep_tail(self, log: Path) -> None:
         """The whole log is in the folder already."""
+
+    def keep_telemetry(self, attempt: int) -> None:
+        """So are the readings and spans."""
 
 
 class ConfigMapStore:
@@ -49,6 +54,20 @@ class ConfigMapStore:
         self._merge(
             {"data": {"tail-of": log.name, "tail-skipped": str(skipped)}, "binaryData": {"tail.gz": tail}}
         )
+
+    def keep_telemetry(self, attempt: int) -> None:
+        """The end of the latest attempt's readings, and of its first rank's spans."""
+        files: dict[str, str | None] = {}
+        for name in (f"readings-{attempt}.jsonl", f"spans-{attempt}-0.jsonl"):
+            with contextlib.suppress(OSError), (TELEMETRY / name).open("rb") as file:
+                file.seek(max(0, (TELEMETRY / name).stat().st_size - 32 * TELEMETRY_BYTES))
+                lines = file.readlines()[bool(file.tell() > 32 * TELEMETRY_BYTES) :]
+                while len(packed := gzip.compress(b"".join(lines))) > TELEMETRY_BYTES:
+                    del lines[: len(lines) // 4 + 1]
+                files[f"{name}.gz"] = base64.b64encode(packed).decode()
+        for number in range(1, attempt):
+            files.update(dict.fromkeys([f"readings-{number}.jsonl.gz", f"spans-{number}-0.jsonl.gz"]))
+        self._merge({"binaryData": files})
 
     def _merge(self, patch: kube.Obj) -> None:
         """An API server that is away for a while must not end the training."""
