@@ -14,7 +14,7 @@ import transformers
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
 
-from . import checkpoints
+from . import checkpoints, tracing
 
 LENT_MODEL = Path("/opt/devkit/model")
 
@@ -70,6 +70,7 @@ def build(
         **parts,
     )
     trainer.remove_callback(PrinterCallback)
+    trainer.add_callback(_Tracer(trainer))  # the last, so that it sees a checkpoint only once that is durable
     return trainer
 
 
@@ -118,6 +119,37 @@ class _Recorder(TrainerCallback):
         if state.is_world_process_zero:
             draft = Path(args.output_dir, f"checkpoint-{state.global_step}")
             checkpoints.commit(draft, self._folder, state.global_step)
+
+
+class _Tracer(TrainerCallback):
+    """Marks where each step and each of its phases begins."""
+
+    def __init__(self, trainer: Any) -> None:
+        self._steps, self._first = tracing.Steps(), "update"
+        if score := getattr(trainer, "_calculate_rewards", None):  # TRL has no callback around rewards
+
+            def traced(*args: Any, **kwargs: Any) -> Any:
+                self._steps.enter("reward")
+                rewards = score(*args, **kwargs)
+                self._steps.enter("update")
+                return rewards
+
+            trainer._calculate_rewards, self._first = traced, "generation"
+
+    def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._steps.begin(state.global_step + 1, self._first)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if control.should_save:
+            self._steps.enter("checkpoint")
+        else:
+            self._steps.end()
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self._steps.end()
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        self._steps.close()
 
 
 class _Pacer(TrainerCallback):
