@@ -9,7 +9,7 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.standins.workstation"]
+pytest_plugins = ["tests.standins.browser", "tests.standins.workstation"]
 
 LIVE = Path(__file__).parent / "live"
 

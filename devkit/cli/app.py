@@ -28,6 +28,7 @@ COMMANDS = {
         "jobs": "List live and past runs.",
         "logs": "Print a run's output.",
         "cancel": "End a run and free its GPUs.",
+        "report": "Sum up a run, and write its page of charts.",
     },
     "Queues": {
         "fairshare": "Show what each queue wants, holds and is owed.",
@@ -35,6 +36,7 @@ COMMANDS = {
         "why": "Say why a job waits, was evicted or failed.",
         "plan": "Predict a tree's fair shares, or whether a job would start.",
         "lint": "Find what would keep queues and jobs from working.",
+        "dashboard": "Show who holds the GPUs, or open a job's Ray dashboard.",
     },
     "Proof": {
         "test": "Prove gangs, reclaim and training on the cluster.",

@@ -1,0 +1,216 @@
+"""A run's page."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timezone
+from typing import Literal
+
+from devkit.core.units import counted, show_seconds
+from devkit.jobs.report import timeline
+from devkit.jobs.report.evidence import Evidence, Step
+from devkit.model.objects import Obj
+from devkit.model.page import Page, Panel, charts
+
+_BARS = 200
+_MOST_LINES = 6
+_COLOURS = dict(zip(timeline.KINDS, ("#a9afba", "#e8b04b", "#1f9d6b", "#d6455d"), strict=True))
+_SHARE = {"allocated": "allocated_gpus", "fair share": "fair_share_gpu", "quota": "deserved_gpus"}
+
+
+class Report:
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.stretches = evidence, timeline.stretches(evidence)
+        self.steps: dict[int, Step] = {n: step for one in evidence.attempts for n, step in one.steps.items()}
+        times = (time for values in evidence.samples.series.get("up", {}).values() for time in values)
+        self._zero = self.stretches[0].start if self.stretches else min(times, default=0)
+        self._length = self.stretches[-1].end - self._zero if self.stretches else 0
+        self._unit: Literal["s", "min", "h"] = (
+            "s" if self._length < 600 else "min" if self._length < 36_000 else "h"
+        )
+
+    def facts(self) -> dict[str, str]:
+        facts = {"in all": show_seconds(self._length)} if self.stretches else {}
+        facts |= {kind: show_seconds(time) for kind, time in timeline.totals(self.stretches).items() if time}
+        if last := max([*self.steps, *(max(curve) for curve in self.evidence.curves.values())], default=0):
+            facts["steps"] = f"{last:,}"
+        if (ended := self.evidence.outcome) and (ended.evictions or ended.steps_lost):
+            facts["steps lost"] = f"{ended.steps_lost:,}"
+        return facts
+
+    def phases(self) -> dict[str, float]:
+        """The mean seconds that each adds to a step."""
+        sums: dict[str, float] = {}
+        for step in self.steps.values():
+            for name, seconds in step.phases.items():
+                sums[name] = sums.get(name, 0) + seconds
+        return {name: total / len(self.steps) for name, total in sums.items()}
+
+    def summary(self) -> str:
+        record, ended = self.evidence.record, self.evidence.outcome
+        said = [f"{ended.reason}."] if ended and ended.reason and ended.outcome != "unmet" else []
+        if record.created:
+            gpus = counted(record.gpus, "simulated GPU" if record.simulated_gpus else "GPU")
+            when = f"{datetime.fromtimestamp(record.created, timezone.utc):%Y-%m-%d %H:%M} UTC"
+            said.append(
+                f"Submitted {when} to {record.queue} on {record.cluster or record.context}, for {gpus}."
+            )
+        if ended and ended.evictions:
+            who = dict.fromkeys(f"{eviction['by']} ({eviction['action']})" for eviction in ended.evictions)
+            said.append(f"Evicted by {', '.join(who)}.")
+        text = " ".join(said)
+        return text[:1].upper() + text[1:]
+
+    def page(self) -> Page:
+        evidence, ended = self.evidence, self.evidence.outcome
+        bands = [
+            (f"attempt {one.attempt}", one.kind, self._since(one.start), self._since(one.end))
+            for one in self.stretches
+        ]
+        panels = [
+            Panel("Timeline", figure=charts.bands(bands, _COLOURS, x=self._unit), wide=True),
+            *self._curves(),
+            *self._phases(),
+            Panel("GPU share", f"Of the whole queue {evidence.record.queue}.", self._share()),
+            Panel("Memory", "In use, for the whole host and as Ray sees each pod.", self._memory()),
+            *self._gpu_use(),
+            *self._scraped(),
+            Panel("End of the log", text="\n".join(evidence.tail), wide=True),
+            Panel("Saved metrics", table=self._sources(), wide=True),
+        ]
+        return Page(
+            evidence.run.name,
+            self.summary(),
+            panels,
+            verdict=ended.outcome if ended else "no verdict",
+            claims=[
+                (one["met"], one["expectation"], one["detail"]) for one in (ended.verdicts if ended else [])
+            ],
+            facts=self.facts(),
+            warnings=evidence.missing,
+        )
+
+    def _curves(self) -> Iterator[Panel]:
+        """Loss and reward, then the others that were expected of the run, or else the first few."""
+        curves = self.evidence.curves
+        groups = {
+            title: [name for name in curves if re.search(rf"(^|[/_]){title.lower()}$", name)][:_MOST_LINES]
+            for title in ("Loss", "Reward")
+        }
+        rest = [
+            name
+            for name in curves
+            if not any(name in group for group in groups.values()) and len(curves[name]) > 1
+        ]
+        expected = [name for name in rest if any(name in claim for claim in self.evidence.record.expect)]
+        groups |= {
+            name: [name] for name in (expected if any(groups.values()) else expected or rest)[:_MOST_LINES]
+        }
+        for title, names in groups.items():
+            broken = [
+                step for name in names for step, value in curves[name].items() if not math.isfinite(value)
+            ]
+            note = (
+                f"{counted(len(broken), 'value')} not finite, the first at step {min(broken)}."
+                if broken
+                else ""
+            )
+            if figure := charts.lines({name: sorted(curves[name].items()) for name in names}, x="step"):
+                yield Panel(title, note, figure)
+
+    def _phases(self) -> Iterator[Panel]:
+        if numbers := sorted(self.steps):
+            size = math.ceil(len(numbers) / _BARS)
+            groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+            bars = {
+                name: [
+                    (group[0], sum(self.steps[n].phases.get(name, 0) for n in group) / len(group))
+                    for group in groups
+                ]
+                for name in list(self.phases())[:_MOST_LINES]
+            }
+            note = f"Each bar is the mean of {size:,} steps." if size > 1 else ""
+            yield Panel("Time per step", note, charts.lines(bars, x="step", unit="s", style="stack"))
+
+    def _share(self) -> Obj | None:
+        series = {
+            label: [
+                point
+                for _, points in self.evidence.samples.of(f"kai_queue_{name}")
+                for point in points
+                if point[1] >= 0
+            ]
+            for label, name in _SHARE.items()
+        }
+        return self._over_time(series, style="stairs")
+
+    def _memory(self) -> Obj | None:
+        samples = self.evidence.samples
+        total = {
+            time: size for _, points in samples.of("node_memory_MemTotal_bytes") for time, size in points
+        }
+        free = (point for _, points in samples.of("node_memory_MemAvailable_bytes") for point in points)
+        series = {"host": [(time, total[time] - size) for time, size in free if time in total]}
+        return self._over_time(series | self._highest("ray_node_mem_used", "RayNodeType"), unit="bytes")
+
+    def _gpu_use(self) -> Iterator[Panel]:
+        series = self._highest("DCGM_FI_DEV_GPU_UTIL", "gpu") or self._highest(
+            "ray_node_gpus_utilization", "GpuIndex"
+        )
+        if figure := self._over_time(
+            {f"GPU {index}": points for index, points in series.items()}, unit="percent"
+        ):
+            yield Panel("GPU use", figure=figure)
+
+    def _highest(self, name: str, label: str) -> dict[str, list[tuple[float, float]]]:
+        """For each value of a label, the highest reading in each second."""
+        found: dict[str, dict[float, float]] = {}
+        for labels, points in self.evidence.samples.of(name):
+            line = found.setdefault(labels.get(label, name), {})
+            for time, value in points:
+                line[round(time)] = max(value, line.get(round(time), value))
+        return {key: list(line.items()) for key, line in found.items()}
+
+    def _scraped(self) -> Iterator[Panel]:
+        """The first few metrics of `--scrape` that moved."""
+        panels: list[Panel] = []
+        for name in self.evidence.samples.series:
+            if len(panels) < _MOST_LINES and not re.search(
+                r"^(up$|process_|python_|go_)|_(bucket|created)$", name
+            ):
+                series = {
+                    ", ".join(value for key, value in labels.items() if key not in ("job", "run")): points
+                    for labels, points in self.evidence.samples.of(name)
+                    if labels.get("job", "").startswith("scrape:") and len({value for _, value in points}) > 1
+                }
+                if figure := self._over_time(dict(list(series.items())[:_MOST_LINES])):
+                    panels.append(Panel(name, "From --scrape.", figure))
+        yield from panels
+
+    def _sources(self) -> list[list[str]]:
+        rows = [
+            [job, str(source.readings), str(source.errors.total()), next(iter(source.errors), "")[:200]]
+            for job, source in sorted(self.evidence.samples.sources.items())
+        ]
+        return [["Source", "Readings", "Failed", "First error"], *rows]
+
+    def _over_time(
+        self,
+        series: Mapping[str, charts.Points],
+        *,
+        unit: str = "",
+        style: Literal["level", "stairs"] = "level",
+    ) -> Obj | None:
+        # Nothing is read between two attempts, except what Prometheus remembers of the queue.
+        later = (one.started for one in self.evidence.attempts[1:] if style == "level")
+        gaps = [(started - 1, math.nan) for started in later if started]
+        moved = {
+            name: sorted((self._since(time), value) for time, value in [*points, *gaps])
+            for name, points in series.items()
+            if points
+        }
+        span = (0, self._since(self._zero + self._length)) if self._length else None
+        return charts.lines(moved, x=self._unit, unit=unit, style=style, span=span)
+
+    def _since(self, time: float) -> float:
+        return (time - self._zero) / {"s": 1, "min": 60, "h": 3600}[self._unit]
