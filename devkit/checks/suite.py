@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, policy, resume, sft, topology
+from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, monitoring, policy, resume, sft, topology
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.names import suggest
@@ -27,6 +27,7 @@ class Check:
 CHECKS = {
     "gang": Check(gang.run, 12),
     "fairshare": Check(fairshare.run, 12),
+    "monitoring": Check(monitoring.run, 20),
     "policy": Check(policy.run, 3, "a short-lived access list for two queue names of its own"),
     "topology": Check(topology.run, 20, "two idle GPU nodes in each of two racks"),
     "sft": Check(sft.run, 60),

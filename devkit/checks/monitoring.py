@@ -1,0 +1,130 @@
+"""What the dashboard and the alerts say of a reclaim is what happened."""
+
+import time
+from collections.abc import Callable
+
+from devkit.checks.sandbox import PATIENCE, CannotRun, Sandbox
+from devkit.core import documents
+from devkit.model import dashboard
+from devkit.model.objects import Obj, dig, is_bound, is_leaving, requested
+from devkit.stack import panels
+from devkit.stack.prometheus import NoPrometheus, Prometheus
+
+_SCRAPED = 120  # seconds for a change to reach Prometheus, which may scrape only once a minute
+
+
+def run(box: Sandbox) -> None:
+    prometheus = Prometheus(box.cluster)
+    try:
+        prometheus.now("up")
+    except NoPrometheus as error:
+        raise CannotRun(error.problem) from error
+    board = {panel["title"]: panel for panel in dashboard.load()["panels"]}
+    (rules,) = documents.read(dashboard.CHART / "files/rules.yaml")
+    alerts = {rule["alert"]: rule["expr"] for group in rules["groups"] for rule in group["rules"]}
+
+    def starved() -> set[str]:
+        names = {labels["queue_name"] for labels, _ in prometheus.now(alerts["QueueStarved"])}
+        return names & {a, b, unlimited}
+
+    def evicted(title: str, **labels: str) -> float:
+        found = prometheus.now(board[title]["targets"][0]["expr"])
+        return sum(value for theirs, value in found if labels.items() <= theirs.items())
+
+    half = box.gpus(least=2) // 2
+    a, b, unlimited = box.queues(2 * half, a=half, b=half, unlimited=-1)
+    box.kube.patch("Queue", a, merge={"spec": {"reclaimMinRuntime": "1h"}})
+    borrowers = [box.start_gang(name, a, 1, half) for name in ("own", "borrowed")]
+    box.claim(all(box.binds(group, 1) for group in borrowers), f"A took all {2 * half} GPUs")
+    owner = box.start_gang("owner", b, 1, half)
+    _shows(box, starved, lambda: {b}, "QueueStarved held for B alone while B waited for its quota")
+
+    before = evicted("Evictions by action", action="reclaim")
+    box.kube.patch("Queue", a, merge={"spec": {"reclaimMinRuntime": "0s"}})
+    box.claim(box.binds(owner, 1), "B reclaimed its quota")
+    victims = box.kube.wait(
+        "Event", box.namespace, until=_victims, what="KAI's Evict event", seconds=PATIENCE
+    )
+
+    def rows() -> dict[str, list[str]]:
+        return {row[0]: row[1:] for row in panels.table(prometheus, board["Queues"]) if row[0] in (a, b)}
+
+    def truth() -> dict[str, list[str]]:  # each asks for exactly its quota now, so that is its fair share
+        return {queue: [f"{value:g}" for value in _from_api(box, queue)] for queue in (a, b)}
+
+    def lines(queue: str) -> list[float]:
+        queries = (dashboard.query(target, queue) for target in board["GPUs of $queue"]["targets"])
+        return [value for query in queries for _, value in prometheus.now(query)]
+
+    _shows(box, rows, truth, "the table has the allocation, fair share and quota that the API shows")
+    _shows(box, lambda: lines(b), lambda: _from_api(box, b), "so has B's chart")
+    _shows(box, lambda: lines(box.name)[:1], lambda: [2 * half], "the parent counts each GPU once")
+    _shows(
+        box,
+        lambda: (
+            lines(unlimited),
+            [r[-1] for r in panels.table(prometheus, board["Queues"]) if r[0] == unlimited],
+        ),
+        lambda: ([0, 0], ["unlimited"]),
+        "a quota of -1 reads as unlimited, and has no line",
+    )
+    _shows(
+        box,
+        lambda: {name: evicted("Who was evicted", podgroup=name, action="reclaim") for name in borrowers},
+        lambda: {name: int(name in victims) for name in borrowers},
+        "the pod that KAI's event names shows as evicted by reclaim, and no other",
+    )
+    gain = evicted("Evictions by action", action="reclaim") - before
+    box.claim(gain >= len(victims), f"the count of reclaims rose by {gain:g}")
+    _shows(box, starved, set, "QueueStarved ended")
+    _shows(box, lambda: prometheus.now(alerts["SchedulerDown"]), list, "SchedulerDown does not hold")
+
+    targets = [target for panel in board.values() for target in panel["targets"]]
+    silent = _silent(prometheus, targets, b)
+    box.claim(
+        not silent,
+        f"all {len(targets)} queries of the dashboard ran, and each one about KAI has data",
+        otherwise=f"no data for {'; '.join(silent)}",
+    )
+    misspelt = {"expr": targets[0]["expr"].replace("_gpus", "_gpu")}
+    box.claim(_silent(prometheus, [misspelt], b), "control: a misspelt metric fails that test")
+
+
+def _shows(box: Sandbox, shown: Callable[[], object], true: Callable[[], object], statement: str) -> None:
+    """Prometheus has nothing to watch, so it is asked until it has caught up."""
+    deadline = time.monotonic() + _SCRAPED
+    while (found := shown()) != (wanted := true()) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    box.claim(found == wanted, statement, otherwise=f"expected that {statement}: {wanted}, but found {found}")
+
+
+def _silent(prometheus: Prometheus, targets: list[Obj], queue: str) -> list[str]:
+    """Run every query. Those about DCGM, Ray, hosts and alerts may rightly find nothing."""
+    end = time.time()
+    return [
+        target["expr"]
+        for target in targets
+        if not prometheus.between(dashboard.query(target, queue), end - 10, end, 1)
+        and "kai_" in target["expr"]
+    ]
+
+
+def _from_api(box: Sandbox, queue: str) -> list[float]:
+    """Allocated, fair share and quota, for a queue that asks for no more than its quota."""
+    groups = {
+        group["metadata"]["name"]
+        for group in box.kube.each("PodGroup", box.namespace)
+        if group["spec"]["queue"] == queue
+    }
+    pods = [
+        pod
+        for pod in box.kube.each("Pod", box.namespace)
+        if dig(pod, "metadata", "annotations", "pod-group-name") in groups and not is_leaving(pod)
+    ]
+    allocated = sum(requested(pod["spec"]) for pod in pods if is_bound(pod))
+    quota = box.kube.get("Queue", queue)["spec"]["resources"]["gpu"]["quota"]
+    return [allocated, sum(requested(pod["spec"]) for pod in pods), quota]
+
+
+def _victims(events: list[Obj]) -> set[str]:
+    return {event["involvedObject"]["name"] for event in events if event.get("reason") == "Evict"}
