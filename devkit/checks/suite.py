@@ -7,7 +7,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from devkit.checks import ddp, disagg, failures, fairshare, gang, grpo, monitoring, policy, resume, sft, topology
+from devkit.checks import (
+    ddp,
+    disagg,
+    failures,
+    fairshare,
+    gang,
+    grpo,
+    monitoring,
+    policy,
+    resume,
+    sft,
+    topology,
+)
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.names import suggest

@@ -5,13 +5,13 @@ import json
 from devkit.core import documents, paths, pins
 from devkit.model.dashboard import CHART
 from devkit.model.objects import Obj
-from devkit.providers.embedded.node.layout import ADDRESS, CONFIG
+from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.processes import Process
 from devkit.providers.embedded.tree import Tree
 from devkit.system.kube import Kube
 
 NAME = "prometheus"
-URL = f"http://{ADDRESS}:9090"
+URL = f"http://{layout.ADDRESS}:9090"
 _USER = "devkit-prometheus"
 _INTERVAL = "2s"  # a workstation's jobs can be over in a quarter of a minute
 
@@ -20,7 +20,7 @@ def process() -> Process:
     return Process(
         NAME,
         f"v{pins.conda_version(NAME)}",
-        f"prometheus/bin/prometheus --config.file {CONFIG}/prometheus.yaml --log.level warn"
+        f"prometheus/bin/prometheus --config.file {layout.CONFIG}/prometheus.yaml --log.level warn"
         f" --web.listen-address {URL.removeprefix('http://')} --storage.tsdb.path /var/lib/prometheus"
         " --storage.tsdb.retention.time 7d --storage.tsdb.retention.size 1GB --storage.tsdb.no-lockfile",
         URL.removeprefix("http://"),
@@ -33,8 +33,8 @@ def process() -> Process:
 def prepare(tree: Tree, kube: Kube, targets: list[Process]) -> None:
     """Write its settings, and let it see the pods."""
     rules = (CHART / "files/rules.yaml").read_text()
-    paths.write_atomically(tree / f"{CONFIG}/prometheus-rules.yaml", rules)
-    paths.write_atomically(tree / f"{CONFIG}/prometheus.yaml", json.dumps(config(targets), indent=1))
+    paths.write_atomically(tree / f"{layout.CONFIG}/prometheus-rules.yaml", rules)
+    paths.write_atomically(tree / f"{layout.CONFIG}/prometheus.yaml", json.dumps(config(targets), indent=1))
     group = "rbac.authorization.k8s.io"
     named = {"apiVersion": f"{group}/v1", "metadata": {"name": _USER}}
     may = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
@@ -53,7 +53,12 @@ def config(targets: list[Process]) -> Obj:
     ]
     ray = values["rayPods"]
     selector = {"role": "pod", "label": ",".join(f"{key}={value}" for key, value in ray["selector"].items())}
-    discovery = {"role": "pod", "kubeconfig_file": f"{CONFIG}/{NAME}.kubeconfig", "selectors": [selector]}
+    selector["field"] = f"spec.nodeName={layout.NAME}"  # the addresses of a rehearsal's pods are made up
+    discovery = {
+        "role": "pod",
+        "kubeconfig_file": f"{layout.CONFIG}/{NAME}.kubeconfig",
+        "selectors": [selector],
+    }
     relabelling = [
         _keep("__meta_kubernetes_pod_container_port_name", ray["port"]),
         _keep("__meta_kubernetes_pod_phase", "Running"),
@@ -67,7 +72,7 @@ def config(targets: list[Process]) -> Obj:
     }
     return {
         "global": {"scrape_interval": _INTERVAL, "evaluation_interval": _INTERVAL},
-        "rule_files": [f"{CONFIG}/prometheus-rules.yaml"],
+        "rule_files": [f"{layout.CONFIG}/prometheus-rules.yaml"],
         "scrape_configs": [*jobs, _job("ray", ray) | pods],
     }
 
