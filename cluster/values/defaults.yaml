@@ -46,5 +46,5 @@ policy:
   values: {}  # `access` says who may use which queue
 monitoring:
   enabled: true
-  operator: true  # the cluster has the Prometheus operator, ours or its own
+  operator: false  # the cluster has a Prometheus operator of its own; `devkit apply` looks
   values: {}

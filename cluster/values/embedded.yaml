@@ -4,4 +4,3 @@ kuberay: {enabled: false}
 kyverno: {enabled: false}
 prometheus: {enabled: false}
 base: {priorityClasses: true}
-monitoring: {operator: false}

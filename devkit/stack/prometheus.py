@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 from devkit.core.errors import DevkitError
 from devkit.model.objects import Obj, dig, name_of
 from devkit.stack.cluster import Cluster
-from devkit.system.api import ApiError, Forbidden, Unauthorized
+from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
+from devkit.system.kube import Kube
 
 Labels = dict[str, str]
 
@@ -57,6 +58,13 @@ class Prometheus:
             ):  # it answered, and blames the query
                 raise
             raise NoPrometheus(f"no Prometheus answers at {self.address}: {error}", fix=_FIX) from error
+
+
+def has_operator(kube: Kube) -> bool:
+    try:
+        return bool(kube.path("monitoring.coreos.com/v1/ServiceMonitor"))
+    except NotFound:
+        return False
 
 
 def _addresses(node: Obj) -> set[str]:

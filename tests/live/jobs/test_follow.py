@@ -103,3 +103,4 @@ def test_with_no_volume_a_follower_gets_the_whole_log_and_a_latecomer_its_tail(c
     assert collect.refresh(cluster.kube, unwatched).outcome == "succeeded"
     tail = "".join(LogReader(unwatched).read())
     assert "bytes are missing" in tail and "first" not in tail and tail.endswith('{"loss": 1}\n')
+    assert "node_memory" in (unwatched.folder / "telemetry/readings-1.jsonl").read_text()

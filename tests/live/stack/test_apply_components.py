@@ -75,6 +75,7 @@ def test_prod_leaves_others_components_alone_and_stores_the_image(
         "kai-scheduler": "left alone",
         "kuberay-operator": "left alone",
         "devkit-base": "install",
+        "devkit-monitoring": "install",
         "devkit-policy": "install",
     }
     assert kube.list("Queue") == []
@@ -206,3 +207,25 @@ def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
     apply("--only", "devkit-queues", "--queues", "queues.yaml", "--yes", env={"KUBECONFIG": "kubeconfig"})
 
     assert kube.find("Queue", "a")
+
+
+def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(apply, kube):
+    def planned():
+        return apply(*write_chart(), "--only", "devkit-monitoring", "--dry-run")["said"]
+
+    names = {"kind": "ServiceMonitor", "plural": "servicemonitors"}
+    version = {
+        "name": "v1",
+        "served": True,
+        "storage": True,
+        "schema": {"openAPIV3Schema": {"type": "object"}},
+    }
+    spec = {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": names, "versions": [version]}
+    name = "servicemonitors.monitoring.coreos.com"
+    assert "ServiceMonitor" not in planned()
+    kube.create(plain("CustomResourceDefinition", name, apiVersion="apiextensions.k8s.io/v1", spec=spec))
+    try:
+        kube.wait_established(name)
+        assert "add ServiceMonitor devkit-kai-scheduler" in planned()
+    finally:
+        kube.delete("CustomResourceDefinition", name)
