@@ -5,11 +5,13 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
-from devkit.jobs import collect
+from devkit.jobs import collect, judge
 from devkit.jobs.run import LONGEST_LINE, Outcome, Run
 from devkit.model.diagnosis import NO_FIX
 from devkit.model.metrics import TENSORBOARD
@@ -66,9 +68,9 @@ def follow(
 ) -> Outcome | None:
     """Pass each line of output to `show`. Returns the outcome, or None if `until` says to stop first."""
     reader, changed, done = LogReader(run), threading.Event(), threading.Event()
-    helpers = [_watch] if cluster.profile.runs_path else [_watch, _stream]
-    for helper in helpers:
-        threading.Thread(target=_keep_at, args=[helper, cluster, run, changed, done], daemon=True).start()
+    stream = None if cluster.profile.runs_path else _Stream(cluster, run)
+    for helper in [partial(_watch, cluster, run, changed), *([stream.copy] if stream else [])]:
+        threading.Thread(target=_keep_at, args=[helper, done], daemon=True).start()
     narrator = _Narrator(cluster, run, progress)
     outcome, looked, answered = run.outcome, 0.0, time.monotonic()
     try:
@@ -78,7 +80,7 @@ def follow(
             if changed.wait(_TICK) or time.monotonic() - looked > narrator.interval():
                 changed.clear()
                 try:
-                    outcome = collect.refresh(cluster.kube, run)
+                    outcome = collect.refresh(cluster.kube, run, stream=stream.catch_up if stream else None)
                     if not outcome:
                         narrator.tell()
                     answered = time.monotonic()
@@ -98,13 +100,13 @@ class _Narrator:
 
     def __init__(self, cluster: Cluster, run: Run, progress: Progress) -> None:
         self._cluster, self._run, self._progress = cluster, run, progress
-        self._evictions, self._cause = len(collect.evictions(run)), ""
+        self._evictions, self._cause = len(judge.evictions(run)), ""
 
     def interval(self) -> float:
         return 20 if self._is_running() else _LOOK_EVERY
 
     def tell(self) -> None:
-        evictions = collect.evictions(self._run)
+        evictions = judge.evictions(self._run)
         for eviction in evictions[self._evictions :]:
             self._progress.note(f"Evicted by {eviction['by']} ({eviction['action']}); the job queues again")
         self._evictions = len(evictions)
@@ -125,18 +127,12 @@ class _Narrator:
         return bool(attempts) and not attempts[-1].get("interrupted")
 
 
-def _keep_at(
-    helper: Callable[[Cluster, Run, threading.Event], None],
-    cluster: Cluster,
-    run: Run,
-    changed: threading.Event,
-    done: threading.Event,
-) -> None:
+def _keep_at(helper: Callable[[], None], done: threading.Event) -> None:
     while not done.is_set():
         with contextlib.suppress(
             DevkitError, OSError
         ):  # the main loop meets the same trouble, and reports it
-            helper(cluster, run, changed)
+            helper()
         done.wait(0.5)
 
 
@@ -149,17 +145,26 @@ def _watch(cluster: Cluster, run: Run, changed: threading.Event) -> None:
             changed.set()
 
 
-def _stream(cluster: Cluster, run: Run, changed: threading.Event) -> None:
-    """Copy an attempt's output from KubeRay's submitter. Doing so twice writes the same bytes again."""
-    namespace, labels = run.record.namespace, f"{RUN_LABEL}={run.name},ray.io/node-type=head,!{GYM_LABEL}"
-    (head, *_) = cluster.kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
-    with contextlib.ExitStack() as stack:
-        log = None
-        for line in cluster.kube.logs(name_of(head), namespace, "ray-job-submitter", follow=True):
-            if mark := re.fullmatch(r"\[devkit\] (begin|end) of attempt (\d+)", line):
-                path = run.log(int(mark[2]))
-                for earlier in range(1, int(mark[2]) + 1):
-                    run.log(earlier).touch()
-                log = stack.enter_context(path.open("r+b", buffering=0)) if mark[1] == "begin" else None
-            elif log:
-                log.write(f"{line}\n".encode())
+class _Stream:
+    """Copies the output from KubeRay's submitter, for a run whose pods cannot reach its folder."""
+
+    def __init__(self, cluster: Cluster, run: Run) -> None:
+        self._kube, self._run, self._copying = cluster.kube, run, threading.Lock()
+
+    def copy(self) -> None:
+        """Copying an attempt twice writes the same bytes again."""
+        namespace = self._run.record.namespace
+        labels = f"{RUN_LABEL}={self._run.name},ray.io/node-type=head,!{GYM_LABEL}"
+        head, *_ = self._kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
+        lines = self._kube.logs(name_of(head), namespace, "ray-job-submitter", follow=True)
+        for line in lines:
+            if begin := re.fullmatch(r"\[devkit\] begin of attempt (\d+)", line):
+                for number in range(1, int(begin[1]) + 1):
+                    self._run.log(number).touch()
+                with self._copying, self._run.log(int(begin[1])).open("r+b", buffering=0) as log:
+                    for text in takewhile(f"[devkit] end of attempt {begin[1]}".__ne__, lines):
+                        log.write(f"{text}\n".encode())
+
+    def catch_up(self) -> None:
+        if self._copying.acquire(timeout=30):
+            self._copying.release()

@@ -10,7 +10,7 @@ from devkit.core.errors import DevkitError
 from devkit.core.manifests import Manifest
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
-from devkit.jobs import collect
+from devkit.jobs import collect, judge
 from devkit.jobs.run import Run
 from devkit.lifecycle import choice
 from devkit.providers import gpus
@@ -82,7 +82,7 @@ def _close_runs(local: LocalCluster) -> None:
             with contextlib.suppress(DevkitError):
                 collect.refresh(local.connect(), run)
             if not run.outcome:
-                collect.conclude(run, cancelled="its cluster was removed")
+                judge.conclude(run, cancelled="its cluster was removed")
 
 
 def _remove(local: LocalCluster) -> None:

@@ -11,7 +11,7 @@ from unittest import mock
 
 import psutil
 
-from devkit.jobs import collect
+from devkit.jobs import judge
 from devkit.jobs.report.evidence import Evidence
 from devkit.jobs.run import Record, Run
 from devkit.lifecycle.connect import connect
@@ -118,5 +118,5 @@ def long_run() -> Run:
     run.write_rows("telemetry/spans-1-0.jsonl", map(batch, range(1, STEPS + 1)))
     run.write_rows("telemetry/readings-1.jsonl", readings)
     run.write_rows("events.jsonl", [])
-    collect.conclude(run)
+    judge.conclude(run)
     return run

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from devkit.jobs import collect
+from devkit.jobs import judge
 from devkit.jobs.run import Record, Run
 
 T = 1_700_000_000
@@ -62,7 +62,7 @@ def run():
     evictor = {"evictor-action-type": "reclaim", "evictor-pod-group-name": "owner"}
     events = [(20, "Scheduled", {}), (57, "Evict", evictor), (100, "Scheduled", {})]
     run.write_rows("events.jsonl", [{"time": T + t, "reason": why, "annotations": a} for t, why, a in events])
-    collect.conclude(run)
+    judge.conclude(run)
     return run
 
 
@@ -100,7 +100,7 @@ def test_without_spans_the_loss_is_reckoned_from_the_steps_done_twice(run, repor
 
 def test_a_run_that_never_started_was_queued_throughout(report):
     run = Run.create(Record("waits", "default", "team-a", {}, [], 1, True, "gone", created=T), {})
-    outcome = collect.conclude(run, cancelled="by its user")
+    outcome = judge.conclude(run, cancelled="by its user")
 
     assert report("waits")["seconds"]["queued"] == pytest.approx(outcome.finished - T)
 

@@ -44,7 +44,9 @@ def proxy_mode() -> str | None:
 
 def can_have_egress() -> bool:
     glibc = tuple(int(part) for part in platform.libc_ver()[1].split(".") if part)
-    return os.access("/dev/net/tun", os.R_OK | os.W_OK) and glibc >= (2, 34)
+    routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()]
+    online = any(route[1] == "00000000" for route in routes)  # or pasta would make up link-local addresses
+    return online and os.access("/dev/net/tun", os.R_OK | os.W_OK) and glibc >= (2, 34)
 
 
 def _user_namespaces() -> Finding:

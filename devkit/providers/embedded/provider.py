@@ -90,7 +90,9 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     if not proxy_mode:
         notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
     if not machine.booted["egress"]:
-        notes.append("pods have no egress; pasta needs a writable /dev/net/tun and glibc 2.34")
+        notes.append(
+            "pods have no egress; it needs a writable /dev/net/tun, glibc 2.34, and a network at boot"
+        )
     return profile.Profile(
         provider="embedded",
         simulated_gpus=cluster.simulated_gpus,

@@ -1,6 +1,6 @@
 """Run as root under `unshare --mount --net`: make those namespaces look like a plain user's host, and wait.
 
-It has no network but its own address, no nft or iptables, and only the named folders of root's.
+Its network leads nowhere, it has no nft or iptables, and only the named folders of root's.
 
     plain_host.py SCRATCH CACHE CACHE_AS FOLDER...
 """
@@ -18,7 +18,7 @@ from pyroute2 import IPRoute
 from devkit.providers.embedded.node import linux
 from devkit.providers.embedded.preflight import SYSTEM_PATH
 
-ADDRESS, PORT = "192.0.2.1", 8000
+ADDRESS, GATEWAY, PORT = "198.51.100.1", "198.51.100.2", 8000
 
 
 def open_up(folders):
@@ -48,8 +48,11 @@ if __name__ == "__main__":
     for program in filter(None, (shutil.which(name, path=SYSTEM_PATH) for name in ("nft", "iptables"))):
         linux.mount("/dev/null", program, linux.BIND)
     with IPRoute() as ip:
-        ip.link("set", index=1, state="up")
-        ip.addr("add", index=1, address=ADDRESS, prefixlen=32)
+        ip.link("add", ifname="eth0", kind="veth", peer="nowhere")
+        for name in ("lo", "eth0", "nowhere"):
+            ip.link("set", ifname=name, state="up")
+        ip.addr("add", index=ip.link_lookup(ifname="eth0")[0], address=ADDRESS, prefixlen=24)
+        ip.route("add", dst="default", gateway=GATEWAY)
     open_up([scratch, *others])
     threading.Thread(target=greet, args=[socket.create_server((ADDRESS, PORT))], daemon=True).start()
     print("ready", flush=True)

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from devkit.core.errors import DevkitError, UsageError
-from devkit.jobs import collect
+from devkit.jobs import judge
 from devkit.jobs.follow import LogReader
 from devkit.jobs.run import Record, Run
 
@@ -37,7 +37,7 @@ def run_of(*attempts, expect=()):
 )
 def test_a_run_gets_exactly_one_outcome(losses, facts, outcome, reason):
     run = run_of((losses, facts), expect=["train/loss < 1"])
-    collect.conclude(run, cancelled="by hand")
+    judge.conclude(run, cancelled="by hand")
     stored = Run.find("job").outcome
     assert stored.outcome == outcome and reason in stored.reason
     for line in (run.folder / "metrics.jsonl").read_text().splitlines():
@@ -54,11 +54,11 @@ def test_steps_done_twice_are_lost_and_the_later_value_counts():
     run.write_rows(
         "events.jsonl", [{"time": time, "reason": "Evict", "annotations": notes} for time in (2, 3)]
     )
-    outcome = collect.conclude(run)
+    outcome = judge.conclude(run)
     assert (outcome.outcome, outcome.attempts, outcome.steps_lost) == ("succeeded", 2, 3)
     assert outcome.evictions == [{"time": 2, "action": "reclaim", "by": "rival"}]
     run.write_rows("events.jsonl", [])
-    assert [eviction["by"] for eviction in collect.evictions(run)] == ["unknown"]
+    assert [eviction["by"] for eviction in judge.evictions(run)] == ["unknown"]
 
 
 def test_the_reader_holds_back_half_a_line_and_goes_on_to_the_next_attempt():
@@ -76,7 +76,7 @@ def test_memory_does_not_grow_with_the_log():
         log.writelines(f"{'x' * 999}\n" for _ in range(20_000))
         log.write("y" * 20_000_000)
     tracemalloc.start()
-    assert collect.conclude(run).outcome == "succeeded"
+    assert judge.conclude(run).outcome == "succeeded"
     assert sum(map(len, LogReader(run).read(to_the_end=True))) > 40_000_000
     assert tracemalloc.get_traced_memory()[1] < 8_000_000
     tracemalloc.stop()
