@@ -5,11 +5,12 @@ import contextlib
 import gzip
 import re
 import time
+from collections import deque
 from collections.abc import Callable
 
 from devkit.core import paths
 from devkit.jobs.judge import conclude
-from devkit.jobs.run import Outcome, Run
+from devkit.jobs.run import Outcome, Run, lines
 from devkit.model import pair
 from devkit.model.objects import Obj, dig, moment
 from devkit.system.api import Forbidden
@@ -17,7 +18,7 @@ from devkit.system.kube import Kube
 
 OVER = ("Complete", "Failed", "ValidationFailed")
 _KUBERAY_LAG = 20  # seconds after which a job that has ended is over, whatever KubeRay says
-_FALSE_STARTS = 3  # KubeRay would go on to its backoffLimit, which is meant for evictions
+_FALSE_STARTS = 3  # KubeRay would go on for ever, or to a backoffLimit that is meant for evictions
 _SUBMIT_LAG = 60  # seconds for which a run may have no RayJob yet
 
 
@@ -27,7 +28,7 @@ def refresh(kube: Kube, run: Run, *, stream: Callable[[], object] | None = None)
         return outcome
     rayjob = rayjob_of(kube, run)
     report = _gather(kube, run)
-    ending = _ending(kube, run, rayjob)
+    ending = _ending(kube, run, rayjob, reported=bool(report))
     if ending is not None and stream:
         stream()
     if ending is not None or not stream:
@@ -35,7 +36,12 @@ def refresh(kube: Kube, run: Run, *, stream: Callable[[], object] | None = None)
     return None if ending is None else conclude(run, **ending)
 
 
-def _ending(kube: Kube, run: Run, rayjob: Obj | None) -> dict[str, str] | None:
+def has_ended(run: Run) -> bool:
+    """Whether the command has ended for good. A RayJob of the user's own may be retried."""
+    return not run.record.spec.get("file") and any("exit_code" in attempt for attempt in run.attempts())
+
+
+def _ending(kube: Kube, run: Run, rayjob: Obj | None, *, reported: bool) -> dict[str, str] | None:
     """If the run is over, what `conclude` is to say should its command not have reached its end."""
     if not rayjob:
         pending = not run.record.uid and time.time() - run.record.created < _SUBMIT_LAG
@@ -45,10 +51,16 @@ def _ending(kube: Kube, run: Run, rayjob: Obj | None) -> dict[str, str] | None:
         return {"failed": status.get("message") or "it ended before its command did"}
     if reason := dig(rayjob, "metadata", "annotations", pair.REASON_ANNOTATION):
         return {"failed": f"the pair ended, as {reason}"}
-    never_starts = status.get("failed", 0) - len(attempts) >= _FALSE_STARTS
+    if status.get("jobDeploymentStatus") == "Running" and has_ended(run) and not reported:
+        return {}  # KubeRay takes a few seconds more to notice, and then frees the GPUs
+    dead_heads = sum(event["reason"] == "DeletedHeadPod" for event in run.events())
+    never_starts = max(status.get("failed", 0), dead_heads) - len(attempts) >= _FALSE_STARTS
     if never_starts or (attempts and _is_stuck(status, attempts[-1])):
         kube.delete("RayJob", run.name, run.record.namespace)
-        return {"failed": f"Ray failed {_FALSE_STARTS} times before the command could start"}
+        last_words = "".join(
+            f": {line}" for line in deque(filter(None, lines(run.folder / "logs/ray-start.log")), 1)
+        )
+        return {"failed": f"Ray failed {_FALSE_STARTS} times before the command could start{last_words}"}
     return None
 
 

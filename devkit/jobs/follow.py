@@ -103,6 +103,8 @@ class _Narrator:
         self._evictions, self._cause = len(judge.evictions(run)), ""
 
     def interval(self) -> float:
+        if collect.has_ended(self._run):
+            return 0.5
         return 20 if self._is_running() else _LOOK_EVERY
 
     def tell(self) -> None:

@@ -130,6 +130,7 @@ def _ray_variables(job: Job, role: str) -> dict[str, str]:
         "DEVKIT_WORKERS": str(workers),
         "DEVKIT_GPUS_PER_WORKER": str(gpus),
         "RAY_AUTH_SKIP_METRICS": "1",  # each job has its own token, so Prometheus could never log in
+        "RAY_enable_worker_prestart": "0",  # a job's processes have its own environment, so none is reused
         "RAY_DEDUP_LOGS": "0",  # it would swallow metrics that look alike
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # or the GPUs stay held for 30 s after the end
     }

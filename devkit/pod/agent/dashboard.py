@@ -9,6 +9,8 @@ import time
 import urllib.request
 from typing import Any
 
+PORT = 8265
+
 
 def job_id() -> str:
     return str(json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"]["job_submission_id"])
@@ -36,6 +38,6 @@ def login() -> dict[str, str]:
 
 def _call(method: str, path: str) -> Any:
     head = os.environ.get("FQ_RAY_IP") or "127.0.0.1"
-    request = urllib.request.Request(f"http://{head}:8265{path}", headers=login(), method=method)
+    request = urllib.request.Request(f"http://{head}:{PORT}{path}", headers=login(), method=method)
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as response:
         return json.load(response)

@@ -14,14 +14,16 @@ import shlex
 import shutil
 import sys
 import tarfile
+import threading
 import time
 import traceback
 from pathlib import Path
 from typing import Any
 
-from . import job, store
+from . import dashboard, job, store
 
 FAILURE = "setup-failed.json"
+RAY_LOG = store.LOGS / "ray-start.log"
 
 
 class StepFailed(Exception):
@@ -30,6 +32,8 @@ class StepFailed(Exception):
 
 def main() -> None:
     described, before = job.load(), dict(os.environ)
+    threading.Thread(target=_exit_when_told, daemon=True).start()
+    store.LOGS.mkdir(exist_ok=True)
     try:
         _enter_code(described)
         if described["python_bin"]:
@@ -48,11 +52,21 @@ def main() -> None:
         _wait_for_head()
     # As the container's first process, Ray gets SIGTERM; a shell in that place would ignore it.
     ray = "python -m ray.scripts.scripts" if described["python_bin"] else "ray"
-    print(f'ray() {{ exec {ray} "$@"; }}')
+    if not shutil.which(ray.split()[0]):
+        RAY_LOG.write_text("there is no `ray` on PATH\n")
+    print(f'ray() {{ exec {ray} "$@" 2> >(tee -a {RAY_LOG} >&2); }}')
     print(f"cd {shlex.quote(str(Path.cwd()))}")
     for name, value in os.environ.items():
         if value != before.get(name) and name.isidentifier() and name not in ("_", "SHLVL"):
             print(f"export {name}={shlex.quote(value)}")
+
+
+def _exit_when_told() -> None:
+    """Or a pod that is deleted now would hold its GPUs to the end of its grace period."""
+    while not job.LEAVING.exists():
+        time.sleep(0.2)
+    print("exit", flush=True)
+    os._exit(0)
 
 
 def _enter_code(described: dict[str, Any]) -> None:
@@ -117,6 +131,6 @@ def _prepend(variable: str, folder: Path) -> None:
 
 
 def _wait_for_head() -> None:
-    """`ray start` gives up on a head that is slow to come, and is slow to notice one that has."""
-    while not job.accepts(os.environ["FQ_RAY_IP"], int(os.environ["RAY_PORT"])):
+    """`ray start` gives up on a head that is slow to come, and naps for seconds on one that is half up."""
+    while not job.accepts(os.environ["FQ_RAY_IP"], dashboard.PORT):
         time.sleep(0.2)

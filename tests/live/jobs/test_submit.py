@@ -108,10 +108,10 @@ def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespac
     assert not cluster.kube.get("RayJob", crashed["name"], namespace)["status"].get("failed")
 
 
-def test_a_job_whose_ray_keeps_failing_is_given_up(cluster, namespace, submit, devkit):
-    name = submit("--detach", "--setup=sleep 600", "true")["name"]
-    cluster.kube.patch("RayJob", name, namespace, part="status", merge={"status": {"failed": 3}})
-    assert "before the command could start" in devkit("logs", name).stderr
+def test_a_job_whose_ray_cannot_start_is_given_up(cluster, namespace, submit):
+    Path("patch.yaml").write_text("head: {spec: {terminationGracePeriodSeconds: 0}}")
+    result = submit("--patch=patch.yaml", "--setup=export PATH=/usr/bin:/bin", "true", code=1)
+    assert "before the command could start" in result["reason"] and "no `ray` on PATH" in result["reason"]
     assert cluster.kube.list("RayJob", namespace) == []
 
 
