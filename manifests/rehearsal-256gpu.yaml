@@ -24,6 +24,8 @@ items:
             - name: nothing
               image: never-pulled
               resources: {limits: {nvidia.com/gpu: 8}}
+              volumeMounts: [{name: shm, mountPath: /dev/shm}]
+          volumes: [{name: shm, emptyDir: {medium: Memory}}]
 
   - apiVersion: batch/v1
     kind: Job
