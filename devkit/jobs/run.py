@@ -1,4 +1,4 @@
-"""A run's folder: the user's record of one job, which outlives the cluster. docs/runs.md gives its format."""
+"""A run's folder: the user's record of one job, which outlives the cluster. docs/jobs.md gives its format."""
 
 import json
 import os
