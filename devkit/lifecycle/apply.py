@@ -11,7 +11,18 @@ from devkit.core.names import suggest
 from devkit.core.progress import Progress
 from devkit.lifecycle.connect import connect
 from devkit.model.changes import Change
-from devkit.stack import helmfile, install, overrides, policy, preview, prometheus, records, tree, upstream
+from devkit.stack import (
+    device_plugin,
+    helmfile,
+    install,
+    overrides,
+    policy,
+    preview,
+    prometheus,
+    records,
+    tree,
+    upstream,
+)
 from devkit.stack.cluster import Cluster
 from devkit.stack.helmfile import Helmfile, Release
 from devkit.system import clients
@@ -78,7 +89,7 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
         tree.check(queues, progress, kube)
     store.ensure([clients.item()], progress)
     values = tree.state_values(kube, tree.objects(queues)) | policy.state_values(cluster.profile)
-    values["monitoring"] = {"operator": prometheus.has_operator(kube)}
+    values |= device_plugin.state_values(kube) | {"monitoring": {"operator": prometheus.has_operator(kube)}}
     with helmfile.opened(kube.api, request.environment, values, *layers) as stack:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)

@@ -16,7 +16,7 @@ from devkit.lifecycle import choice
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
-from devkit.stack import helmfile, install, policy, probe, tree
+from devkit.stack import device_plugin, install, policy, probe, tree
 from devkit.stack.cluster import Cluster
 from devkit.system import clients
 from devkit.system.cache import store
@@ -67,11 +67,9 @@ def _start(local: LocalCluster, queues: list[Manifest], progress: Progress) -> C
 
 
 def _start_device_plugin(local: LocalCluster, kube: Kube, progress: Progress) -> None:
-    """It goes before the rest of the stack, whose queues are sized to the GPUs that it finds."""
     plan = gpus.plan(local)
-    values = {"devicePlugin": {"enabled": True, "slices": plan.slices}}
     with progress.step("Starting NVIDIA's device plugin", expect=45):
-        helmfile.sync(kube.api, provider(local.provider).ENVIRONMENT, values, only=[gpus.PLUGIN_RELEASE])
+        device_plugin.install(kube, provider(local.provider).ENVIRONMENT, plan.slices)
         gpus.wait_for_plugin(kube, plan.count)
 
 

@@ -43,9 +43,7 @@ def on_own_cluster(
     with helmfile.opened(kube.api, environment, values, *layers) as stack:
         releases = [release for release in stack.releases() if release.enabled]
         for release in releases:
-            record = records.latest(kube, release.name, release.namespace)
-            if record and record.unfinished:  # `up` runs alone, so an earlier one was interrupted
-                kube.delete("Secret", record.secret, release.namespace)
+            records.forget_unfinished(kube, release.name, release.namespace)
         roll_out(kube, stack, releases, progress, adopt=bool(replacement))
     if replacement:
         tree.finish(kube, replacement)

@@ -41,6 +41,12 @@ def latest(kube: Kube, name: str, namespace: str) -> Record | None:
     )
 
 
+def forget_unfinished(kube: Kube, name: str, namespace: str) -> None:
+    """For `up`, which runs alone: a revision that is under way was left by one that was interrupted."""
+    if (record := latest(kube, name, namespace)) and record.unfinished:
+        kube.delete("Secret", record.secret, namespace)
+
+
 def owner_of(obj: Obj) -> tuple[str | None, str | None]:
     """The name and namespace of the release that a live object belongs to."""
     annotations = dig(obj, "metadata", "annotations", default={})

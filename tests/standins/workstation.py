@@ -47,8 +47,8 @@ class Cluster(Kube):
         self.gpus, self.applied, self.pods, self.log = {}, [], [], []
 
     def each(self, kind, namespace=None, *, labels=None, fields=None):
-        if kind == "Pod":
-            yield from self.pods
+        if kind != "Node":
+            yield from self.pods if kind == "Pod" else []
             return
         for name, node in self.engine.nodes.items():
             ready = [{"type": "Ready", "status": str(node.running)}]

@@ -8,7 +8,7 @@ import pytest
 from devkit.core import documents, pins
 from devkit.model import manifests
 from devkit.model.objects import condition_holds, dig, name_of
-from devkit.stack import helmfile, preview, records, upstream
+from devkit.stack import device_plugin, helmfile, preview, records, upstream
 from devkit.system.programs import ProgramFailed
 
 SHARED = {
@@ -109,7 +109,8 @@ def test_the_device_plugin_installs_and_slices(upstream_charts, kube, tmp_path):
     (config_map,) = sync(3)
     (config,) = documents.parse(config_map["data"]["default"], "the plugin's configuration")
     assert config["sharing"]["timeSlicing"]["resources"] == [{"name": "nvidia.com/gpu", "replicas": 3}]
-    assert sync(1) == []
+    assert device_plugin.state_values(kube) == {"devicePlugin": {"slices": 3}}  # what `apply` keeps
+    assert sync(1) == [] and device_plugin.state_values(kube) == {}
 
     daemons = kube.get("DaemonSet", "nvidia-device-plugin", "nvidia-device-plugin")
     assert daemons["spec"]["template"]["spec"]["runtimeClassName"] == "nvidia"

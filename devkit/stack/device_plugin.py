@@ -1,0 +1,24 @@
+"""NVIDIA's device plugin, whose release goes before the others: the queues are sized to what it finds."""
+
+import re
+
+from devkit.model.objects import Obj, dig
+from devkit.providers.gpus import PLUGIN_RELEASE
+from devkit.stack import helmfile, records
+from devkit.system.kube import Kube
+
+_NAMESPACE = "nvidia-device-plugin"
+
+
+def install(kube: Kube, environment: str, slices: int) -> None:
+    records.forget_unfinished(kube, PLUGIN_RELEASE, _NAMESPACE)
+    values = {"devicePlugin": {"enabled": True, "slices": slices}}
+    helmfile.sync(kube.api, environment, values, only=[PLUGIN_RELEASE])
+
+
+def state_values(kube: Kube) -> Obj:
+    """The cards stay sliced as they are."""
+    record = records.latest(kube, PLUGIN_RELEASE, _NAMESPACE)
+    config = dig(record and record.values, "config", "map", "default", default="")
+    sliced = re.search(r"replicas: (\d+)", config)
+    return {"devicePlugin": {"slices": int(sliced[1])}} if sliced else {}
