@@ -9,7 +9,9 @@ metadata:
   labels:
     kai.scheduler/queue: team-a
 spec:
-  entrypoint: python -m devkit.pod.workloads.sft
+  entrypoint: >-  # the sidecar submits only once, so it waits for Ray's job agent
+    python -m devkit.pod.workloads.sft
+    $(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)
   entrypointNumGpus: 1  # or Ray runs it on the head
   submissionMode: SidecarMode  # with backoffLimit, an evicted job queues again whole
   backoffLimit: 3

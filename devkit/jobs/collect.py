@@ -6,13 +6,14 @@ import gzip
 import re
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from devkit.core import paths
 from devkit.jobs.judge import conclude
 from devkit.jobs.run import Outcome, Run, lines
 from devkit.model import pair
-from devkit.model.objects import Obj, dig, moment
+from devkit.model.objects import Obj, dig, is_leaving, moment, name_of
+from devkit.model.raypods import SUBMITTER
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
 
@@ -55,19 +56,33 @@ def _ending(kube: Kube, run: Run, rayjob: Obj | None, *, reported: bool) -> dict
         return {}  # KubeRay takes a few seconds more to notice, and then frees the GPUs
     dead_heads = sum(event["reason"] == "DeletedHeadPod" for event in run.events())
     never_starts = max(status.get("failed", 0), dead_heads) - len(attempts) >= _FALSE_STARTS
-    if never_starts or (attempts and _is_stuck(status, attempts[-1])):
-        kube.delete("RayJob", run.name, run.record.namespace)
-        last_words = "".join(
-            f": {line}" for line in deque(filter(None, lines(run.folder / "logs/ray-start.log")), 1)
-        )
-        return {"failed": f"Ray failed {_FALSE_STARTS} times before the command could start{last_words}"}
+    if never_starts:
+        reason = f"Ray failed {_FALSE_STARTS} times before the command could start"
+        reason += _last_words(lines(run.folder / "logs/ray-start.log"))
+    elif head := _forsaken_head(kube, run, status):
+        reason = "KubeRay's submitter gave up"
+        reason += _last_words(kube.logs(head, run.record.namespace, SUBMITTER))
+    else:
+        return None
+    kube.delete("RayJob", run.name, run.record.namespace)
+    return {"failed": reason}
+
+
+def _last_words(log: Iterable[str]) -> str:
+    return "".join(f": {line}" for line in deque(filter(None, log), 1))
+
+
+def _forsaken_head(kube: Kube, run: Run, status: Obj) -> str | None:
+    """KubeRay waits for ever on a cluster whose submitter ended before the cluster was seen ready."""
+    if status.get("jobDeploymentStatus") != "Initializing":
+        return None
+    labels = f"ray.io/cluster={status.get('rayClusterName', '')},ray.io/node-type=head"
+    for pod in kube.each("Pod", run.record.namespace, labels=labels):
+        for container in dig(pod, "status", "containerStatuses", default=[]):
+            ended = container["name"] == SUBMITTER and dig(container, "state", "terminated", "finishedAt")
+            if ended and time.time() - moment(ended) > _KUBERAY_LAG and not is_leaving(pod):
+                return name_of(pod)
     return None
-
-
-def _is_stuck(status: Obj, attempt: Obj) -> bool:
-    """KubeRay waits for ever on a cluster whose job ended before it was seen ready."""
-    waiting = status.get("jobDeploymentStatus") == "Initializing" and status.get("jobId") == attempt["job_id"]
-    return bool(waiting and "exit_code" in attempt and time.time() - attempt["updated"] > _KUBERAY_LAG)
 
 
 def cancel(kube: Kube, run: Run, reason: str) -> Outcome:

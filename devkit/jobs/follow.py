@@ -17,7 +17,7 @@ from devkit.model.diagnosis import NO_FIX
 from devkit.model.metrics import TENSORBOARD
 from devkit.model.objects import dig, name_of
 from devkit.model.pair import GYM_LABEL
-from devkit.model.raypods import RUN_LABEL
+from devkit.model.raypods import RUN_LABEL, SUBMITTER
 from devkit.queues.why import explain
 from devkit.stack.cluster import Cluster
 from devkit.system.api import ApiError, Unreachable
@@ -158,7 +158,7 @@ class _Stream:
         namespace = self._run.record.namespace
         labels = f"{RUN_LABEL}={self._run.name},ray.io/node-type=head,!{GYM_LABEL}"
         head, *_ = self._kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
-        lines = self._kube.logs(name_of(head), namespace, "ray-job-submitter", follow=True)
+        lines = self._kube.logs(name_of(head), namespace, SUBMITTER, follow=True)
         for line in lines:
             if begin := re.fullmatch(r"\[devkit\] begin of attempt (\d+)", line):
                 for number in range(1, int(begin[1]) + 1):

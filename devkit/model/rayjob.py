@@ -17,6 +17,9 @@ EVICTIONS_SURVIVED = 100
 _SMALL_OBJECT_STORE = 200_000_000
 # KubeRay pastes the entrypoint into a shell line, and Ray into another. The command goes by ConfigMap.
 _ENTRYPOINT = " ".join([*AGENT, "runner"])
+# KubeRay's sidecar submits once, and Ray gives the head's job agent only 10 s to appear, which is too little
+# on a busy host. So the sidecar's shell waits for the agent's port, in a word that expands to nothing.
+_SIDECAR_ENTRYPOINT = _ENTRYPOINT + " $(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)"
 
 
 def build(job: Job) -> list[Obj]:
@@ -64,6 +67,7 @@ def cluster_spec(job: Job) -> Obj:
         "authOptions": {"mode": "token"},
         "headGroupSpec": {
             "rayStartParams": {
+                "include-dashboard": "true",  # or Ray goes on without one that fails, and takes no job
                 "num-cpus": "0",
                 "num-gpus": "0",
                 "object-store-memory": str(_SMALL_OBJECT_STORE),
@@ -123,7 +127,7 @@ def _rayjob(job: Job) -> Obj:
         "kind": "RayJob",
         "metadata": named,
         "spec": {
-            "entrypoint": _ENTRYPOINT,
+            "entrypoint": _SIDECAR_ENTRYPOINT,
             **place,
             "submissionMode": "SidecarMode",  # the one mode in which an evicted job queues again whole
             "backoffLimit": EVICTIONS_SURVIVED,
@@ -139,7 +143,10 @@ def _adopt(job: Job, original: Obj) -> Obj:
     labels = dig(original, "metadata", "labels", default={}) | MANAGED | {RUN_LABEL: job.name} | _labels(job)
     notes = dig(original, "metadata", "annotations", default={})
     rayjob["metadata"] = _own(job, job.name) | {"labels": labels} | ({"annotations": notes} if notes else {})
-    rayjob["spec"]["entrypoint"] = _ENTRYPOINT
+    spec = rayjob["spec"]
+    own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
+    can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
+    spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT
     for index, member in enumerate(members_of(rayjob)):
         equipped = raypods.equip(member.template, job)
         member.template.update(patches.apply(equipped, job.inputs.patches, "worker" if index else "head"))
@@ -154,7 +161,7 @@ def _labels(job: Job) -> dict[str, str]:
 def _config_map(job: Job, rayjob: Obj) -> Obj:
     theirs = job.inputs.rayjob
     described = {
-        "command": ["sh", "-c", theirs["spec"]["entrypoint"]] if theirs else job.spec.command,
+        "command": ["bash", "-c", theirs["spec"]["entrypoint"]] if theirs else job.spec.command,
         "workdir": job.inputs.workdir,
         "python_bin": job.inputs.python_bin,
         "setup": job.spec.setup,

@@ -9,7 +9,7 @@ from devkit.model.manifests import ON_GPU_NODES
 from devkit.model.objects import GPU, SCHEDULER, Obj, requested
 from devkit.model.profile import MODEL_PATH, Profile
 
-CONTAINER = "ray"
+CONTAINER, SUBMITTER = "ray", "ray-job-submitter"
 RUN_LABEL = "devkit.dev/run"
 # Where pods find things. devkit/pod/agent/job.py reads them from the same places.
 INPUTS, SECRETS, RUN, CACHE = (f"/opt/devkit/{name}" for name in ("job", "secrets", "run", "cache"))

@@ -16,7 +16,9 @@ metadata:
   labels: {kai.scheduler/queue: team-a}
   annotations: {kai.scheduler/skip-podgrouper: "true"}  # or KAI makes a PodGroup for each half
 spec:
-  entrypoint: python -m devkit.pod.workloads.grpo
+  entrypoint: >-  # the sidecar submits only once, so it waits for Ray's job agent
+    python -m devkit.pod.workloads.grpo
+    $(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)
   entrypointNumGpus: 1
   submissionMode: SidecarMode
   backoffLimit: 3

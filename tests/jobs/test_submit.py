@@ -181,4 +181,5 @@ def test_a_rayjob_of_ones_own_keeps_its_shape_and_gets_the_runner():
     objects = draft(JobSpec(file=str(paths.SHIPPED / "manifests/sft.yaml"), queue="team-b"), LOCAL).objects
     assert (objects[0]["metadata"]["name"], gang_of(objects[0]).queue) == ("sft", "team-b")
     assert objects[0]["spec"]["backoffLimit"] == 3
-    assert described(objects)["command"] == ["sh", "-c", "python -m devkit.pod.workloads.sft"]
+    shell, _, line = described(objects)["command"]
+    assert shell == "bash" and line.startswith("python -m devkit.pod.workloads.sft ")

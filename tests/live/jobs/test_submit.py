@@ -5,6 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import yaml
 
 from devkit.core import paths
 from devkit.model import manifests
@@ -13,6 +14,14 @@ from devkit.providers.embedded import tools
 from devkit.system import programs
 
 WORDS = ["two words", "it's", '"quoted"', "$HOME", "$(HOME)", "a;b", "2e-5", "", "*", "\\n", "é😀", "--gpus"]
+SLOW_RAYLET = """
+import sys, time
+def hook(event, args):
+    if event == "subprocess.Popen" and str(args[0]).endswith("/raylet") and "--head" in sys.argv:
+        print("slowed", file=sys.stderr)
+        time.sleep(15)
+sys.addaudithook(hook)
+"""
 
 
 def wheel_of(name):
@@ -112,6 +121,23 @@ def test_a_job_whose_ray_cannot_start_is_given_up(cluster, namespace, submit):
     Path("patch.yaml").write_text("head: {spec: {terminationGracePeriodSeconds: 0}}")
     result = submit("--patch=patch.yaml", "--setup=export PATH=/usr/bin:/bin", "true", code=1)
     assert "before the command could start" in result["reason"] and "no `ray` on PATH" in result["reason"]
+    assert cluster.kube.list("RayJob", namespace) == []
+
+
+def test_a_head_that_is_slow_to_start_its_job_agent_gets_the_job_at_the_first_try(submit):
+    Path("sitecustomize.py").write_text(SLOW_RAYLET)
+    log = Path(submit("--gpus=0", "--code=.", "true")["dir"], "logs/ray-start.log")
+    assert log.read_text().count("slowed") == 1
+
+
+def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, namespace, submit):
+    rayjob = yaml.safe_load((paths.SHIPPED / "manifests/sft.yaml").read_text())
+    rayjob["spec"]["runtimeEnvYAML"] = "working_dir: /no/such/folder"
+    (worker,) = rayjob["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]["containers"]
+    worker["readinessProbe"] = {"exec": {"command": ["false"]}}
+    Path("job.yaml").write_text(yaml.safe_dump(rayjob))
+    reason = submit("-f", "job.yaml", code=1)["reason"]
+    assert "submitter gave up" in reason and "/no/such/folder" in reason
     assert cluster.kube.list("RayJob", namespace) == []
 
 
