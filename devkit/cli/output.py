@@ -2,6 +2,7 @@
 
 import io
 import json
+import sys
 from typing import Any
 
 from rich.console import Console
@@ -29,6 +30,11 @@ def write(text: str, console: Console = out) -> None:
     """Pass text through as it is."""
     console.file.write(text)
     console.file.flush()
+
+
+def as_yaml(text: str) -> None:
+    """In UTF-8 whatever the locale, since kubectl reads it."""
+    sys.stdout.buffer.write(text.encode())
 
 
 def as_json(result: dict[str, Any]) -> None:

@@ -103,7 +103,7 @@ def submit(
         if json:
             output.as_json({"name": draft.job.name, "manifests": draft.objects})
         else:
-            output.write(documents.dump(*draft.objects))
+            output.as_yaml(documents.dump(*draft.objects))
         return
     target = connect(cluster, context)
     draft = jobs.draft(spec, with_chosen_image(target.profile), target.kube.api.namespace, stem=stem)

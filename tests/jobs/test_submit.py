@@ -107,6 +107,13 @@ def test_arguments_survive_the_saved_manifest(words):
     assert described(documents.parse(documents.dump(*build(command=words)), "manifest"))["command"] == words
 
 
+def test_a_dry_run_keeps_accents_in_an_ascii_locale(devkit):
+    printed = devkit(
+        "submit", "--dry-run", "--queue=a", "--env=WHO=Zoë", "true", env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert "value: Zoë" in printed.stdout
+
+
 def test_a_secret_is_only_referred_to():
     for member in members_of(build(secret=["all", "TOKEN=hub:token"])[0]):
         container = member.spec["containers"][0]
