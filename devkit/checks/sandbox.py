@@ -29,6 +29,7 @@ from devkit.model.objects import (
     name_of,
     requested,
 )
+from devkit.model.raypods import RUN_LABEL
 from devkit.stack.cluster import Cluster
 from devkit.system.kube import Kube
 
@@ -172,8 +173,17 @@ def idle_node(kube: Kube, only: str | None = None) -> Obj:
     raise CannotRun(f"every GPU node holds other work, such as {busy[name_of(nodes[0])]}; wait for it to end")
 
 
+def _let_ended_runs_go(kube: Kube) -> None:
+    """`submit` returns a few seconds before its pods are gone."""
+    for pods in kube.watch("Pod", labels=RUN_LABEL, seconds=PATIENCE):
+        runs = {pod["metadata"]["labels"][RUN_LABEL] for pod in pods if not is_finished(pod)}
+        if not any((paths.runs_dir() / name / "outcome.json").exists() for name in runs):
+            return
+
+
 def busy_nodes(kube: Kube) -> dict[str, str]:
     """The nodes with GPU work or work that KAI placed, each with one such pod."""
+    _let_ended_runs_go(kube)
     return {
         pod["spec"]["nodeName"]: f"{pod['metadata']['namespace']}/{name_of(pod)}"
         for pod in kube.each("Pod", fields="spec.nodeName!=")

@@ -124,10 +124,11 @@ def test_a_job_whose_ray_cannot_start_is_given_up(cluster, namespace, submit):
     assert cluster.kube.list("RayJob", namespace) == []
 
 
-def test_a_head_that_is_slow_to_start_its_job_agent_gets_the_job_at_the_first_try(submit):
+def test_a_slow_head_gets_the_job_at_the_first_try_and_a_check_can_follow_at_once(submit, devkit):
     Path("sitecustomize.py").write_text(SLOW_RAYLET)
     log = Path(submit("--gpus=0", "--code=.", "true")["dir"], "logs/ray-start.log")
     assert log.read_text().count("slowed") == 1
+    assert "PASS gang" in devkit("test", "gang").stdout
 
 
 def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, namespace, submit):
