@@ -34,6 +34,14 @@ def test_a_restarted_container_was_out_of_memory():
     assert found.reason == "memory" and "limit of 1Gi" in found.cause
 
 
+@pytest.mark.parametrize(
+    ("message", "reason"), [('secret "s" not found', "set-up"), ("failed to sync secret cache", "starting")]
+)
+def test_a_mount_that_only_lags_is_no_fault(message, reason):
+    about_it = {"reason": "FailedMount", "message": message, "involvedObject": {"name": "p", "uid": "p"}}
+    assert about(pod({"waiting": {}}), warnings=[thing("Event", "e") | about_it]).reason == reason
+
+
 def test_a_restart_matters_only_for_the_head():
     states = {"running": {}}, {"terminated": {"exitCode": 1}}
     assert about(pod(*states)).reason == "starting"

@@ -11,6 +11,7 @@ from devkit.model.why.case import Case
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _SET_UP = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _SET_UP_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
+_KUBELET_LAG = r"failed to sync \w+ cache"  # it passes by itself, within a second or two
 
 # Errors whose own words point elsewhere: a pattern, the reason, what it means, and the fix.
 _SIGNS = (
@@ -71,7 +72,7 @@ def stuck(case: Case) -> Diagnosis | None:
                 return _not_set_up(pod, message)
         if not condition_holds(pod, "PodReadyToStartContainers"):
             for event in case.warnings_on(pod):
-                if event["reason"] in _SET_UP_EVENTS:
+                if event["reason"] in _SET_UP_EVENTS and not re.search(_KUBELET_LAG, event["message"]):
                     return _not_set_up(pod, event["message"])
     return None
 
