@@ -82,7 +82,7 @@ data:
             return next(self._request("PATCH", path + query, obj, "application/apply-patch+yaml"))
 
         def changes(self, path: str, seconds: int) -> Iterator[Obj]:
-            """Watch one object. An event comes at once if it exists, and then one for each change."""
+            """Watch one object. An empty event says that from now on no change is missed."""
             kind, name = path.split("/")
             query = f"?watch=true&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
             return self._request("GET", kind + query, timeout=seconds + 5)
@@ -113,6 +113,8 @@ data:
             )
             try:
                 with self._opener.open(request, timeout=timeout) as response:
+                    if "?watch=" in path:
+                        yield {}
                     yield from map(json.loads, response)
             except urllib.error.HTTPError as error:
                 raise ApiError(error.code, f"{method} {path}: {error.read().decode(errors='replace')}") from error
