@@ -63,7 +63,8 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         machine.wait("kube-apiserver", lambda: _answers(kube))
 
     with progress.step("Starting the node, KAI and KubeRay"):
-        machine.run(control, memory_floor=floor)
+        # The garbage collector looks for new kinds only every 30 s, so it starts after the CRDs.
+        machine.run([one for one in control if one.name != "kube-controller-manager"], memory_floor=floor)
         _install_upstream_objects(kube, operators)
         if cluster.kyverno:
             kyverno.install(kube)
