@@ -39,14 +39,14 @@ class Check:
 CHECKS = {
     "gang": Check(gang.run, 12),
     "fairshare": Check(fairshare.run, 12),
-    "monitoring": Check(monitoring.run, 20),
+    "monitoring": Check(monitoring.run, 15),
     "policy": Check(policy.run, 3, "a short-lived access list for two queue names of its own"),
-    "topology": Check(topology.run, 20, "two idle GPU nodes in each of two racks"),
-    "sft": Check(sft.run, 60),
-    "grpo": Check(grpo.run, 60),
-    "resume": Check(resume.run, 75),
-    "ddp": Check(ddp.run, 60),
-    "disagg": Check(disagg.run, 100),
+    "topology": Check(topology.run, 10, "two idle GPU nodes in each of two racks"),
+    "sft": Check(sft.run, 80),
+    "grpo": Check(grpo.run, 90),
+    "resume": Check(resume.run, 85),
+    "ddp": Check(ddp.run, 75),
+    "disagg": Check(disagg.run, 150),
 }
 
 

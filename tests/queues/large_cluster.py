@@ -1,10 +1,6 @@
-"""An API server on loopback with 500 nodes and 4,000 Ray pods, which are as bulky as real ones.
-
-`python -m tests.queues.large_cluster KUBECONFIG` serves it as the context `large`, for profiling.
-"""
+"""An API server on loopback with 500 nodes and 4,000 Ray pods, which are as bulky as real ones."""
 
 import json
-import sys
 import threading
 from contextlib import contextmanager
 from functools import cache
@@ -107,8 +103,3 @@ def serve(kubeconfig):
             yield
         finally:
             server.shutdown()
-
-
-if __name__ == "__main__":
-    with serve(sys.argv[1]):
-        threading.Event().wait()
