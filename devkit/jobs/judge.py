@@ -8,7 +8,7 @@ from dataclasses import asdict
 from itertools import pairwise
 
 from devkit.jobs.run import Outcome, Run
-from devkit.model import expectations
+from devkit.model import expectations, metrics
 from devkit.model.objects import Obj
 
 
@@ -60,18 +60,20 @@ def _write_metrics(run: Run, wanted: set[str]) -> tuple[dict[str, dict[int, floa
     """In one pass, write metrics.jsonl and find the wanted series, all names, and the steps lost."""
     series: dict[str, dict[int, float]] = {name: {} for name in wanted}
     seen: set[str] = set()
-    spans: dict[int, tuple[int, int]] = {}
+    reader = metrics.Reader()
+    diverged: set[tuple[str, int, int]] = set()  # one rank's NaN is not undone by the next rank's value
 
     def rows() -> Iterator[Obj]:
-        for attempt, step, values in run.points():
+        for attempt, step, values in run.points(reader):
             seen.update(values if len(seen) < 1000 else ())
             for name in wanted & values.keys():
-                series[name][step] = values[name]
-            first, last = spans.get(attempt, (step, step))
-            spans[attempt] = min(first, step), max(last, step)
+                if (name, attempt, step) not in diverged:
+                    series[name][step] = values[name]
+                if not math.isfinite(values[name]):
+                    diverged.add((name, attempt, step))
             readable = {name: value if math.isfinite(value) else str(value) for name, value in values.items()}
             yield {"attempt": attempt, "step": step, "values": readable}
 
     run.write_rows("metrics.jsonl", rows())
-    redone = (before[1] - max(after[0] - 1, 0) for before, after in pairwise(spans.values()))
+    redone = (before[1] - max(after[0] - 1, 0) for before, after in pairwise(filter(None, reader.spans)))
     return series, seen, sum(max(steps, 0) for steps in redone)

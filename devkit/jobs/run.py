@@ -1,12 +1,15 @@
 """A run's folder: the user's record of one job, which outlives the cluster. docs/jobs.md gives its format."""
 
+import functools
 import json
 import os
 import time
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field, fields
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
@@ -53,7 +56,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         stored = _read_json(folder / "run.json")
-        if stored and stored.get("format", FORMAT) > FORMAT:
+        if stored and isinstance(stored.get("format"), int) and stored["format"] > FORMAT:
             raise DevkitError(f"a newer devkit wrote {folder}", fix="upgrade devkit")
         if not (record := _as(Record, stored)):
             raise UsageError(f"{folder / 'run.json'} is missing or damaged", fix="name a run's folder")
@@ -132,11 +135,11 @@ class Run:
     def write_rows(self, name: str, rows: Iterable[Obj]) -> None:
         paths.write_atomically(self.folder / name, (f"{json.dumps(row)}\n".encode() for row in rows))
 
-    def points(self) -> Iterator[tuple[int, int, dict[str, float]]]:
+    def points(self, reader: metrics.Reader | None = None) -> Iterator[tuple[int, int, dict[str, float]]]:
         """Attempt, step and values, read from the logs. Where a step comes twice, the later counts."""
-        attempt = 1
+        attempt, reader = 1, reader or metrics.Reader()
         while self.log(attempt).exists():
-            for step, values in metrics.points(lines(self.log(attempt))):
+            for step, values in reader.points(lines(self.log(attempt))):
                 yield attempt, step, values
             attempt += 1
 
@@ -161,11 +164,13 @@ def lines(path: Path) -> Iterator[str]:
 
 
 def _as(kind: type[T], stored: Obj | None) -> T | None:
-    known = {entry.name for entry in fields(kind)}  # type: ignore[arg-type]
     try:
-        return kind(**{key: value for key, value in (stored or {}).items() if key in known})
-    except TypeError:
+        return cast(T, _shape(kind).validate_python(stored))
+    except ValidationError:
         return None
+
+
+_shape: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def _read_json(path: Path) -> Obj | None:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 Point = tuple[int, dict[str, float]]  # a step and its values
 
@@ -10,7 +11,8 @@ TENSORBOARD = "[tensorboard] "  # the runner adds the scalars of event files to 
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 _PREFIX = re.compile(r"^\(.{0,200}?pid=\d+[^)]*\) |^\[tensorboard\] ")  # Ray marks its workers' lines
-_PROGRESS_BAR = re.compile(r"\s*\d+%\|[^|]*\| *(\d+)/(\d+) \[")
+_PROGRESS_BAR = re.compile(r"\d+%\|[^|]*\| *(\d{1,18})/(\d{1,18}) \[")
+_END_OF_BAR = re.compile(r"\[[\d:]{5,12}(?:<|, ).{0,500}?\] *(?=\{)")
 _TRL_ENTRY = re.compile(r"'([\w/.-]+)': '?(-?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))'?[,}]")
 _NEMO_STEP = re.compile(r"=+ Step (\d+)/\d+ =+")
 _NEMO_ENTRY = re.compile(r"• ([A-Za-z ]+): (-?(?:\d+\.?\d*|nan|inf))\s*$")
@@ -23,30 +25,68 @@ _NEMO_NAMES = {
 }
 
 
-def points(lines: Iterable[str]) -> Iterator[Point]:
-    """What gives no step of its own belongs to the last step seen, or is numbered from 1 if there is none."""
-    step, numbered, bar_total = 0, False, None
+class Reader:
+    """Reads the logs of one run, in the order of its attempts.
+
+    What gives no step belongs to the last step seen. Before there is one it is counted, and the count goes on
+    across attempts, so that the last value reported is the last in its series.
+    """
+
+    def __init__(self) -> None:
+        self.spans: list[tuple[int, int] | None] = []  # for each log, the lowest and highest step it gave
+        self._count = 0
+
+    def points(self, lines: Iterable[str]) -> Iterator[Point]:
+        span: tuple[int, int] | None = None
+        for step, values, is_a_step in _reports(lines):
+            if step is None:
+                self._count += is_a_step
+            elif not (span and span[0] <= step <= span[1]):
+                span = (min(span[0], step), max(span[1], step)) if span else (step, step)
+            yield self._count if step is None else step, values
+        self.spans.append(span)
+
+
+def _reports(lines: Iterable[str]) -> Iterator[tuple[int | None, dict[str, float], bool]]:
+    """Each as the last step seen, its values, and whether it would count as a step of its own."""
+    step, bar = None, _TrainingBar()
     for raw in lines:
-        line = _PREFIX.sub("", _COLOUR.sub("", raw))
-        if bar := _PROGRESS_BAR.match(line):
-            if bar_total in (None, bar[2]):  # later bars of another length are evaluations
-                step, numbered, bar_total = max(step, int(bar[1])), True, bar[2]
-            line = line[line.find("{") :] if "{" in line else ""
+        line = _PREFIX.sub("", _COLOUR.sub("", raw)).strip()
+        if not line.startswith("{"):
+            bar.see(line)
+            if line.endswith("}") and (end := _END_OF_BAR.search(line)):  # a bar does not end its line
+                line = line[end.end() :]
         values: dict[str, float] = {}
-        if line.lstrip().startswith('{"') or line.startswith("{ "):
+        if line.startswith(('{"', "{ ")):
             values = _json_values(line)
             if (own := values.pop("step", None)) is not None and own.is_integer():
-                step, numbered = int(own), True
+                step = int(own)
         elif line.startswith("{'"):
-            values = _trl_values(line)
+            if (values := _trl_values(line)) and bar.total:
+                step, bar.is_certain = max(step or 0, bar.position), True
         elif banner := _NEMO_STEP.search(line):
-            step, numbered = int(banner[1]), True
+            step = int(banner[1])
         elif (entry := _NEMO_ENTRY.search(line)) and entry[1] in _NEMO_NAMES:
             values = {_NEMO_NAMES[entry[1]]: float(entry[2])}
         if values:
-            if not numbered and (not line.startswith("{'") or "train/loss" in values):
-                step += 1
-            yield step, values
+            yield step, values, not line.startswith("{'") or "train/loss" in values
+
+
+@dataclass
+class _TrainingBar:
+    """TRL's step is on its progress bar. Bars that end before it load data, and those within it evaluate."""
+
+    position: int = 0
+    total: int = 0
+    is_certain: bool = False
+
+    def see(self, line: str) -> None:
+        if found := _PROGRESS_BAR.match(line):
+            position, total = int(found[1]), int(found[2])
+            if self.position == self.total and not self.is_certain:
+                self.position, self.total = position, total
+            elif total == self.total:
+                self.position = max(self.position, position)
 
 
 def _json_values(line: str) -> dict[str, float]:

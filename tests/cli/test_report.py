@@ -98,6 +98,24 @@ def test_without_spans_the_loss_is_reckoned_from_the_steps_done_twice(run, repor
     assert report("rl")["seconds"]["lost to eviction"] == pytest.approx(28 / 3)
 
 
+@pytest.mark.parametrize("kept", [None, 20])
+def test_saved_metrics_make_up_for_a_log_that_is_lost(run, report, kept):
+    shutil.rmtree(run.folder / "telemetry")
+    run.log(1).write_bytes(run.log(1).read_bytes()[:kept]) if kept else run.log(1).unlink()
+
+    told = report("rl")
+
+    assert f"logs/attempt-1.log is {'cut off' if kept else 'missing'}." in told["missing"]
+    assert told["seconds"]["lost to eviction"] == pytest.approx(28 / 3)
+
+
+def test_a_crash_that_was_retried_is_no_eviction(run, report):
+    record = run.log(1).with_suffix(".json")
+    record.write_text(record.read_text().replace('"interrupted": true', '"exit_code": 1'))
+
+    assert report("rl")["seconds"]["lost to eviction"] == 0
+
+
 def test_a_run_that_never_started_was_queued_throughout(report):
     run = Run.create(Record("waits", "default", "team-a", {}, [], 1, True, "gone", created=T), {})
     outcome = judge.conclude(run, cancelled="by its user")

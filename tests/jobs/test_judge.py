@@ -61,6 +61,36 @@ def test_steps_done_twice_are_lost_and_the_later_value_counts():
     assert [eviction["by"] for eviction in judge.evictions(run)] == ["unknown"]
 
 
+def judged(*logs):
+    attempts = [({}, {"interrupted": True})] * (len(logs) - 1) + [({}, {"exit_code": 0})]
+    run = run_of(*attempts, expect=["loss < 1"])
+    for number, rows in enumerate(logs, 1):
+        run.log(number).write_text("\n".join(map(json.dumps, rows)))
+    return judge.conclude(run)
+
+
+def test_with_no_steps_the_last_attempt_has_the_last_value():
+    outcome = judged([{"loss": 0.5}] * 5, [{"loss": 9}])
+    assert (outcome.reason, outcome.steps_lost) == ("loss < 1: 9", 0)
+
+
+def test_a_line_of_settings_is_not_a_step_done_twice():
+    logs = ([{"lr": 0.1}, *({"step": s, "loss": 0.5} for s in steps)] for steps in ((1, 50), (41, 60)))
+    assert judged(*logs).steps_lost == 10
+
+
+def test_one_ranks_nan_is_not_hidden_by_the_next_rank():
+    assert judged([{"step": 1, "loss": float("nan")}, {"step": 1, "loss": 0.5}]).outcome == "unmet"
+
+
+@pytest.mark.parametrize("edit", [{"created": "today"}, {"expect": None}])
+def test_a_record_with_a_wrong_type_is_called_damaged(edit):
+    path = run_of().folder / "run.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | edit))
+    with pytest.raises(UsageError, match="damaged"):
+        Run.find("job")
+
+
 def test_the_reader_holds_back_half_a_line_and_goes_on_to_the_next_attempt():
     run = run_of()
     reader = LogReader(run)

@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devkit.model.metrics import points
+from devkit.model.metrics import Reader
 
 
 def read(text):
-    return list(points(text.splitlines()))
+    return list(Reader().points(text.splitlines()))
 
 
 def test_json_lines_are_read_through_the_marks_that_ray_adds():
@@ -44,6 +44,25 @@ def test_trl_takes_its_step_from_the_progress_bar_and_not_from_an_evaluation():
     ]
 
 
+@pytest.mark.parametrize(
+    "bar",
+    [
+        "train:  20%|██  | 1/5 [00:00<00:01,  6.6it/s, k=[1]]",
+        "  0%|   | 0/5 [00:00<?, ?it/s]",
+        "3it [00:00, 6it/s]",
+    ],
+)
+def test_a_line_printed_behind_any_progress_bar_is_read(bar):
+    assert read(f'{bar}{{"step": 7, "loss": 1}}') == [(7, {"loss": 1})]
+
+
+def test_a_bar_that_loads_data_gives_no_step():
+    loading = "  0%|  | 0/90 [00:00<?]\r100%|██| 90/90 [00:01<00:00]\n"
+    assert [step for step, _ in read(loading + '{"loss": 2}\n{"loss": 1}')] == [1, 2]
+    training = "".join(f"{n}0%|█ | {n}/10 [00:01<00:09]\r{{'loss': 1, 'epoch': 0}}\n" for n in (2, 4))
+    assert [step for step, _ in read(loading + training)] == [2, 4]
+
+
 def test_a_printed_dict_is_not_taken_for_trl():
     assert read("{'loss': 3, 'batch_size': 4}") == []
 
@@ -63,5 +82,5 @@ def test_nemo_rl_keeps_its_other_losses_apart():
 
 @given(st.lists(st.text(alphabet="{}'\":,. •%|/[=eNastpoch019-") | st.text()))
 def test_any_output_gives_only_steps_and_numbers(lines):
-    for step, values in points(lines):
+    for step, values in Reader().points(lines):
         assert isinstance(step, int) and all(isinstance(value, float) for value in values.values())

@@ -35,6 +35,8 @@ class Attempt:
     started: float | None = None  # None if its record is lost
     updated: float = 0
     interrupted: bool = False
+    crashed: bool = False
+    reports: int = 0  # lines with metrics in its log
     logged: tuple[int, int] | None = None  # the first and last step in its log
     steps: dict[int, Step] = field(default_factory=dict)  # from the first rank's spans
 
@@ -48,6 +50,7 @@ class Evidence:
         self.tail: deque[str] = deque(maxlen=LOG_LINES)
         self.scheduled: list[float] = []  # when each pod got its node
         self.samples = Samples(run.name)
+        self._reader = metrics.Reader()
         if isinstance(run, _Remains):
             self.missing.append("run.json is missing or damaged, so what was submitted is not known.")
         if not self.outcome:
@@ -56,8 +59,8 @@ class Evidence:
         last = max([*numbers, self.outcome.attempts if self.outcome else 0])
         self.attempts = [self._attempt(number) for number in range(1, min(last, 1000) + 1)]
         self._read("events.jsonl", self._add_event, lost="time in the queue is not told from starting")
-        if not self.curves and (run.folder / "metrics.jsonl").exists():  # it has what the logs had
-            self._read("metrics.jsonl", self._add_saved_point)
+        if sum(1 for _ in lines(run.folder / "metrics.jsonl")) > sum(one.reports for one in self.attempts):
+            self._restore_points()
         self.curves = dict(self.curves)
 
     def _attempt(self, number: int) -> Attempt:
@@ -65,7 +68,9 @@ class Evidence:
         try:
             record = from_json((self.run.folder / f"{name}.json").read_bytes())
             started, updated = float(record["started"]), float(record["updated"])
-            attempt = Attempt(number, started, updated, bool(record.get("interrupted")))
+            attempt = Attempt(
+                number, started, updated, bool(record.get("interrupted")), bool(record.get("exit_code"))
+            )
         except (OSError, ValueError, KeyError, TypeError):
             self.missing.append(f"{name}.json is missing or damaged, so the timeline lacks that attempt.")
         if not self.run.log(number).exists():
@@ -89,11 +94,10 @@ class Evidence:
                 self.tail.append(line)
             return line
 
-        steps = []
-        for step, values in metrics.points(map(remembered, lines(self.run.log(attempt.number)))):
-            steps.append(step)
+        for step, values in self._reader.points(map(remembered, lines(self.run.log(attempt.number)))):
+            attempt.reports += 1
             self._add_point(step, values)
-        attempt.logged = (min(steps), max(steps)) if steps else None
+        attempt.logged = self._reader.spans[-1]
         self.tail = deque((_CONTROL.sub("", line[:500]) for line in self.tail), maxlen=LOG_LINES)
 
     def _add_point(self, step: int, values: dict[str, float]) -> None:
@@ -101,8 +105,21 @@ class Evidence:
             if name in self.curves or len(self.curves) < _MOST_CURVES:
                 self.curves[name][step] = value
 
-    def _add_saved_point(self, row: Obj) -> None:
-        self._add_point(int(row["step"]), {name: float(value) for name, value in row["values"].items()})
+    def _restore_points(self) -> None:
+        """metrics.jsonl has what the logs had when the run was judged."""
+        steps: dict[int, list[int]] = defaultdict(list)
+
+        def add(row: Obj) -> None:
+            self._add_point(int(row["step"]), {name: float(value) for name, value in row["values"].items()})
+            steps[row["attempt"]].append(int(row["step"]))
+
+        self._read("metrics.jsonl", add)
+        for attempt in self.attempts:
+            if lost := steps[attempt.number][attempt.reports :]:
+                known = [*lost, *(attempt.logged or ())]
+                attempt.logged = min(known), max(known)
+                if self.run.log(attempt.number).exists():
+                    self.missing.append(f"logs/attempt-{attempt.number}.log is cut off.")
 
     def _add_event(self, event: Obj) -> None:
         if event["reason"] == "Scheduled":

@@ -50,6 +50,8 @@ def _placed(evidence: Evidence, since: float, until: float, otherwise: float | N
 
 def _kept_until(attempt: Attempt, began: float, later: Sequence[Attempt]) -> float:
     """The end of the last step that no later attempt had to do again."""
+    if attempt.crashed:
+        return attempt.updated  # a RayJob of the user's own may be retried, but that is no eviction
     firsts = (min(one.steps) if one.steps else one.logged and one.logged[0] for one in later)
     resumed = next((first for first in firsts if first is not None), None)
     if resumed is None:
