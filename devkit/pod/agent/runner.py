@@ -12,6 +12,7 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -135,8 +136,12 @@ class _Output:
 
 def _log_tensorboard(attempt: Attempt) -> None:
     """Scalars join the log as JSON lines, which is the one channel that every cluster has."""
+    cluster = os.environ.get("RAY_CLUSTER_NAME", "")[
+        :50
+    ]  # KubeRay begins the pods' names with this much of it
+    hosts = filter(None, [socket.gethostname(), cluster])
     with contextlib.suppress(OSError):
-        for path in tensorboard.event_files([Path.cwd(), job.RUN], since=attempt.record["started"] - 1):
+        for path in tensorboard.event_files(job.RUN, Path.cwd(), hosts, since=attempt.record["started"] - 1):
             lines = []
             for step, name, value in tensorboard.scalars(path):
                 lines.append(f"[tensorboard] {json.dumps({'step': step, name: value})}\n")

@@ -12,14 +12,18 @@ _DEPTH = 6
 _FLOAT, _DOUBLE = 1, 2  # TensorFlow's data types
 
 
-def event_files(roots: Iterable[Path], since: float) -> list[Path]:
-    """Those written to after `since`, oldest first."""
+def event_files(own: Path, shared: Path, hosts: Iterable[str], since: float) -> list[Path]:
+    """Those written to after `since`, oldest first.
+
+    Other jobs may write to `shared` too. A writer puts its host into the file's name, which tells them apart.
+    """
     found = set()
-    for root in roots:
+    for root, marks in ((own, [""]), (shared, [f".{host}" for host in hosts])):
         for folder, children, names in os.walk(root):
             deep = len(Path(folder).relative_to(root).parts) >= _DEPTH
             children[:] = [name for name in children if not deep and not _is_noise(Path(folder, name))]
-            found |= {Path(folder, name).resolve() for name in names if ".tfevents." in name}
+            ours = (name for name in names if ".tfevents." in name and any(mark in name for mark in marks))
+            found |= {Path(folder, name).resolve() for name in ours}
     times = {path: path.stat().st_mtime for path in found if path.is_file()}
     return sorted((path for path in times if times[path] >= since), key=lambda path: times[path])
 

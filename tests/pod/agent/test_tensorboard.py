@@ -21,10 +21,19 @@ def test_scalars_are_read_in_both_encodings_up_to_a_cut(tmp_path):
     assert list(tensorboard.scalars(tmp_path / "file")) == [(300, "train/loss", 4.06), (2, "lr", 2e-5)]
 
 
-def test_only_files_of_this_attempt_are_found(tmp_path):
-    old, new = (tmp_path / f"logs/exp_00{n}/tensorboard/events.out.tfevents.{n}" for n in (1, 2))
-    for path in (old, new):
+def test_only_files_of_this_attempt_of_this_job_are_found(tmp_path):
+    names = [
+        "code/a/tfevents.1.job-head",
+        "code/b/tfevents.2.job-worker",
+        "code/c/tfevents.2.my-job",
+        "run/tfevents.2",
+    ]
+    _, ours, _, in_the_run = files = [tmp_path / name.replace("tfevents", "out.tfevents") for name in names]
+    for time, path in enumerate(files, 1):
         path.parent.mkdir(parents=True)
         path.touch()
-    os.utime(old, (1, 1))
-    assert tensorboard.event_files([tmp_path, tmp_path / "logs"], since=2) == [new]
+        os.utime(path, (time, time))
+    assert tensorboard.event_files(tmp_path / "run", tmp_path / "code", ["job"], since=2) == [
+        ours,
+        in_the_run,
+    ]
