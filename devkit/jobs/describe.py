@@ -37,7 +37,10 @@ def describe(flags: dict[str, Any], *, job: str | None = None, saved_run: str | 
     given = {key: value for key, value in flags.items() if value is not None and value != []}
     typed = _validate(given, {key: _flag(key) for key in given})
     if saved_run:
-        return _merge([_saved(Run.find(saved_run)), typed])
+        saved = _saved(Run.find(saved_run))
+        if (saved | typed).get("file"):
+            _refuse_what_a_file_decides(typed)
+        return _merge([saved, typed])
     settings.load()
     top, places = settings.read_file()
     layers = [_validate({key: top[key] for key in _SHARED if key in top}, places), _section(top, "defaults")]
@@ -47,12 +50,16 @@ def describe(flags: dict[str, Any], *, job: str | None = None, saved_run: str | 
     variables = {key: os.environ[name] for key in _SHARED if os.environ.get(name := f"DEVKIT_{key.upper()}")}
     layers += [named, _validate(variables, {key: f"DEVKIT_{key.upper()}" for key in variables})]
     if (named | typed).get("file"):
-        for key in (named.keys() | typed.keys()) - _OWN_TO_A_FILE:
-            raise UsageError(
-                f"{_flag(key)} cannot change a RayJob of your own", fix="edit the file, or use --patch"
-            )
+        _refuse_what_a_file_decides(named | typed)
         layers = [{key: layer[key] for key in layer.keys() & _OWN_TO_A_FILE} for layer in layers]
     return _with_code(_merge([*layers, typed]))
+
+
+def _refuse_what_a_file_decides(values: dict[str, Any]) -> None:
+    for key in sorted(values.keys() - _OWN_TO_A_FILE):
+        raise UsageError(
+            f"{_flag(key)} cannot change a RayJob of your own", fix="edit the file, or use --patch"
+        )
 
 
 def _merge(layers: list[dict[str, Any]]) -> JobSpec:
@@ -92,7 +99,8 @@ def _saved(run: Run) -> dict[str, Any]:
 
 def _with_code(spec: JobSpec) -> JobSpec:
     """`submit -- python train.py` means the train.py that is here."""
-    words = [word for word in ([] if spec.preset else spec.command) if not word.startswith("/")]
+    commands = [*([] if spec.preset else spec.command), *(spec.gym or "").split()]
+    words = [word for word in commands if not word.startswith("/")]
     if not spec.code and any(os.path.isfile(word) for word in words):  # noqa: PTH113 - a word may be too long
         return spec.model_copy(update={"code": str(Path.cwd())})
     return spec

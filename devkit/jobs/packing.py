@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import re
 import tarfile
 import zipfile
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from devkit.core.units import show_bytes
 MAX_PACKED = 900 * 2**10  # a ConfigMap holds 1 MiB
 MAX_UNPACKED = 20 * 2**20
 MAX_FILES = 5000
-_ALWAYS_IGNORED = [".git", "__pycache__/", ".env"]
+_ALWAYS_IGNORED = (".git", "__pycache__", ".env")
 _MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.argv.pop(1)).main()\n"
 
 
@@ -38,7 +39,7 @@ def code(folder: Path) -> bytes:
     """A folder as a .tar.gz, less what git would ignore."""
     sizes: dict[Path, int] = {}
     total = 0
-    for file in _files(folder, [(folder, GitIgnoreSpec.from_lines(_ALWAYS_IGNORED)), *_rules_above(folder)]):
+    for file in _files(folder, _rules_above(folder)):
         sizes[file] = file.stat().st_size
         total += sizes[file]
         if total > MAX_UNPACKED or len(sizes) > MAX_FILES:
@@ -69,7 +70,9 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
         verdicts = (
             spec.check_file(f"{path.relative_to(base)}{ending}").include for base, spec in reversed(rules)
         )
-        if next((ignored for ignored in verdicts if ignored is not None), False):
+        if path.name in _ALWAYS_IGNORED or next(
+            (ignored for ignored in verdicts if ignored is not None), False
+        ):
             continue
         if path.is_file():
             yield path
@@ -79,9 +82,17 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
 
 def _rules_in(folder: Path) -> _Rules:
     file = folder / ".gitignore"
-    return (
-        [(folder, GitIgnoreSpec.from_lines(documents.read_text(file).splitlines()))] if file.is_file() else []
-    )
+    lines = documents.read_text(file).splitlines() if file.is_file() else []
+    return [(folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines)))] if lines else []
+
+
+def _is_pattern(line: str) -> bool:
+    """Git passes over a line that makes no sense."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _rules_above(folder: Path) -> _Rules:

@@ -97,7 +97,8 @@ def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
 def _fresh_name(stem: str | None, spec: JobSpec) -> str:
     script = next((Path(word).stem for word in spec.command if word.endswith((".py", ".sh"))), "job")
     words = re.findall("[a-z0-9]+", re.sub("-[0-9a-f]{4}$", "", stem or spec.preset or script).lower())
-    return f"{'-'.join(words)[:30].rstrip('-') or 'job'}-{secrets.token_hex(2)}"
+    words = words if words and words[0][0].isalpha() else ["job", *words]
+    return f"{'-'.join(words)[:30].rstrip('-')}-{secrets.token_hex(2)}"
 
 
 def _notes(job: Job) -> list[str]:
@@ -106,6 +107,8 @@ def _notes(job: Job) -> list[str]:
         for name in job.spec.env
         if re.search("(HF_TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)", name)
     ]
+    if dig(job.inputs.rayjob, "spec", "shutdownAfterJobFinishes") is False:
+        notes.append("shutdownAfterJobFinishes is false, so the GPUs stay held until you delete the RayJob")
     if packed := job.inputs.files.get(inputs.SAVED["code"]):
         notes.append(f"Sending {job.spec.code} with the job ({math.ceil(len(packed) / 1024)} KiB)")
     if job.report_to:

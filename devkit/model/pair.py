@@ -33,11 +33,13 @@ def join(job: Job, trainer: Obj) -> list[Obj]:
         for member in members:
             member.template["metadata"].setdefault("annotations", {})[POD_GROUP_ANNOTATION] = group
             member.spec.setdefault("serviceAccountName", job.companion)
-            member.spec["containers"][0]["env"] += [*shared, *raypods.variables({"DEVKIT_GYM_URL": found_at})]
+            ray = member.spec["containers"][0]
+            own_env = ray["env"] if isinstance(ray.get("env"), list) else []
+            ray["env"] = [*own_env, *shared, *raypods.variables({"DEVKIT_GYM_URL": found_at})]
         members[0].spec["containers"].append(
             {
                 "name": WATCHER,
-                "image": members[0].spec["containers"][0]["image"],
+                "image": members[0].spec["containers"][0].get("image"),
                 "command": [*AGENT, "watcher"],
                 "env": [*shared, *raypods.variables({"SELF_CLUSTER_NAME": own, "PEER_CLUSTER_NAME": peer})],
                 "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},

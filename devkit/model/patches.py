@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from devkit.model.objects import Obj
+from devkit.core.errors import UsageError
+from devkit.model.objects import Obj, dig
 
 ROLES = ("head", "worker", "gym")
 
@@ -12,7 +13,22 @@ def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
     for patch in patches:
         template = _merge(template, {key: value for key, value in patch.items() if key not in ROLES})
         template = _merge(template, patch.get(role) or {})
+        _check(template)
     return template
+
+
+def _check(template: Obj) -> None:
+    """Only what devkit goes on to edit. Lint and the API server judge the rest."""
+    containers = dig(template, "spec", "containers")
+    if not (isinstance(containers, list) and containers and all(dig(one, "name") for one in containers)):
+        raise UsageError(
+            "the patch leaves the pods with no list of named containers",
+            fix="write `spec: {containers: [{name: ray, ...}]}`, or leave `spec` out",
+        )
+    if not isinstance(dig(template, "metadata", "labels"), dict):
+        raise UsageError("the patch removes the pods' labels", fix="give `metadata` keys, or leave it out")
+    if not isinstance(template["metadata"].get("annotations", {}), dict):
+        raise UsageError("the patch's annotations are no mapping", fix="write `annotations: {KEY: VALUE}`")
 
 
 def _merge(base: Any, change: Any, field: str = "") -> Any:

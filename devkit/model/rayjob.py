@@ -144,6 +144,8 @@ def _adopt(job: Job, original: Obj) -> Obj:
     notes = dig(original, "metadata", "annotations", default={})
     rayjob["metadata"] = _own(job, job.name) | {"labels": labels} | ({"annotations": notes} if notes else {})
     spec = rayjob["spec"]
+    if "deletionStrategy" not in spec:
+        spec.setdefault("shutdownAfterJobFinishes", True)  # by default KubeRay keeps the GPUs
     own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
     can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
     spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT

@@ -4,6 +4,7 @@ import pytest
 
 from devkit.core.errors import UsageError
 from devkit.jobs.describe import describe
+from devkit.jobs.run import Record, Run
 
 SETTINGS = """
 queue: top
@@ -62,8 +63,12 @@ def test_a_command_that_names_a_file_here_takes_this_folder_along(tmp_path):
     assert describe({"command": ["python", "train.py"]}).code is None
     Path("train.py").touch()
     assert describe({"command": ["python", "train.py"]}).code == str(tmp_path)
+    assert describe({"preset": "grpo", "gym": "python train.py"}).code == str(tmp_path)
 
 
 def test_a_flag_that_a_file_would_ignore_is_refused():
     with pytest.raises(UsageError, match="--gpus cannot change a RayJob of your own"):
         describe({"file": "job.yaml", "gpus": 2})
+    Run.create(Record("own", "default", "team-a", {"file": "job.yaml"}, [], 1, True), {})
+    with pytest.raises(UsageError, match="--gpus cannot change a RayJob of your own"):
+        describe({"gpus": 2}, saved_run="own")

@@ -19,7 +19,7 @@ def packed(folder):
 def test_what_git_ignores_stays_behind(tmp_path):
     files = {
         ".git/config": "",
-        ".gitignore": "\ufeff*.ckpt\r\n# notes\r\ndata/\r\n",
+        ".gitignore": "\ufeff*.ckpt\r\n# notes\r\ndata/\r\n!.*\r\nodd\\\r\n[z-a]\r\n!\r\n",
         "src/.gitignore": "!keep.ckpt\n/local.py",
         **dict.fromkeys(
             ["src/a.ckpt", "src/keep.ckpt", "src/local.py", "src/lib/local.py", "src/data/rows"], ""

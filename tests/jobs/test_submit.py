@@ -190,3 +190,32 @@ def test_a_rayjob_of_ones_own_keeps_its_shape_and_gets_the_runner():
     assert objects[0]["spec"]["backoffLimit"] == 3
     shell, _, line = described(objects)["command"]
     assert shell == "bash" and line.startswith("python -m devkit.pod.workloads.sft ")
+
+
+def test_a_name_that_devkit_makes_up_begins_with_a_letter():
+    assert build(name=None, command=["python", "01_train.py"])[0]["metadata"]["name"].startswith(
+        "job-01-train-"
+    )
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "spec:",
+        "metadata:",
+        "metadata: {annotations: x}",
+        "spec: {containers: [{image: x}]}",
+        "spec: {containers: {}}",
+    ],
+)
+def test_a_patch_that_wrecks_a_pairs_pods_is_refused(patch):
+    Path("patch.yaml").write_text(patch)
+    with pytest.raises(UsageError, match="the patch"):
+        build(gym="serve", patch="patch.yaml")
+
+
+def test_a_rayjob_of_ones_own_frees_its_gpus_unless_it_says_otherwise():
+    text = (paths.PACKAGE.parent / "manifests/sft.yaml").read_text()
+    for line, frees in (("", True), ("shutdownAfterJobFinishes: false", False)):
+        Path("job.yaml").write_text(text.replace("shutdownAfterJobFinishes: true", line))
+        assert build(file="job.yaml", command=[])[0]["spec"]["shutdownAfterJobFinishes"] is frees
