@@ -24,7 +24,7 @@ def run(box: Sandbox) -> None:
     alerts = {rule["alert"]: rule["expr"] for group in rules["groups"] for rule in group["rules"]}
 
     def starved() -> set[str]:
-        names = {labels["queue_name"] for labels, _ in prometheus.now(alerts["QueueStarved"])}
+        names = {labels["queue_metadata_name"] for labels, _ in prometheus.now(alerts["QueueStarved"])}
         return names & {a, b, unlimited}
 
     def evicted(title: str, **labels: str) -> float:
@@ -34,6 +34,7 @@ def run(box: Sandbox) -> None:
     half = box.gpus(least=2) // 2
     a, b, unlimited = box.queues(2 * half, a=half, b=half, unlimited=-1)
     box.kube.patch("Queue", a, merge={"spec": {"reclaimMinRuntime": "1h"}})
+    box.kube.patch("Queue", b, merge={"spec": {"displayName": "The owner"}})  # KAI's labels differ on it
     borrowers = [box.start_gang(name, a, 1, half) for name in ("own", "borrowed")]
     box.claim(all(box.binds(group, 1) for group in borrowers), f"A took all {2 * half} GPUs")
     owner = box.start_gang("owner", b, 1, half)

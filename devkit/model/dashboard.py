@@ -9,7 +9,7 @@ from devkit.core import documents, pins
 from devkit.model.objects import Obj
 
 CHART = pins.CLUSTER / "charts/devkit-monitoring"
-QUEUES = "max by (queue_name) (kai_queue_allocated_gpus)"  # the values of $queue
+QUEUES = "max by (queue_metadata_name) (kai_queue_allocated_gpus)"  # the values of $queue
 
 _METRIC = re.compile(r"\b(?:kai_|ray_|node_|DCGM_|ALERTS)\w*")
 

@@ -13,7 +13,7 @@ def wanted(job: Job, queue: str) -> Obj:
     namespace, pods = _text(job.namespace), _text(f"{re.escape(job.name[:40])}.*")
     group = _text(f"(pg-)?{re.escape(job.name)}-([-0-9a-f]{{36}}|pair-.*)")
     selectors = [
-        *(f"{name}{{queue_name={_text(queue)}}}" for name in _OF_THE_QUEUE),
+        *(f"{name}{{queue_metadata_name={_text(queue)}}}" for name in _OF_THE_QUEUE),
         f"kai_pod_group_evicted_pods_total{{namespace={namespace},podgroup=~{group}}}",
         "kai_e2e_scheduling_latency_milliseconds",
         f"DCGM_FI_DEV_GPU_UTIL{{namespace={namespace},pod=~{pods}}}",

@@ -22,7 +22,7 @@ def page(cluster: Cluster, prometheus: Prometheus, seconds: float, *, refresh: i
         f"time() - min(min_over_time(timestamp(up)[{math.ceil(seconds)}s:{_step(seconds)}s]))"
     )
     seconds = min(seconds, max(age[0][1] if age else 0, 60))
-    held = sorted((-gpus, labels["queue_name"]) for labels, gpus in prometheus.now(dashboard.QUEUES))
+    held = sorted((-gpus, labels["queue_metadata_name"]) for labels, gpus in prometheus.now(dashboard.QUEUES))
     queues = sorted(name for _, name in held[:MOST_QUEUES])
 
     def fill(panel: Obj, queue: str) -> Panel:
@@ -50,7 +50,8 @@ def table(prometheus: Prometheus, panel: Obj) -> list[list[str]]:
     words = {number: option["text"] for number, option in mapping["options"].items()}
     columns = {
         target["refId"]: {
-            labels["queue_name"]: f"{round(value, 2):g}" for labels, value in prometheus.now(target["expr"])
+            labels["queue_metadata_name"]: f"{round(value, 2):g}"
+            for labels, value in prometheus.now(target["expr"])
         }
         for target in panel["targets"]
     }

@@ -51,7 +51,7 @@ class Prometheus:
             return list(answer["data"]["result"])
         except (Forbidden, Unauthorized):
             raise
-        except (ApiError, ValueError, KeyError) as error:
+        except (ApiError, KeyError) as error:
             if isinstance(error, ApiError) and error.status in (
                 400,
                 422,

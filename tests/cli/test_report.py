@@ -30,7 +30,7 @@ def spans(number, start):
 
 
 def readings(at):
-    queue = 'kai_queue_{}_gpus{{queue_name="team-a"}} {} ' + f"{T + at}000"
+    queue = 'kai_queue_{}_gpus{{queue_metadata_name="team-a"}} {} ' + f"{T + at}000"
     texts = {
         ("host", "host"): f"node_memory_MemTotal_bytes 8000\nnode_memory_MemAvailable_bytes {5000 - at}",
         ("prometheus", ""): f"{queue.format('allocated', 1)}\n{queue.format('deserved', -1)}",

@@ -15,9 +15,9 @@ def test_thinning_keeps_the_ends_a_spike_a_dip_and_a_gap():
 
 
 def test_a_queues_name_stays_text_in_a_query():
-    target = {"expr": 'up{queue_name=~"$queue"}'}
+    target = {"expr": 'up{queue_metadata_name=~"$queue"}'}
 
-    assert dashboard.query(target, 'a.b"}') == r'up{queue_name=~"a\\.b\"\\}"}'
+    assert dashboard.query(target, 'a.b"}') == r'up{queue_metadata_name=~"a\\.b\"\\}"}'
 
 
 def test_every_query_of_the_dashboard_names_a_metric_that_an_export_can_look_for():

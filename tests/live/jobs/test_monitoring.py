@@ -108,7 +108,7 @@ def test_a_detached_job_saves_metrics_that_another_prometheus_takes(cluster, sub
     with imported(cluster, Path("out")) as highest:
         assert eventually(lambda: highest('served_total{path="/stats"}')) == [7]
         assert highest('up{job="scrape:8001"}') == [0]
-        assert highest('kai_queue_allocated_gpus{queue_name="team-a"}') == [1]
+        assert highest('kai_queue_allocated_gpus{queue_metadata_name="team-a"}') == [1]
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ templating:
       label: Queue
       type: query
       datasource: &source {type: prometheus, uid: "${source}"}
-      query: label_values(kai_queue_allocated_gpus, queue_name)
+      query: label_values(kai_queue_allocated_gpus, queue_metadata_name)
       refresh: 2
       sort: 1
       multi: true
@@ -30,12 +30,12 @@ panels:
     datasource: *source
     gridPos: {x: 0, "y": 0, w: 24, h: 7}
     targets:
-      - {refId: Allocated, instant: true, format: table, expr: max by (queue_name) (kai_queue_allocated_gpus)}
-      - {refId: Fair share, instant: true, format: table, expr: max by (queue_name) (kai_queue_fair_share_gpu)}
-      - {refId: Quota, instant: true, format: table, expr: max by (queue_name) (kai_queue_deserved_gpus)}
+      - {refId: Allocated, instant: true, format: table, expr: max by (queue_metadata_name) (kai_queue_allocated_gpus)}
+      - {refId: Fair share, instant: true, format: table, expr: max by (queue_metadata_name) (kai_queue_fair_share_gpu)}
+      - {refId: Quota, instant: true, format: table, expr: max by (queue_metadata_name) (kai_queue_deserved_gpus)}
     transformations:
       - {id: merge, options: {}}
-      - {id: organize, options: {excludeByName: {Time: true}, renameByName: {queue_name: Queue}}}
+      - {id: organize, options: {excludeByName: {Time: true}, renameByName: {queue_metadata_name: Queue}}}
       - {id: renameByRegex, options: {regex: "Value #(.*)", renamePattern: $1}}
     fieldConfig:
       defaults:
@@ -51,9 +51,9 @@ panels:
     maxPerRow: 3
     gridPos: {x: 0, "y": 7, w: 24, h: 7}
     targets:
-      - {refId: A, legendFormat: allocated, expr: 'max(kai_queue_allocated_gpus{queue_name=~"$queue"})'}
-      - {refId: B, legendFormat: fair share, expr: 'max(kai_queue_fair_share_gpu{queue_name=~"$queue"} >= 0)'}
-      - {refId: C, legendFormat: quota, expr: 'max(kai_queue_deserved_gpus{queue_name=~"$queue"} >= 0)'}
+      - {refId: A, legendFormat: allocated, expr: 'max(kai_queue_allocated_gpus{queue_metadata_name=~"$queue"})'}
+      - {refId: B, legendFormat: fair share, expr: 'max(kai_queue_fair_share_gpu{queue_metadata_name=~"$queue"} >= 0)'}
+      - {refId: C, legendFormat: quota, expr: 'max(kai_queue_deserved_gpus{queue_metadata_name=~"$queue"} >= 0)'}
     fieldConfig: &stairs
       defaults: {min: 0, custom: {lineInterpolation: stepAfter, lineWidth: 2}}
 
@@ -130,6 +130,6 @@ panels:
     gridPos: {x: 16, "y": 22, w: 8, h: 8}
     targets:
       - refId: A
-        legendFormat: "{{alertname}} {{queue_name}}"
-        expr: max by (alertname, queue_name) (ALERTS{alertname=~"QueueStarved|SchedulerDown", alertstate="firing"})
+        legendFormat: "{{alertname}} {{queue_metadata_name}}"
+        expr: max by (alertname, queue_metadata_name) (ALERTS{alertname=~"QueueStarved|SchedulerDown", alertstate="firing"})
     fieldConfig: *stairs

@@ -4,13 +4,13 @@ groups:
       # KAI exports no demand, but a fair share never exceeds it: a queue below its share has work waiting.
       - alert: QueueStarved
         expr: |
-          max by (queue_name) (kai_queue_allocated_gpus) < max by (queue_name) (kai_queue_fair_share_gpu)
+          max by (queue_metadata_name) (kai_queue_allocated_gpus) < max by (queue_metadata_name) (kai_queue_fair_share_gpu)
           unless
-          max by (queue_name) (kai_queue_allocated_gpus) >= max by (queue_name) (kai_queue_deserved_gpus >= 0)
+          max by (queue_metadata_name) (kai_queue_allocated_gpus) >= max by (queue_metadata_name) (kai_queue_deserved_gpus >= 0)
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The queue {{ $labels.queue_name }} has work waiting, and holds less than its quota.
+          summary: The queue {{ $labels.queue_metadata_name }} has work waiting, and holds less than its quota.
           description: Run `devkit why` on one of its jobs.
 
       - alert: SchedulerDown
