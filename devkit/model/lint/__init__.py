@@ -3,12 +3,20 @@
 An object's shape is checked first. The other rules see only objects of sound shape.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from devkit.core.documents import line_of
 from devkit.core.errors import UsageError
 from devkit.core.manifests import Manifest
-from devkit.model.gangs import RAY_KINDS, STOCK_PRIORITIES, WORKLOAD_KINDS, members_of
+from devkit.model.gangs import (
+    RAY_KINDS,
+    STOCK_PRIORITIES,
+    WORKLOAD_KINDS,
+    is_grouped_by_hand,
+    members_of,
+    pod_group_name,
+)
 from devkit.model.lint import fit, grouping, pods, queues, ray, shapes
 from devkit.model.lint.findings import Cluster, Fault, Finding, Scene, error
 from devkit.model.lint.schemas import shape_of
@@ -92,6 +100,10 @@ def _scene(
     present = map(Queue.from_object, cluster.queues) if cluster else _STOCK_QUEUES if own else []
     live_classes = cluster.priority_classes if cluster else ()
     classes = [*live_classes, *objects(sound, "PriorityClass")]
+    grouped = defaultdict(list)
+    for obj in (manifest.obj for manifest in sound if manifest.obj["kind"] in WORKLOAD_KINDS):
+        if is_grouped_by_hand(obj) and not dig(obj, "metadata", "ownerReferences"):
+            grouped[fit.namespace_of(obj), pod_group_name(obj) or ""].append(obj)
     return Scene(
         tree=QueueTree([*present, *own]),
         unreadable=frozenset(queue.name for queue in unreadable),
@@ -99,6 +111,7 @@ def _scene(
         priorities=({} if live_classes else STOCK_PRIORITIES)
         | {name_of(c): c.get("value") or 0 for c in classes},
         pod_groups={(fit.namespace_of(obj), name_of(obj)): obj for obj in objects(sound, "PodGroup")},
+        grouped=grouped,
         cluster=cluster or Cluster(),
         kuberay_plugin=kuberay_plugin,
     )

@@ -49,6 +49,7 @@ class Scene:
     complete: bool  # whether a queue or class that is not known can be called missing
     priorities: Mapping[str, int]
     pod_groups: Mapping[tuple[str, str], Obj]  # by namespace and name
+    grouped: Mapping[tuple[str, str], list[Obj]]  # the workloads that name each of those
     cluster: Cluster
     kuberay_plugin: bool
 

@@ -1,30 +1,47 @@
 """Rules for whether a gang could ever start: in its queue, and on the nodes if they are known."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from devkit.core.units import counted
 from devkit.model import gangs
-from devkit.model.gangs import Gang, Keys
-from devkit.model.lint.findings import Fault, Scene, error, exceeds
-from devkit.model.objects import QUEUE_LABEL, Obj, allocatable, dig
+from devkit.model.gangs import Gang, Keys, Member
+from devkit.model.lint.findings import Fault, Scene, error, exceeds, warning
+from devkit.model.objects import QUEUE_LABEL, Obj, allocatable, dig, name_of
 from devkit.model.queues import DEFAULT_QUEUE, RESOURCES
 
 
 def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
     by_hand = gangs.is_grouped_by_hand(workload)
-    pod_group = scene.pod_groups.get((namespace_of(workload), gangs.pod_group_name(workload) or ""))
+    group = namespace_of(workload), gangs.pod_group_name(workload) or ""
+    pod_group = scene.pod_groups.get(group)
     gang = gangs.gang_of(workload, scene.priorities, pod_group if by_hand else None)
     keys = _queue_keys(workload, gang)
     if not by_hand:
         yield from _queue(gang.queue, keys, scene)
-    if pod_group or not by_hand:
+    if not by_hand or (pod_group and len(scene.grouped[group]) == 1):  # or its PodGroup adds them all up
         yield from _budgets(gang, keys, scene)
     if scene.cluster.nodes:
         yield from _nodes(gang, scene)
 
 
 def check_pod_group(pod_group: Obj, scene: Scene) -> Iterator[Fault]:
-    return _queue(dig(pod_group, "spec", "queue") or DEFAULT_QUEUE, ("spec", "queue"), scene)
+    yield from _queue(dig(pod_group, "spec", "queue") or DEFAULT_QUEUE, ("spec", "queue"), scene)
+    workloads = scene.grouped.get((namespace_of(pod_group), name_of(pod_group)), [])
+    members = [member for workload in workloads for member in gangs.members_of(workload)]
+    needed, made = int(dig(pod_group, "spec", "minMember") or 1), sum(member.pods for member in members)
+    if 0 < made < needed:
+        message = (
+            f"minMember is {needed}, and only {counted(made, 'pod')} here would join it: none would start"
+        )
+        yield warning(("spec", "minMember"), message, "lower it, or add the other pods")
+    if len(workloads) > 1:
+        least = []
+        for member in sorted(members, key=Member.request):
+            least.append(replace(member, minimum=min(member.pods, needed)))
+            needed -= least[-1].minimum
+        gang = replace(gangs.gang_of(workloads[0], scene.priorities, pod_group), members=tuple(least))
+        yield from _budgets(gang, ("spec", "queue"), scene)
 
 
 def namespace_of(obj: Obj) -> str:

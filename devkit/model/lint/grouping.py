@@ -109,6 +109,9 @@ def _queue(workload: Obj, members: tuple[Member, ...]) -> Iterator[Fault]:
     if any(own) and not own[0] and not label(workload, QUEUE_LABEL):
         message = f"only workers have the {QUEUE_LABEL} label, and the first pod that KAI sees decides"
         yield warning(("metadata", "labels"), message, f"label the {workload['kind']} itself")
+    elif workload["kind"] in RAY_KINDS and queue != DEFAULT_QUEUE and not label(workload, QUEUE_LABEL):
+        message = f"it has no {QUEUE_LABEL} label of its own, so devkit's policy rejects it"
+        yield warning(("metadata", "labels"), message, f"add {QUEUE_LABEL}: {queue} to metadata.labels")
 
 
 def _priority(workload: Obj, members: tuple[Member, ...], scene: Scene) -> Iterator[Fault]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from devkit.core import documents
 from devkit.core.units import quantity, show_bytes
-from devkit.model.gangs import HEAD_GROUP, Keys, Member, members_of, ray_cluster_of, replicas_of
+from devkit.model.gangs import HEAD_GROUP, Keys, Member, annotation, members_of, ray_cluster_of, replicas_of
 from devkit.model.lint import shapes
 from devkit.model.lint.findings import Fault, Scene, error, exceeds, warning
 from devkit.model.lint.pods import shm_volume
@@ -18,6 +18,8 @@ from devkit.model.objects import Obj, dig
 
 _FATAL_STORE = 10e9  # bytes; a smaller store that does not fit moves to disk
 _TOKENS_SINCE = (2, 52)
+_FOUND_BY_RAY = re.compile("node:|accelerator_type:|TPU|NPU|HPU|neuron_cores")
+_RESOURCE_OPTIONS = ("num-cpus", "num-gpus", "memory", "resources")
 
 
 def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
@@ -33,9 +35,12 @@ def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
     yield from _tokens(cluster, keys)
     for member, group in groups:
         yield from _object_store(member, group)
+        yield from _refused_in_a_group(member, group, cluster)
+    yield from _redis(workload, groups[0][0], cluster)
     scales = cluster.get("enableInTreeAutoscaling")
     nodes = [_ray_resources(m, group) for m, group in groups if m.pods or (scales and replicas_of(group)[2])]
     yield from _driver(workload["spec"], nodes)
+    yield from _custom_resources(workload["spec"], groups)
 
 
 def _life_cycle(spec: Obj, scene: Scene) -> Iterator[Fault]:
@@ -108,6 +113,32 @@ def _tokens(cluster: Obj, keys: Keys) -> Iterator[Fault]:
         yield error((*keys, "authOptions"), message, "set rayVersion to that of the image")
 
 
+def _refused_in_a_group(member: Member, group: Obj, cluster: Obj) -> Iterator[Fault]:
+    keys, options = (*member.keys[:-1], "rayStartParams"), group.get("rayStartParams") or {}
+    for key in filter(options.get, _RESOURCE_OPTIONS if group.get("resources") else ()):
+        message = f"KubeRay refuses {key} in rayStartParams together with the group's resources"
+        yield error((*keys, key), message, "state them in one place")
+    if "labels" in options:
+        yield error((*keys, "labels"), "KubeRay refuses labels in rayStartParams", "use the group's `labels`")
+    scales_by_v2 = (
+        cluster.get("enableInTreeAutoscaling") and dig(cluster, "autoscalerOptions", "version") == "v2"
+    )
+    if scales_by_v2 and (member.spec.get("restartPolicy") or "Never") != "Never":
+        message = "with autoscaler v2 the restartPolicy must be Never"
+        yield error((*member.keys, "spec", "restartPolicy"), message, "remove it")
+
+
+def _redis(workload: Obj, head: Member, cluster: Obj) -> Iterator[Fault]:
+    tolerant = cluster.get("gcsFaultToleranceOptions") or annotation(workload, "ray.io/ft-enabled")
+    for index, variable in enumerate(head.spec["containers"][0].get("env") or []):
+        if dig(variable, "name") == "RAY_REDIS_ADDRESS" and not tolerant:
+            yield error(
+                (*head.keys, "spec", "containers", 0, "env", index),
+                "KubeRay refuses RAY_REDIS_ADDRESS without fault tolerance",
+                "move the address to gcsFaultToleranceOptions.redisAddress",
+            )
+
+
 def _object_store(member: Member, group: Obj) -> Iterator[Fault]:
     stated = dig(group, "rayStartParams", "object-store-memory")
     if stated is None or "$" in stated:  # a shell expands it
@@ -170,9 +201,19 @@ def _driver(spec: Obj, nodes: list[dict[str, float]]) -> Iterator[Fault]:
             "no one pod offers both entrypointNumGpus and entrypointNumCpus: the driver would never start"
         )
         yield error(("spec", "entrypointNumCpus"), message, "lower one of them")
-    if spec.get("entrypointResources") and not isinstance(_json(spec["entrypointResources"]), dict):
-        message = "entrypointResources is not a JSON object"
-        yield error(("spec", "entrypointResources"), message, """write it like '{"name": 1}'""")
+
+
+def _custom_resources(spec: Obj, groups: list[tuple[Member, Obj]]) -> Iterator[Fault]:
+    keys, wanted = ("spec", "entrypointResources"), _json(spec.get("entrypointResources") or "{}")
+    if not isinstance(wanted, dict):
+        yield error(keys, "entrypointResources is not a JSON object", """write it like '{"name": 1}'""")
+        return
+    # A group's resources, its rayStartParams, a variable or a command may each declare one.
+    declared = repr([group for _, group in groups]) if wanted else ""
+    for name in wanted:
+        if name not in declared and not _FOUND_BY_RAY.match(name):
+            message = f"no group declares {name!r}, which the driver reserves: it would never start"
+            yield warning(keys, message, "add it to a group's `resources`, or drop it")
 
 
 def _json(text: str) -> Any:

@@ -27,6 +27,18 @@ BY_HAND = {
     f"{HEAD} template metadata annotations pod-group-name": "pair",
     f"{GROUP} template metadata annotations pod-group-name": "pair",
 }
+LOOSE_PODS = {
+    name: {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "annotations": {"pod-group-name": "pair"}},
+        "spec": {
+            "schedulerName": "kai-scheduler",
+            "containers": [{"name": "main", "image": "torch", "resources": {"limits": {GPU: 1}}}],
+        },
+    }
+    for name in "abc"
+}
 
 
 def findings(edits, cluster=None):
@@ -57,6 +69,11 @@ def assert_only(found, pattern):
         {f"sft metadata labels {QUEUE}": "default-queue"},
         {f"{GROUP} minReplicas": 1, f"{RAY} enableInTreeAutoscaling": True},
         {f"{GROUP} minReplicas": 0},
+        {
+            "sft spec entrypointResources": '{"h100": 1, "accelerator_type:H100": 1}',
+            f"{GROUP} resources h100": "1",
+        },
+        {**LOOSE_PODS, "pair spec minMember": 2, "pair spec priorityClassName": "build"},
         {f"{GROUP} rayStartParams num-gpus": "4", "sft spec entrypointNumGpus": 4},
         {f"{WORKER} resources requests {GPU}": "1000m"},
         {"sft metadata labels priorityClassName": "build", "team spec resources gpu quota": 3},
@@ -87,6 +104,27 @@ def test_valid_objects_are_clean(edits):
         ({"sft metadata labels priorityClassName": "urgent"}, "error.*non-preemptible.*quota of 2 GPUs"),
         ({"eval metadata labels kai.scheduler/preemptibility": "non-preemptible"}, "error.*cannot borrow"),
         ({**BY_HAND, "pair spec priorityClassName": "build"}, "error.*cannot borrow"),
+        (LOOSE_PODS, "warning.*minMember is 4, and only 3 pods"),
+        (
+            {**LOOSE_PODS, "pair spec minMember": 3, "pair spec priorityClassName": "build"},
+            "error: PodGroup.*3 GPUs",
+        ),
+        ({"sft metadata labels": {"project": "team"}}, "warning.*policy rejects it"),
+        ({"sft spec entrypointResources": '{"h100": 1}'}, "warning.*no group declares 'h100'"),
+        ({f"{HEAD} resources h100": "1"}, "error.*num-cpus.*together with"),
+        ({f"{GROUP} rayStartParams labels": "a=b"}, "error.*refuses labels"),
+        (
+            {f"{HEAD} template spec containers 0 env": [{"name": "RAY_REDIS_ADDRESS"}]},
+            "error.*fault tolerance",
+        ),
+        (
+            {
+                f"{RAY} enableInTreeAutoscaling": True,
+                f"{RAY} autoscalerOptions version": "v2",
+                f"{GROUP} template spec restartPolicy": "Always",
+            },
+            "error.*autoscaler v2",
+        ),
         ({"pair spec queue": "org"}, "error.*PodGroup.*leaf; use one of: team"),
         ({**BY_HAND, f"{GROUP} template metadata": None}, "error.*'workers' name none"),
         ({"sft metadata labels priorityClassName": "trian"}, "warning.*did you mean 'train'"),
