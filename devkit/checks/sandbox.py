@@ -4,6 +4,7 @@ A check never evicts anyone's work. Its pods are pinned to a node where KAI has 
 lie under a root with no quota and no weight, which may use idle GPUs but can never reclaim any.
 """
 
+import contextlib
 import re
 import secrets
 from collections.abc import Iterable
@@ -66,6 +67,11 @@ class Sandbox:
         self.evidence |= {"node": name_of(node), "gpus": int(allocatable(node))}
         return node
 
+    @property
+    def _hostname(self) -> str:
+        """On some clouds this label is not the node's name."""
+        return str(dig(self.node, "metadata", "labels", "kubernetes.io/hostname") or name_of(self.node))
+
     def gpus(self, *, least: int) -> int:
         """How many the check has to itself."""
         if not self.profile.image:
@@ -99,7 +105,7 @@ class Sandbox:
             self.kube.create(obj)
 
     def idle_pod(self, gpus: int, *, scheduler: str = SCHEDULER) -> Obj:
-        return manifests.idle_pod_spec(self.profile, gpus, node=name_of(self.node), scheduler=scheduler)
+        return manifests.idle_pod_spec(self.profile, gpus, node=self._hostname, scheduler=scheduler)
 
     def start_gang(self, name: str, queue: str, size: int, gpus_each: int) -> str:
         """Returns the group that labels its members."""
@@ -109,7 +115,7 @@ class Sandbox:
 
     def submit(self, name: str, **spec: Any) -> Run:
         job = JobSpec(name=f"{self.name}-{name}", namespace=self.namespace, **spec)
-        draft = jobs.draft(job, self.profile, patches=[{"spec": manifests.pinned_to(name_of(self.node))}])
+        draft = jobs.draft(job, self.profile, patches=[{"spec": manifests.pinned_to(self._hostname)}])
         self.runs.append(jobs.submit(self.cluster, draft, Progress()))
         return self.runs[-1]
 
@@ -149,12 +155,22 @@ class Sandbox:
             self.kube.delete_all("Pod", self.name, labels=labels, grace=0)  # an operator may have made more
 
     def close(self) -> None:
+        if not all(run.outcome for run in self.runs):
+            self._end_runs()
         if self._made:
             self.remove()
         for obj in reversed(self._made):
             self.kube.delete(f"{obj['apiVersion']}/{obj['kind']}", name_of(obj))
         for run in self.runs:
-            paths.remove_tree(run.folder)
+            with contextlib.suppress(OSError):  # a folder that stays must not cost the verdict
+                paths.remove_tree(run.folder)
+
+    def _end_runs(self) -> None:
+        """Gently: under Docker a runner writes as root, and gives its files to the user as it leaves."""
+        self.kube.delete_all("RayJob", self.name)
+        for pods in self.kube.watch("Pod", self.name, labels=RUN_LABEL, seconds=PATIENCE):
+            if not pods:
+                return
 
 
 def bound(pods: Iterable[Obj]) -> int:

@@ -7,7 +7,7 @@ from devkit.checks.sandbox import Failed, Sandbox
 from devkit.core.progress import Progress
 from devkit.core.units import show_seconds
 from devkit.jobs.follow import follow
-from devkit.jobs.run import Outcome, Run
+from devkit.jobs.run import Outcome, Run, lines
 
 PATIENCE = 1200  # seconds; a first pull of the image may take most of them
 
@@ -19,6 +19,16 @@ def watch(box: Sandbox, run: Run, until: Callable[[], bool] = lambda: False) -> 
     if not outcome and not until():
         raise Failed(f"{run.name} was not done after {show_seconds(PATIENCE)}")
     return outcome
+
+
+def used_its_gpu(box: Sandbox, run: Run, label: str) -> None:
+    """The workloads fall back on the CPU, and meet their marks there too."""
+    if not box.profile.simulated_gpus:
+        box.claim(
+            any("Training on cuda" in line for line in lines(run.log(len(run.attempts())))),
+            f"{label} trained on CUDA",
+            otherwise=f"{label} trained on the CPU: its pod has no driver, or one too old for the image",
+        )
 
 
 def meets_marks(box: Sandbox, run: Run, label: str, curve: str) -> Outcome:
@@ -33,4 +43,5 @@ def meets_marks(box: Sandbox, run: Run, label: str, curve: str) -> Outcome:
         f"{label} met its marks: {marks}",
         otherwise=f"{label} ended as {outcome.outcome}: {outcome.reason}",
     )
+    used_its_gpu(box, run, label)
     return outcome
