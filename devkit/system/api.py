@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,10 @@ class NotFound(ApiError):
     advice = "check the name, and that `devkit status` shows the stack as ready"
 
 
+class NotAnApi(ApiError):
+    advice = "check the context's server address, and whether a proxy wants you to sign in"
+
+
 class Conflict(ApiError):
     pass
 
@@ -59,7 +64,7 @@ class Api:
         from kubernetes.client import Configuration, rest
         from kubernetes.config import ConfigException, kube_config
 
-        self.context = context
+        self.context, self._own_file = context, bool(kubeconfig)
         self.kubeconfig = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
         self._config = Configuration()
         try:
@@ -75,6 +80,12 @@ class Api:
             raise UsageError(
                 f"cannot use {self.kubeconfig}: {error}", fix="repair it, or point KUBECONFIG at another file"
             ) from error
+        user = loader.current_context["context"].get("user")
+        logins = {entry["name"]: entry.safe_get("user") or {} for entry in merged.safe_get("users") or []}
+        plugin = logins.get(user, {}).get("exec")
+        if plugin and not self._config.auth_settings() and not self._config.cert_file:
+            # The client only logs that, and would go on with no login.
+            raise Unauthorized(401, f"the login of context {context!r} failed in `{plugin.get('command')}`")
         self.namespace: str = loader.current_context["context"].get("namespace", "default")
         if urllib3.util.parse_url(self._config.host).host in ("127.0.0.1", "localhost"):
             self._config.proxy = None
@@ -118,7 +129,15 @@ class Api:
             raise self.unreachable(error) from error
 
     def json(self, method: str, path: str, **options: Any) -> Any:
-        return json.loads(self.text(method, path, **options))
+        try:
+            return json.loads(self.text(method, path, **options))
+        except json.JSONDecodeError as error:
+            raise NotAnApi(200, f"{self._config.host} answers, but not with JSON, as an API would") from error
+
+    def kubectl(self, *args: str) -> str:
+        """A command to paste, which reaches this cluster."""
+        file = [f"--kubeconfig={self.kubeconfig}"] if self._own_file else []
+        return shlex.join(["kubectl", *file, "--context", self.context, *args])
 
     def unreachable(self, error: Exception) -> Unreachable:
         cause = getattr(error, "reason", None) or error
