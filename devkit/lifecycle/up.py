@@ -13,6 +13,7 @@ from devkit.core.settings import Settings
 from devkit.jobs import collect, judge
 from devkit.jobs.run import Run
 from devkit.lifecycle import choice
+from devkit.model.profile import Profile
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
@@ -30,11 +31,17 @@ def up(settings: Settings, progress: Progress, queues_file: Path | None = None) 
     store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
     with _alone(wanted.name, progress):
         new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
+        profile = None
         try:
             wanted.save()
-            return _start(wanted, queues, progress)
+            profile = provider(wanted.provider).start(wanted, progress)
+            return _equip(wanted, profile, queues, progress)
         except BaseException:
-            if new:
+            if profile and profile.runs_charts:  # its images took minutes, and its events tell the cause
+                progress.note(
+                    "The cluster stays: `devkit up` goes on from here, and `devkit down` removes it"
+                )
+            elif new:
                 with contextlib.suppress(DevkitError, OSError):  # the first failure is the one to report
                     _remove(wanted)
             raise
@@ -50,8 +57,7 @@ def down(name: str, progress: Progress) -> bool:
     return True
 
 
-def _start(local: LocalCluster, queues: list[Manifest], progress: Progress) -> Cluster:
-    profile = provider(local.provider).start(local, progress)
+def _equip(local: LocalCluster, profile: Profile, queues: list[Manifest], progress: Progress) -> Cluster:
     kube = local.connect()
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)

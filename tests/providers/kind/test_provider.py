@@ -135,3 +135,13 @@ def test_a_failed_first_up_gives_the_cause_and_leaves_nothing(workstation, stage
         up.up(Settings(provider="kind"), workstation.progress)
     assert not workstation.engine.nodes
     assert not paths.cluster_dir("devkit").exists()
+
+
+def test_a_chart_that_cannot_be_pulled_does_not_cost_the_nodes(workstation, monkeypatch):
+    def offline(*_):
+        raise DevkitError("no such host", fix="connect")
+
+    monkeypatch.setattr(up.install, "on_own_cluster", offline)
+    with pytest.raises(DevkitError, match="no such host"):
+        up.up(Settings(provider="kind"), workstation.progress)
+    assert workstation.engine.nodes and LocalCluster.load("devkit")
