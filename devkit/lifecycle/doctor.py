@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from devkit.core import paths, pins
+from devkit.core.errors import UsageError
 from devkit.core.settings import Settings
 from devkit.core.units import GIB
 from devkit.lifecycle import choice
@@ -46,6 +47,10 @@ def examine(settings: Settings) -> Report:
             findings.setdefault(replace(finding, status="warning") if harmless else finding, []).append(name)
     findings |= {finding: [] for finding in [*_cache((chosen or tried[0]).cluster), _client(), *_own_helm()]}
     ready = {name: not verdict.obstacle for name, verdict in verdicts.items()}
+    try:
+        choice.candidates(settings)
+    except UsageError as refusal:  # the host is judged all the same
+        findings[Finding("options", "error", refusal.problem, refusal.fix)], chosen = [], None
     if not chosen:
         return Report(findings, ready, None, "")
     why = choice.reason(chosen.cluster, tried[: tried.index(chosen)], settings)

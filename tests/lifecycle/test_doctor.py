@@ -6,6 +6,7 @@ import pytest
 from devkit.core import paths
 from devkit.core.settings import Settings
 from devkit.lifecycle import doctor
+from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import preflight
 from devkit.system import docker, host
 from tests.standins.workstation import TOOLKIT_CONFIG
@@ -91,6 +92,13 @@ def test_what_only_rules_out_another_provider_does_not_fail(workstation):
     workstation.forbid_namespaces()
     report = doctor.examine(Settings())
     assert (report.passed, report.provider) == (False, None)
+
+
+def test_a_provider_that_up_would_refuse_is_not_approved(workstation):
+    LocalCluster("devkit", "kind").save()
+    report = doctor.examine(Settings(provider="embedded"))
+    assert (report.passed, report.provider, report.ready) == (False, None, {"embedded": True})
+    assert "made with kind" in problems(provider="embedded")[0].detail
 
 
 def test_switched_off_namespaces_name_their_switch(workstation):
