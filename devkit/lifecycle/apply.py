@@ -1,7 +1,7 @@
 """`apply`: work out what the helmfile would do to a cluster in use, and then do just that."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +11,7 @@ from devkit.core.names import suggest
 from devkit.core.progress import Progress
 from devkit.lifecycle.connect import connect
 from devkit.model.changes import Change
+from devkit.model.objects import Obj
 from devkit.stack import (
     device_plugin,
     helmfile,
@@ -30,6 +31,7 @@ from devkit.system.cache import store
 
 ENVIRONMENTS = ("prod", "kind", "embedded")
 BASE = "devkit-base"  # the profile goes with this release
+_PROMETHEUS = "kube-prometheus-stack"
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,10 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
-            plan.steps = [_step(plan, release) for release in chosen]
+            if not any(r.name == _PROMETHEUS and not _someone_elses(plan, r) for r in chosen):
+                stack.override({"prometheus": {"enabled": False}})  # so no operator comes with this apply
+            for release in chosen:
+                plan.steps.append(_step(plan, release))
         if request.image not in (None, cluster.profile.image) and any(r.name == BASE for r in chosen):
             if cluster.profile.pulls_images:
                 plan.image = request.image
@@ -136,20 +141,40 @@ def _choose(releases: list[Release], request: Request) -> list[Release]:
     return chosen
 
 
+def _someone_elses(plan: Plan, release: Release) -> str | None:
+    """What shows that an upstream component is to be left alone."""
+    if release.name not in upstream.BY_RELEASE or release.name in plan.request.only:
+        return None
+    if record := records.latest(plan.cluster.kube, release.name, release.namespace):
+        return None if record.ours else "another Helm release has its name"
+    return upstream.trace_of(plan.cluster.kube, release.name)
+
+
+def _unknown_kinds(plan: Plan, release: Release, objects: Iterable[Obj]) -> Iterator[UsageError]:
+    """Helm would fail on these, and only after the releases before it were installed."""
+    for owner, kind in upstream.lacking(plan.cluster.kube, objects).items():
+        if owner not in (coming.name for coming in plan.releases):
+            otherwise = "policy.engine: native" if owner == "kyverno" else f"{release.key}.enabled: false"
+            yield UsageError(
+                f"{release.name} needs the kind {kind}, which the cluster does not know",
+                fix=f"install or upgrade {owner}, or set {otherwise} in a file for --values",
+            )
+
+
 def _step(plan: Plan, release: Release) -> Step:
     kube, request = plan.cluster.kube, plan.request
+    if trace := _someone_elses(plan, release):
+        return Step(release, "left alone", f"someone else installed it: {trace}")
     record = records.latest(kube, release.name, release.namespace)
-    if release.name in upstream.BY_RELEASE and release.name not in request.only:
-        trace = "another Helm release has its name" if record else upstream.trace_of(kube, release.name)
-        if trace and not (record and record.ours):
-            return Step(release, "left alone", f"someone else installed it: {trace}")
     if record and record.unfinished:
-        forget = ["kubectl", "--context", request.context, "-n", release.namespace, "delete", "secret"]
-        fix = f"wait for it; if it was interrupted, run `{shlex.join([*forget, record.secret])}`"
+        forget = kube.api.kubectl("-n", release.namespace, "delete", "secret", record.secret)
+        fix = f"wait for it; if it was interrupted, run `{forget}`"
         plan.refusals.append(UsageError(f"Helm has not finished with {release.name}", fix=fix))
 
     wanted = preview.parse(plan.stack.render(release, installed=bool(record)), release)
     changes = preview.changes(kube, release, wanted, record)
+    if release.name not in upstream.BY_RELEASE:
+        plan.refusals += _unknown_kinds(plan, release, wanted.values())
     if not request.adopt and (taken := [change for change in changes if change.action == "adopt"]):
         names = ", ".join(f"{change.kind} {change.name}" for change in taken[:3])
         more = f" and {len(taken) - 3} more" if taken[3:] else ""

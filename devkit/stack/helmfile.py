@@ -37,6 +37,12 @@ class Helmfile:
         self._api, self._scratch, self._options = api, scratch, options
         self._knows_repositories = False
 
+    def override(self, values: dict[str, Any]) -> None:
+        """Lay these state values over all before them."""
+        file = self._scratch / f"values-{len(self._options)}.yaml"
+        file.write_text(json.dumps(values, ensure_ascii=False), encoding="utf-8")
+        self._options.append(f"--state-values-file={file}")
+
     def releases(self) -> list[Release]:
         """All that helmfile.yaml defines, upstream's before ours."""
         found = []
@@ -95,11 +101,10 @@ def opened(api: Api, environment: str, *layers: dict[str, Any]) -> Iterator[Helm
     """Each of the `layers` of state values overrides the environment's own, and those before it."""
     with tempfile.TemporaryDirectory(prefix="devkit-helmfile-") as folder:
         options = ["--file=helmfile.yaml", f"--environment={environment}", f"--kube-context={api.context}"]
-        for index, values in enumerate(layers):
-            file = Path(folder, f"values-{index}.yaml")
-            file.write_text(json.dumps(values, ensure_ascii=False), encoding="utf-8")
-            options.append(f"--state-values-file={file}")
-        yield Helmfile(api, Path(folder), options)
+        helmfile = Helmfile(api, Path(folder), options)
+        for values in layers:
+            helmfile.override(values)
+        yield helmfile
 
 
 def sync(api: Api, environment: str, values: dict[str, Any], only: Collection[str] | None = None) -> None:

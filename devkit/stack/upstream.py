@@ -21,6 +21,7 @@ class Upstream:
     labels: str  # select its workloads, in any namespace
     kind: str = "Deployment"
     defines: str | None = None  # a kind that the cluster knows once it is installed
+    groups: tuple[str, ...] = ()  # its API groups that our charts use
     operands: tuple[str, ...] = ()  # Deployments that it starts beside itself
     probe: Obj | None = None  # an object that its webhook judges
     required: bool = False  # no job runs without it
@@ -43,6 +44,7 @@ BY_RELEASE = {
     "kai-scheduler": Upstream(
         "app=kai-operator",
         defines="Queue",
+        groups=("scheduling.run.ai", "kai.scheduler"),
         operands=(
             "kai-scheduler-default",
             "admission",
@@ -56,11 +58,15 @@ BY_RELEASE = {
     ),
     "kuberay-operator": Upstream(f"{_NAME}=kuberay-operator", defines="RayCluster", required=True),
     "kyverno": Upstream(
-        "app.kubernetes.io/part-of=kyverno", defines="kyverno.io/v1/ClusterPolicy", probe=_POLICY
+        "app.kubernetes.io/part-of=kyverno",
+        defines="kyverno.io/v1/ClusterPolicy",
+        groups=("policies.kyverno.io",),
+        probe=_POLICY,
     ),
     "kube-prometheus-stack": Upstream(
         f"{_NAME} in (kube-prometheus-stack-prometheus-operator,prometheus-operator,prometheus)",
         defines="monitoring.coreos.com/v1/Prometheus",
+        groups=("monitoring.coreos.com",),
         optional=True,
     ),
 }
@@ -77,6 +83,17 @@ def trace_of(kube: Kube, release: str) -> str | None:
     if upstream.offers_gpus and any(map(allocatable, kube.each("Node"))):
         return "the nodes offer GPUs"
     return None
+
+
+def lacking(kube: Kube, objects: Iterable[Obj]) -> dict[str, str]:
+    """The kinds of `objects` that the cluster does not know, by the release that would define each."""
+    owners = {group: release for release, upstream in BY_RELEASE.items() for group in upstream.groups}
+    kinds = sorted({f"{obj['apiVersion']}/{obj['kind']}" for obj in objects})
+    return {
+        owners[group]: kind
+        for kind in kinds
+        if (group := kind.partition("/")[0]) in owners and not _knows(kube, kind)
+    }
 
 
 def components(kube: Kube) -> list[Component]:
@@ -115,7 +132,7 @@ def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _PATIENCE)
         else:
             raise TimedOut(
                 f"{release.name} is installed but not ready: {', '.join(late)}",
-                fix=f"see why with `kubectl --context {kube.api.context} -n {release.namespace} get events`",
+                fix=f"see why with `{kube.api.kubectl('-n', release.namespace, 'get', 'events')}`",
             )
         if upstream.probe:
             _await_webhook(kube, release.name, upstream.probe, seconds)

@@ -211,7 +211,7 @@ def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
 
 def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(apply, kube):
     def planned():
-        return apply(*write_chart(), "--only", "devkit-monitoring", "--dry-run")["said"]
+        return apply("--only", "devkit-monitoring", "--dry-run")["said"]
 
     names = {"kind": "ServiceMonitor", "plural": "servicemonitors"}
     version = {
@@ -229,3 +229,8 @@ def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(appl
         assert "add ServiceMonitor devkit-kai-scheduler" in planned()
     finally:
         kube.delete("CustomResourceDefinition", name)
+
+
+def test_a_chart_that_needs_a_kind_which_is_not_coming_is_refused(apply):
+    said = apply("--only", "devkit-policy", "--dry-run", code=2)["said"]
+    assert "policies.kyverno.io/v1/ValidatingPolicy" in said and "policy.engine: native" in said
