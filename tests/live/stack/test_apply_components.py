@@ -209,26 +209,36 @@ def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
     assert kube.find("Queue", "a")
 
 
-def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(apply, kube):
-    def planned():
-        return apply("--only", "devkit-monitoring", "--dry-run")["said"]
+@pytest.fixture
+def define(kube):
+    """Teaches the cluster one of the Prometheus operator's kinds, until the test ends."""
+    group, made = "monitoring.coreos.com", []
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
 
-    names = {"kind": "ServiceMonitor", "plural": "servicemonitors"}
-    version = {
-        "name": "v1",
-        "served": True,
-        "storage": True,
-        "schema": {"openAPIV3Schema": {"type": "object"}},
-    }
-    spec = {"group": "monitoring.coreos.com", "scope": "Namespaced", "names": names, "versions": [version]}
-    name = "servicemonitors.monitoring.coreos.com"
-    assert "ServiceMonitor" not in planned()
-    kube.create(plain("CustomResourceDefinition", name, apiVersion="apiextensions.k8s.io/v1", spec=spec))
-    try:
+    def define(kind):
+        names = {"kind": kind, "plural": f"{kind.lower()}s"}
+        name = f"{names['plural']}.{group}"
+        spec = {"group": group, "scope": "Namespaced", "names": names, "versions": versions}
+        kube.create(plain("CustomResourceDefinition", name, apiVersion="apiextensions.k8s.io/v1", spec=spec))
+        made.append(name)
         kube.wait_established(name)
-        assert "add ServiceMonitor devkit-kai-scheduler" in planned()
-    finally:
+
+    yield define
+    for name in made:
         kube.delete("CustomResourceDefinition", name)
+
+
+def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(apply, define):
+    options = ("--only", "devkit-monitoring", "--dry-run")
+    assert "ServiceMonitor" not in apply(*options)["said"]
+
+    define("ServiceMonitor")
+    define("PodMonitor")
+    assert "needs the kind monitoring.coreos.com/v1/PrometheusRule" in apply(*options, code=2)["said"]
+
+    define("PrometheusRule")
+    assert "add ServiceMonitor devkit-kai-scheduler" in apply(*options)["said"]
 
 
 def test_a_chart_that_needs_a_kind_which_is_not_coming_is_refused(apply):
