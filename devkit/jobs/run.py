@@ -152,7 +152,7 @@ class Run:
 
 
 def name_taken(name: str, how: str) -> UsageError:
-    return UsageError(f"the name {name!r} is taken {how}", fix="choose another --name, or leave it out")
+    return UsageError(f"the name {name!r} is taken {how}", fix="give this run another with --name")
 
 
 def lines(path: Path) -> Iterator[str]:

@@ -137,7 +137,7 @@ def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, name
     (worker,) = rayjob["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["template"]["spec"]["containers"]
     worker["readinessProbe"] = {"exec": {"command": ["false"]}}
     Path("job.yaml").write_text(yaml.safe_dump(rayjob))
-    reason = submit("-f", "job.yaml", code=1)["reason"]
+    reason = submit("-f", "job.yaml", "--name=gives-up", code=1)["reason"]
     assert "submitter gave up" in reason and "/no/such/folder" in reason
     assert cluster.kube.list("RayJob", namespace) == []
 
