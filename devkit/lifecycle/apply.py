@@ -96,10 +96,7 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
-            if not any(r.name == _PROMETHEUS and not _someone_elses(plan, r) for r in chosen):
-                stack.override({"prometheus": {"enabled": False}})  # so no operator comes with this apply
-            for release in chosen:
-                plan.steps.append(_step(plan, release))
+            _compare(plan, chosen)
         if request.image not in (None, cluster.profile.image) and any(r.name == BASE for r in chosen):
             if cluster.profile.pulls_images:
                 plan.image = request.image
@@ -141,11 +138,23 @@ def _choose(releases: list[Release], request: Request) -> list[Release]:
     return chosen
 
 
-def _someone_elses(plan: Plan, release: Release) -> str | None:
+def _compare(plan: Plan, chosen: list[Release]) -> None:
+    found = {r.name: records.latest(plan.cluster.kube, r.name, r.namespace) for r in chosen}
+    theirs = {r.name: trace for r in chosen if (trace := _someone_elses(plan, r, found[r.name]))}
+    if _PROMETHEUS not in found or _PROMETHEUS in theirs:
+        plan.stack.override({"prometheus": {"enabled": False}})  # so no operator comes with this apply
+    for release in chosen:
+        if trace := theirs.get(release.name):
+            plan.steps.append(Step(release, "left alone", f"someone else installed it: {trace}"))
+        else:
+            plan.steps.append(_step(plan, release, found[release.name]))
+
+
+def _someone_elses(plan: Plan, release: Release, record: records.Record | None) -> str | None:
     """What shows that an upstream component is to be left alone."""
     if release.name not in upstream.BY_RELEASE or release.name in plan.request.only:
         return None
-    if record := records.latest(plan.cluster.kube, release.name, release.namespace):
+    if record:
         return None if record.ours else "another Helm release has its name"
     return upstream.trace_of(plan.cluster.kube, release.name)
 
@@ -161,11 +170,8 @@ def _unknown_kinds(plan: Plan, release: Release, objects: Iterable[Obj]) -> Iter
             )
 
 
-def _step(plan: Plan, release: Release) -> Step:
+def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
     kube, request = plan.cluster.kube, plan.request
-    if trace := _someone_elses(plan, release):
-        return Step(release, "left alone", f"someone else installed it: {trace}")
-    record = records.latest(kube, release.name, release.namespace)
     if record and record.unfinished:
         forget = kube.api.kubectl("-n", release.namespace, "delete", "secret", record.secret)
         fix = f"wait for it; if it was interrupted, run `{forget}`"
