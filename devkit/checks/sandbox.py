@@ -19,6 +19,7 @@ from devkit.jobs.run import Run
 from devkit.model import manifests
 from devkit.model.job import JobSpec
 from devkit.model.objects import (
+    HOST_LABEL,
     SCHEDULER,
     Obj,
     allocatable,
@@ -70,7 +71,7 @@ class Sandbox:
     @property
     def _hostname(self) -> str:
         """On some clouds this label is not the node's name."""
-        return str(dig(self.node, "metadata", "labels", "kubernetes.io/hostname") or name_of(self.node))
+        return str(dig(self.node, "metadata", "labels", HOST_LABEL) or name_of(self.node))
 
     def gpus(self, *, least: int) -> int:
         """How many the check has to itself."""

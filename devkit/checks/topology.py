@@ -12,8 +12,8 @@ from devkit.jobs import submit as jobs
 from devkit.model import rehearsal
 from devkit.model.job import JobSpec
 from devkit.model.manifests import GROUP_LABEL
-from devkit.model.objects import Obj, allocatable, dig, is_schedulable, name_of
-from devkit.model.rehearsal import HOST_LABEL, RACK_LABEL
+from devkit.model.objects import HOST_LABEL, Obj, allocatable, dig, is_schedulable, name_of
+from devkit.model.rehearsal import RACK_LABEL
 
 
 def run(box: Sandbox) -> None:

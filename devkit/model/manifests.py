@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from devkit.model.objects import GPU, MANAGED, QUEUE_LABEL, SCHEDULER, Obj
+from devkit.model.objects import GPU, HOST_LABEL, MANAGED, QUEUE_LABEL, SCHEDULER, Obj
 from devkit.model.profile import Profile
 
 UNLIMITED = {"quota": -1, "limit": -1, "overQuotaWeight": 1}
@@ -45,7 +45,7 @@ def idle_pod_spec(profile: Profile, gpus: int, *, node: str | None = None, sched
 
 def pinned_to(node: str) -> Obj:
     """The part of a pod spec that leaves the scheduler one node to choose, if the pod fits there."""
-    return {"nodeSelector": {"kubernetes.io/hostname": node}, "tolerations": [ON_GPU_NODES]}
+    return {"nodeSelector": {HOST_LABEL: node}, "tolerations": [ON_GPU_NODES]}
 
 
 def pod(name: str, namespace: str, spec: Obj, *, group: str, queue: str) -> Obj:

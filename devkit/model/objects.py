@@ -10,6 +10,7 @@ Obj = dict[str, Any]
 GPU = "nvidia.com/gpu"
 SCHEDULER = "kai-scheduler"
 QUEUE_LABEL = "kai.scheduler/queue"
+HOST_LABEL = "kubernetes.io/hostname"
 MANAGED = {"app.kubernetes.io/managed-by": "devkit"}
 # A job may tolerate any other taint, such as the one that many clusters put on their GPU nodes.
 _NOT_FOR_JOBS = ("kwok.x-k8s.io/node", "node-role.kubernetes.io/control-plane")

@@ -3,12 +3,11 @@
 from devkit.core.units import counted
 from devkit.model.manifests import metadata
 from devkit.model.nodes import KWOK_TAINT
-from devkit.model.objects import GPU, Obj, dig
+from devkit.model.objects import GPU, HOST_LABEL, Obj, dig
 
 LABELS = {"type": "kwok"}
 TAINT = {"key": KWOK_TAINT, "value": "fake", "effect": "NoSchedule"}
 RACK_LABEL = "nvidia.com/gpu.clique"
-HOST_LABEL = "kubernetes.io/hostname"
 
 _FOR_EACH_GPU = {"cpu": 16, "memory_gib": 256}  # about what a training node has
 
