@@ -70,9 +70,8 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
         verdicts = (
             spec.check_file(f"{path.relative_to(base)}{ending}").include for base, spec in reversed(rules)
         )
-        if path.name in _ALWAYS_IGNORED or next(
-            (ignored for ignored in verdicts if ignored is not None), False
-        ):
+        ignored = next((verdict for verdict in verdicts if verdict is not None), False)
+        if ignored or path.name in _ALWAYS_IGNORED:
             continue
         if path.is_file():
             yield path

@@ -136,9 +136,8 @@ class _Output:
 
 def _log_tensorboard(attempt: Attempt) -> None:
     """Scalars join the log as JSON lines, which is the one channel that every cluster has."""
-    cluster = os.environ.get("RAY_CLUSTER_NAME", "")[
-        :50
-    ]  # KubeRay begins the pods' names with this much of it
+    # KubeRay begins the pods' names with this much of the cluster's.
+    cluster = os.environ.get("RAY_CLUSTER_NAME", "")[:50]
     hosts = filter(None, [socket.gethostname(), cluster])
     with contextlib.suppress(OSError):
         for path in tensorboard.event_files(job.RUN, Path.cwd(), hosts, since=attempt.record["started"] - 1):
