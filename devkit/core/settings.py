@@ -15,6 +15,9 @@ from devkit.core.units import quantity
 
 FILE = Path("devkit.yaml")
 _IMAGE = re.compile(r"([\w.-]+(:\d+)?/)?[a-z0-9][a-z0-9._/-]*(:\w[\w.-]*)?(@\w+:[0-9a-f]+)?", re.ASCII)
+_MIRROR = re.compile(
+    r"([A-Za-z0-9]+([.-]+[A-Za-z0-9]+)*|\[[0-9a-f:]+\])(:(?P<port>[0-9]+))?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*"
+)
 
 
 def _positive_quantity(value: Any) -> str:
@@ -33,6 +36,16 @@ def _image(name: str) -> str:
     if not _IMAGE.fullmatch(name):
         raise ValueError("write it as REGISTRY/NAME:TAG, with the name in lower case")
     return name
+
+
+def check_mirror(address: str) -> str:
+    """Return the address of a mirror, or raise ValueError with the fix."""
+    found = _MIRROR.fullmatch(address)
+    if not found:
+        raise ValueError("write it as HOST[:PORT][/PREFIX], with no scheme and the prefix in lower case")
+    if found["port"] and not 0 < int(found["port"]) < 65536:
+        raise ValueError("its port must be from 1 to 65535")
+    return address
 
 
 Quantity = Annotated[str, BeforeValidator(_positive_quantity)]
@@ -55,6 +68,7 @@ class Settings(BaseModel):
     gpus_per_node: Annotated[Count, Field(ge=1, le=128)] | None = None
     rack_size: Annotated[Count, Field(ge=1)] | None = None
     image: Annotated[str, AfterValidator(_image)] | None = None
+    mirror: Annotated[str, AfterValidator(check_mirror)] | None = None  # an OCI registry
 
     # For `submit`, which checks their contents.
     queue: str | None = None

@@ -37,6 +37,9 @@ def test_the_file_is_read_as_people_save_it(saved):
         ("gpus: true", "gpus cannot be True", "number"),
         ("reserve_memory: 2GB", "cannot be '2GB'", "16Gi"),
         ("cluster: ../x", "cannot name a cluster", "lower-case"),
+        ("mirror: https://mirror.example", "mirror cannot be", "no scheme"),
+        ("mirror: mirror.example/Team", "mirror cannot be", "lower case"),
+        ("mirror: localhost:70000", "mirror cannot be", "65535"),
         ("- gpus", "not one mapping", "key: value"),
     ],
 )
