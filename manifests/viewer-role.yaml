@@ -17,7 +17,7 @@ rules:
   - apiGroups: [ray.io, batch]
     resources: [rayjobs, rayclusters, jobs]
     verbs: [get, list]
-  - apiGroups: [""]  # it says whether the GPUs are simulated
+  - apiGroups: [""]  # they say whether the GPUs are simulated, and where Prometheus is
     resources: [configmaps]
-    resourceNames: [devkit-profile]
+    resourceNames: [devkit-profile, devkit-prometheus]
     verbs: [get]

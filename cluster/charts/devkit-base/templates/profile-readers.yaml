@@ -1,4 +1,4 @@
-# The profile names the workload image, which everyone who submits a job needs. It holds nothing secret.
+# Everyone who submits a job needs the workload image and the address of Prometheus. Neither is a secret.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [configmaps]
-    resourceNames: [devkit-profile]
+    resourceNames: [devkit-profile, devkit-prometheus]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
