@@ -13,11 +13,7 @@ environments:
     values: [cluster/pins.yaml, cluster/values/defaults.yaml, cluster/values/prod.yaml]
 
 ---
-repositories:
-  - {name: gpu-operator, url: "https://helm.ngc.nvidia.com/nvidia"}
-  - {name: device-plugin, url: "https://nvidia.github.io/k8s-device-plugin"}
-  - {name: kuberay, url: "https://ray-project.github.io/kuberay-helm"}
-  - {name: kyverno, url: "https://kyverno.github.io/kyverno"}
+bases: [cluster/values/sources.yaml.gotmpl]  # the repositories, and a template with each upstream chart
 
 helmDefaults:
   createNamespace: true
@@ -38,7 +34,6 @@ templates:
 
   upstream:
     inherit: [template: common]
-    chart: '{{ .Values | get .Release.Labels.key | get "chart" }}'
     wait: true
     trackMode: helm-legacy  # Helm 4 would also wait for custom resources that only a later hook makes ready
 
@@ -50,7 +45,7 @@ templates:
 releases:
   - name: gpu-operator
     namespace: gpu-operator
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: gpuOperator]
     labels: {key: gpuOperator}
     condition: gpuOperator.enabled
     version: '{{ .Values.charts | get "gpu-operator" }}'
@@ -58,18 +53,17 @@ releases:
 
   - name: nvidia-device-plugin
     namespace: nvidia-device-plugin
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: devicePlugin]
     labels: {key: devicePlugin}
     condition: devicePlugin.enabled
     version: '{{ readFile "cluster/tools/device-plugin.mod" | regexFind `/k8s-device-plugin v\S+` | splitList " v" | last }}'
 
   - name: kai-scheduler
     namespace: kai-scheduler
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: kai]
     labels: {key: kai}
     condition: kai.enabled
     version: '{{ readFile "cluster/tools/go.mod" | regexFind `/KAI-scheduler v\S+` | splitList " " | last }}'
-    needs: [gpu-operator/gpu-operator]  # KAI takes its CDI setting from the operator's ClusterPolicy
     hooks:  # Helm installs only KAI's operator, which then starts the scheduler and the webhooks
       - events: [postsync]
         command: kubectl
@@ -82,21 +76,21 @@ releases:
 
   - name: kuberay-operator
     namespace: kuberay-system
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: kuberay]
     labels: {key: kuberay}
     condition: kuberay.enabled
     version: '{{ readFile "cluster/tools/go.mod" | regexFind `/ray-operator v\S+` | splitList " v" | last }}'
 
   - name: kyverno
     namespace: kyverno
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: kyverno]
     labels: {key: kyverno}
     condition: kyverno.enabled
     version: '{{ .Values.charts.kyverno }}'
 
   - name: kube-prometheus-stack
     namespace: monitoring
-    inherit: [template: upstream]
+    inherit: [template: upstream, template: prometheus]
     labels: {key: prometheus}
     condition: prometheus.enabled
     version: '{{ .Values.charts | get "kube-prometheus-stack" }}'

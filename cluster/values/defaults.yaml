@@ -1,8 +1,12 @@
 # The state values. An environment's file is laid over this one, and yours over both.
 #
 #   enabled   whether to install the release. Switching one off never uninstalls it.
-#   chart     where its chart is: name a mirror or an absolute path to install from there.
+#   chart     where its chart is: name a repository's chart, an OCI address or an absolute path.
 #   values    Helm values, laid over ours in releases/.
+
+# An OCI registry, as HOST[:PORT][/PREFIX]. Each chart that you leave as it is below then comes from
+# oci://MIRROR/charts/NAME.
+mirror: ""
 
 gpuOperator:
   enabled: false
@@ -16,6 +20,7 @@ devicePlugin:
 kai:
   enabled: true
   chart: oci://ghcr.io/kai-scheduler/kai-scheduler/kai-scheduler
+  nvidiaRuntime: true  # the cluster has the RuntimeClass nvidia, for pods that share a GPU; devkit looks
   values: {}
 kuberay:
   enabled: true

@@ -46,8 +46,10 @@ def apply(
     """Show what the stack would add, change and remove on an existing cluster, ask, and then do it."""
     if image and only and lifecycle.BASE not in only:
         raise UsageError(f"the image is stored with {lifecycle.BASE}", fix=f"add --only {lifecycle.BASE}")
-    image = settings.load(image=image).image
-    request = lifecycle.Request(env, context, only or (), values or (), queues, image, adopt, prune)
+    chosen = settings.load(image=image)
+    request = lifecycle.Request(
+        env, context, only or (), values or (), queues, chosen.image, adopt, prune, chosen.mirror
+    )
     progress = Steps()
     with lifecycle.planned(request, progress) as plan:
         _show(plan, output.err if json else output.out)

@@ -13,6 +13,7 @@ from devkit.lifecycle.connect import connect
 from devkit.model.changes import Change
 from devkit.model.objects import Obj
 from devkit.stack import (
+    crds,
     device_plugin,
     helmfile,
     install,
@@ -31,6 +32,7 @@ from devkit.system.cache import store
 
 ENVIRONMENTS = ("prod", "kind", "embedded")
 BASE = "devkit-base"  # the profile goes with this release
+_GPU_OPERATOR = "gpu-operator"
 _PROMETHEUS = "kube-prometheus-stack"
 
 
@@ -44,6 +46,7 @@ class Request:
     image: str | None = None
     adopt: bool = False
     prune: bool = False
+    mirror: str | None = None
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,7 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
     store.ensure([clients.item()], progress)
     values = tree.state_values(kube, tree.objects(queues)) | policy.state_values(cluster.profile)
     values |= device_plugin.state_values(kube) | {"monitoring": {"operator": prometheus.has_operator(kube)}}
+    values |= upstream.state_values(kube) | {"mirror": request.mirror or ""}
     with helmfile.opened(kube.api, request.environment, values, *layers) as stack:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)
@@ -143,6 +147,8 @@ def _compare(plan: Plan, chosen: list[Release]) -> None:
     theirs = {r.name: trace for r in chosen if (trace := _someone_elses(plan, r, found[r.name]))}
     if _PROMETHEUS not in found or _PROMETHEUS in theirs:
         plan.stack.override({"prometheus": {"enabled": False}})  # so no operator comes with this apply
+    if _GPU_OPERATOR not in found or _GPU_OPERATOR in theirs:
+        plan.stack.override({"gpuOperator": {"enabled": False}})  # so it brings KAI no RuntimeClass
     for release in chosen:
         if trace := theirs.get(release.name):
             plan.steps.append(Step(release, "left alone", f"someone else installed it: {trace}"))
@@ -177,8 +183,9 @@ def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
         fix = f"wait for it; if it was interrupted, run `{forget}`"
         plan.refusals.append(UsageError(f"Helm has not finished with {release.name}", fix=fix))
 
-    wanted = preview.parse(plan.stack.render(release, installed=bool(record)), release)
-    changes = preview.changes(kube, release, wanted, record)
+    definitions, manifest = crds.split(plan.stack.render(release, installed=bool(record), crds=True), release)
+    wanted = preview.parse(manifest, release)
+    changes = preview.crd_changes(kube, definitions) + preview.changes(kube, release, wanted, record)
     if release.name not in upstream.BY_RELEASE:
         plan.refusals += _unknown_kinds(plan, release, wanted.values())
     if not request.adopt and (taken := [change for change in changes if change.action == "adopt"]):
@@ -197,4 +204,18 @@ def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
         return Step(release, "upgrade", f"its last revision is {record.status}", changes)
     if not record.ours:
         return Step(release, "upgrade", "from now on devkit keeps it", changes)
-    return Step(release, "upgrade" if changes else "unchanged", changes=changes)
+    if not changes or _only_drops_what_it_makes_once(plan, release, changes):
+        return Step(release, "unchanged")
+    return Step(release, "upgrade", changes=changes)
+
+
+def _only_drops_what_it_makes_once(plan: Plan, release: Release, changes: Sequence[Change]) -> bool:
+    """A chart may make an object only while it is missing, as KAI's does with a ServiceAccount.
+
+    The next upgrade then seems to remove that object, though a first install would still make it.
+    """
+    if any(change.action != "remove" for change in changes):
+        return False
+    first_install = preview.parse(plan.stack.render(release, installed=False), release)
+    made = {(kind, name) for kind, _, name in first_install}
+    return all((change.kind, change.name) in made for change in changes)

@@ -10,9 +10,11 @@ from devkit.system.kube import Kube
 _NAMESPACE = "nvidia-device-plugin"
 
 
-def install(kube: Kube, environment: str, slices: int) -> None:
+def install(kube: Kube, environment: str, slices: int, mirror: str | None = None) -> None:
     records.forget_unfinished(kube, PLUGIN_RELEASE, _NAMESPACE)
-    values = {"devicePlugin": {"enabled": True, "slices": slices}}
+    values: Obj = {"devicePlugin": {"enabled": True, "slices": slices}}
+    if mirror:
+        values["mirror"] = mirror
     helmfile.sync(kube.api, environment, values, only=[PLUGIN_RELEASE])
 
 

@@ -2,22 +2,26 @@
 
 import json
 import os
-import re
 import tempfile
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from devkit.core import paths
-from devkit.core.errors import DevkitError
+from devkit.core import documents, paths, pins
+from devkit.core.errors import DevkitError, UsageError
+from devkit.stack import failures, repositories
 from devkit.system import clients, programs
 from devkit.system.api import Api
 
-_HOMES = ("HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME", "HELMFILE_CACHE_HOME", "KUBECACHEDIR")
+# These are private to each run. Helm's config folder stays the user's, for their logins to registries.
+_HOMES = ("HELM_CACHE_HOME", "HELM_DATA_HOME", "HELMFILE_CACHE_HOME", "KUBECACHEDIR")
 # In the user's shell, each of these would send Helm elsewhere than the context does.
 _DETOURS = ("HELM_DRIVER", "HELM_KUBEAPISERVER", "HELM_KUBEASUSER", "HELM_KUBETOKEN", "HELMFILE_NAMESPACE")
+
+RETRY = "remove the cause and run the command again; it goes on from where it stopped"
 
 
 @dataclass(frozen=True)
@@ -29,13 +33,19 @@ class Release:
     key: str  # in the state values
     enabled: bool
 
+    @property
+    def on_disk(self) -> bool:
+        return (paths.SHIPPED / self.chart).exists()
+
 
 class Helmfile:
     """One environment with its state values. Get one from `opened`."""
 
     def __init__(self, api: Api, scratch: Path, options: list[str]) -> None:
         self._api, self._scratch, self._options = api, scratch, options
-        self._knows_repositories = False
+        self._repository_list = scratch / "repositories.yaml"
+        self._indexed: set[str] = set()  # the repositories whose index has been fetched
+        self._indexing = threading.Lock()
 
     def override(self, values: dict[str, Any]) -> None:
         """Lay these state values over all before them."""
@@ -46,54 +56,90 @@ class Helmfile:
     def releases(self) -> list[Release]:
         """All that helmfile.yaml defines, upstream's before ours."""
         found = []
-        for entry in json.loads(self._run("list", "--skip-charts", "--output=json")):
+        for entry in json.loads(self._run([], "list", "--skip-charts", "--output=json")):
             labels = dict(label.split(":", 1) for label in entry["labels"].split(","))
             given = {key: entry[key] for key in ("name", "namespace", "chart", "version", "enabled")}
             found.append(Release(**given, key=labels["key"]))
         return sorted(found, key=lambda release: not release.version)
 
-    def render(self, release: Release, *, installed: bool) -> str:
-        """The release's objects and hooks, as an install or an upgrade would make them."""
+    def values(self, releases: Sequence[Release]) -> dict[str, Any]:
+        """The Helm values of these releases, by name. It needs no network."""
+        if not releases:
+            return {}
+        # helmfile would fetch each chart, though it reads none for this. Any chart on disk stops it.
+        placeholder = str(pins.CLUSTER / "charts/devkit-base")
+        local = Helmfile(self._api, self._scratch, list(self._options))
+        local.override({release.key: {"chart": placeholder} for release in releases})
+        template = f"--output-file-template={self._scratch}/merged-{{{{ .Release.Name }}}}.yaml"
+        local._run([replace(release, chart=placeholder) for release in releases], "write-values", template)
+        return {r.name: documents.read(self._scratch / f"merged-{r.name}.yaml")[0] for r in releases}
+
+    def render(self, release: Release, *, installed: bool, crds: bool = False) -> str:
+        """The release's objects and hooks, as an install or an upgrade would make them.
+
+        `crds` adds the files of the chart's `crds/` folder.
+        """
         if installed:  # charts look up what they made before, such as passwords
             how = "--args=--dry-run=server --is-upgrade --take-ownership"
         else:  # the server would refuse kinds whose CRDs are yet to come
             how = f"--kube-version={self._api.json('GET', '/version')['gitVersion']}"
-        return self._run("template", "--skip-tests", how, *self._select([release]))
+        flags = ["--include-crds"] if crds else []
+        return self._run([release], "template", "--skip-tests", how, *flags)
 
-    def sync(self, releases: Sequence[Release], *, adopt: bool = False) -> None:
+    def sync(self, releases: Sequence[Release], *, adopt: bool = False, skip_crds: bool = False) -> None:
         """Install or upgrade these releases. `adopt` lets them take over objects that exist."""
+        flags = []
+        if adopt:
+            flags.append("--take-ownership")
+        if skip_crds:
+            flags.append("--skip-crds")
         if releases:
-            self._run("sync", *(["--take-ownership"] if adopt else []), *self._select(releases))
+            self._run(releases, "sync", *flags)
 
-    def _select(self, releases: Sequence[Release]) -> list[str]:
-        """The repositories are read once, and only for a chart in one: all else works offline."""
-        if not self._knows_repositories and any(re.fullmatch(r"[\w-]+/[\w-]+", r.chart) for r in releases):
-            self._run("repos")
-            self._knows_repositories = True
-        return ["--skip-deps", *(f"--selector=name={release.name}" for release in releases)]
+    def _run(self, releases: Sequence[Release], command: str, *flags: str) -> str:
+        """Run a command of helmfile on these releases, or on all if none is given."""
+        argv: list[str | Path] = [clients.program("helmfile"), *self._options, command, *flags]
+        argv += ["--skip-deps", *(f"--selector=name={release.name}" for release in releases)]
+        for release in releases:
+            self._fetch_index(release)
+        try:
+            return programs.run(argv, env=self._environment(), cwd=paths.SHIPPED, timeout=3600)
+        except programs.ProgramFailed as error:
+            raise DevkitError(
+                failures.explain(command, [r.name for r in releases], error), fix=RETRY
+            ) from error
 
-    def _run(self, *args: str) -> str:
+    def _fetch_index(self, release: Release) -> None:
+        """Contact the repository of this release's chart, once, and no other."""
+        name = repositories.name_in(release.chart)
+        with self._indexing:
+            if not name or name in self._indexed or release.on_disk:
+                return
+            if name not in repositories.write_list(self._repository_list):
+                raise UsageError(
+                    f"{release.name}: Helm knows no repository {name!r}, for the chart {release.chart}",
+                    fix=f"add it with `helm repo add {name} URL`, or give the chart's absolute path",
+                )
+            try:
+                argv: programs.Argv = [clients.program("helm"), "repo", "update", name]
+                programs.run(argv, env=self._environment(), timeout=600)
+            except programs.ProgramFailed as error:
+                raise DevkitError(
+                    f"{release.name}: cannot read the repository {name}: {failures.cause(error)}",
+                    fix="check the network, or name a registry that holds the charts in the setting `mirror`",
+                ) from error
+            self._indexed.add(name)
+
+    def _environment(self) -> dict[str, str | Path]:
         kubeconfigs = [Path(part).expanduser() for part in self._api.kubeconfig.split(os.pathsep) if part]
-        helmfile = clients.program("helmfile")
-        env: dict[str, str | Path] = {
+        return {
             "KUBECONFIG": os.pathsep.join(str(path.absolute()) for path in kubeconfigs),
-            "PATH": f"{helmfile.parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "PATH": f"{clients.program('helm').parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            "HELM_REPOSITORY_CONFIG": self._repository_list,
+            "HELM_REPOSITORY_CACHE": self._scratch / "repository",
             **dict.fromkeys(_HOMES, self._scratch),
             **dict.fromkeys(_DETOURS, ""),
         }
-        try:
-            return programs.run([helmfile, *self._options, *args], env=env, cwd=paths.SHIPPED, timeout=3600)
-        except programs.ProgramFailed as error:
-            raise DevkitError(
-                f"helmfile {args[0]} failed: {_cause(error.output) or error.problem}",
-                fix="remove the cause and run the command again; what is installed stays",
-            ) from error
-
-
-def _cause(output: str) -> str:
-    """The words of Helm, of a hook or of a guard, out of helmfile's long report."""
-    causes = re.findall(r"(?:^ *[Ee]rror: |error calling fail: )(.+)", output, re.MULTILINE)
-    return "; ".join(dict.fromkeys(causes))
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from devkit.core import documents, pins
+from devkit.core import documents, pins, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 
@@ -30,5 +30,10 @@ def _check(given: dict[Any, Any], defaults: dict[str, Any], path: Path, prefix: 
         if type(value) is not type(defaults[key]):
             expected = _TYPES[type(defaults[key])]
             raise UsageError(f"{place} is not {expected}", fix=f"make it {expected}, or leave it out")
+        if key == "mirror" and value:
+            try:
+                settings.check_mirror(value)
+            except ValueError as error:
+                raise UsageError(f"{place} cannot be {value!r}", fix=str(error)) from error
         if isinstance(value, dict) and key != "values":
             _check(value, defaults[key], path, f"{prefix}{key}.")

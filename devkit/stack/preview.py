@@ -4,17 +4,19 @@ The API server applies each object as Helm would, but as a dry run. Its answer h
 shows edits made by hand, and proves that the user has the right.
 """
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from devkit.core import documents
 from devkit.model.changes import Change, differences
 from devkit.model.objects import Obj, dig, name_of
-from devkit.stack import records
+from devkit.stack import crds, records
 from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
 from devkit.system.kube import Kube
 
 _Objects = dict[tuple[str, str, str], Obj]
+_MOST_CRD_DETAILS = 8
 
 
 def parse(manifest: str, release: Release) -> _Objects:
@@ -35,6 +37,23 @@ def changes(kube: Kube, release: Release, wanted: _Objects, record: records.Reco
 
     with ThreadPoolExecutor(8) as pool:
         return list(filter(None, pool.map(change, wanted | before)))
+
+
+def crd_changes(kube: Kube, definitions: Sequence[Obj]) -> list[Change]:
+    """What `crds.apply` would do. A schema has thousands of fields, so only the first few are listed."""
+    found = []
+    for definition in definitions:
+        live = kube.find(crds.KIND, name_of(definition))
+        if crds.belongs_to_a_release(live):
+            continue
+        if not live:
+            kube.apply(definition, dry_run=True, manager=crds.MANAGER)  # to prove the right
+            found.append(Change.of("add", definition))
+        elif details := differences(live, kube.apply(definition, dry_run=True, manager=crds.MANAGER)):
+            if len(details) > _MOST_CRD_DETAILS:
+                details[_MOST_CRD_DETAILS:] = [f"and {len(details) - _MOST_CRD_DETAILS} more"]
+            found.append(Change.of("change", definition, details))
+    return found
 
 
 def _applied(kube: Kube, release: Release, obj: Obj) -> Change | None:

@@ -1,5 +1,6 @@
 """The upstream components as their charts run them: how to find each, whoever installed it, and await it."""
 
+import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from devkit.core.errors import TimedOut
 from devkit.model import manifests
 from devkit.model.objects import Obj, allocatable, dig, name_of
 from devkit.providers.base import Component
+from devkit.stack import crds
 from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError, NotFound
 from devkit.system.kube import Kube
 
 _NAME = "app.kubernetes.io/name"
+_CHART = "helm.sh/chart"
 _PATIENCE = 600  # seconds; a first start pulls images
 
 
@@ -21,6 +24,7 @@ class Upstream:
     labels: str  # select its workloads, in any namespace
     kind: str = "Deployment"
     defines: str | None = None  # a kind that the cluster knows once it is installed
+    also_defines: tuple[str, ...] = ()  # further kinds of its that devkit needs
     groups: tuple[str, ...] = ()  # its API groups that our charts use
     operands: tuple[str, ...] = ()  # Deployments that it starts beside itself
     probe: Obj | None = None  # an object that its webhook judges
@@ -44,6 +48,7 @@ BY_RELEASE = {
     "kai-scheduler": Upstream(
         "app=kai-operator",
         defines="Queue",
+        also_defines=("PodGroup", "Topology", "scheduling.run.ai/v1alpha2/BindRequest"),
         groups=("scheduling.run.ai", "kai.scheduler"),
         operands=(
             "kai-scheduler-default",
@@ -56,7 +61,9 @@ BY_RELEASE = {
         probe=manifests.queue("devkit-probe"),
         required=True,
     ),
-    "kuberay-operator": Upstream(f"{_NAME}=kuberay-operator", defines="RayCluster", required=True),
+    "kuberay-operator": Upstream(
+        f"{_NAME}=kuberay-operator", defines="RayCluster", also_defines=("RayJob",), required=True
+    ),
     "kyverno": Upstream(
         "app.kubernetes.io/part-of=kyverno",
         defines="kyverno.io/v1/ClusterPolicy",
@@ -66,10 +73,18 @@ BY_RELEASE = {
     "kube-prometheus-stack": Upstream(
         f"{_NAME} in (kube-prometheus-stack-prometheus-operator,prometheus-operator,prometheus)",
         defines="monitoring.coreos.com/v1/Prometheus",
+        also_defines=tuple(
+            f"monitoring.coreos.com/v1/{kind}" for kind in ("PodMonitor", "PrometheusRule", "ServiceMonitor")
+        ),
         groups=("monitoring.coreos.com",),
         optional=True,
     ),
 }
+
+
+def state_values(kube: Kube) -> Obj:
+    """KAI gives pods that share a GPU the RuntimeClass nvidia, which would stop them where there is none."""
+    return {"kai": {"nvidiaRuntime": bool(kube.find("RuntimeClass", "nvidia"))}}
 
 
 def trace_of(kube: Kube, release: str) -> str | None:
@@ -79,10 +94,48 @@ def trace_of(kube: Kube, release: str) -> str | None:
     for found in kube.each(upstream.kind, labels=upstream.labels):
         return f"the {upstream.kind} {name_of(found)} runs in {found['metadata']['namespace']}"
     if upstream.defines and _knows(kube, upstream.defines):
-        return f"the cluster knows the kind {upstream.defines.rpartition('/')[2]}"
+        if renamed := _deployment_of_chart(kube, release):
+            return f"the Deployment {name_of(renamed)} runs in {renamed['metadata']['namespace']}"
+        if not _is_left_over(kube, upstream.defines, required=upstream.required):
+            kind = upstream.defines.rpartition("/")[2]
+            return (
+                f"the cluster knows the kind {kind}, so it may run outside the cluster's pods; "
+                f"if nothing runs, pass --only {release}"
+            )
     if upstream.offers_gpus and any(map(allocatable, kube.each("Node"))):
         return "the nodes offer GPUs"
     return None
+
+
+def _deployment_of_chart(kube: Kube, chart: str) -> Obj | None:
+    """Find a Deployment of this chart, even if its values gave it other names."""
+    for found in kube.each("Deployment", labels=_CHART):
+        if re.match(rf"{chart}-v?\d", found["metadata"]["labels"][_CHART]):
+            return found
+    return None
+
+
+def _is_left_over(kube: Kube, kind: str, *, required: bool) -> bool:
+    """Whether the CRD of a kind, whose operator has no Deployment, remains from a chart's failed install.
+
+    A CRD that came any other way may serve an operator that runs out of sight: in a provider's control
+    plane, or as a process of an embedded cluster.
+    """
+    *_, group, _, plural = kube.path(kind).split("/")
+    definition = kube.find(crds.KIND, f"{plural}.{group}")
+    if not definition or crds.belongs_to_a_release(definition):
+        return False
+    managers = crds.managers(definition)
+    return crds.MANAGER in managers or (required and "helm" in managers)
+
+
+def is_working(kube: Kube, release: Release) -> bool:
+    """Whether the cluster knows the release's kinds, and all its workloads are ready now."""
+    upstream = BY_RELEASE[release.name]
+    if not all(_knows(kube, kind) for kind in (upstream.defines, *upstream.also_defines) if kind):
+        return False
+    found = kube.list(upstream.kind, release.namespace)
+    return bool(found) and all(row.ready for row in _judge(upstream, found, found))
 
 
 def lacking(kube: Kube, objects: Iterable[Obj]) -> dict[str, str]:

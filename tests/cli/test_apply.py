@@ -33,6 +33,7 @@ def test_bad_usage(devkit, args, expected):
         ("kai:\n  binder: {}", "go under kai.values"),
         ("kai: {enabled: 'true'}", "kai.enabled is not true or false"),
         ("kai: false", "kai is not a mapping"),
+        ("mirror: oci://mirror.example", "with no scheme"),
         ("- kai", "is not one mapping"),
         ("", "holds no values"),
     ],

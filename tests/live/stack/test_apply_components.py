@@ -10,25 +10,14 @@ from devkit.core import documents
 from devkit.core.errors import TimedOut
 from devkit.model import manifests
 from devkit.model.objects import name_of
-from devkit.model.profile import WORKLOAD_IMAGE, Profile
+from devkit.model.profile import Profile
 from devkit.stack import upstream
 from devkit.stack.cluster import Cluster
 from devkit.stack.helmfile import Release
 from devkit.system import clients, programs
+from tests.live.stack.charts import deployment, plain
 
 NAMESPACE = "kuberay-system"
-
-
-def deployment(name, labels, image=WORKLOAD_IMAGE):
-    pod = {"terminationGracePeriodSeconds": 0}
-    pod["containers"] = [{"name": "main", "image": image, "command": ["sleep", "3600"]}]
-    template = {"metadata": {"labels": {"pod": name}}, "spec": pod}
-    return {
-        "apiVersion": "apps/v1",
-        "kind": "Deployment",
-        "metadata": {"name": name, "labels": labels},
-        "spec": {"selector": {"matchLabels": {"pod": name}}, "template": template},
-    }
 
 
 def write_chart(*objects):
@@ -40,10 +29,6 @@ def write_chart(*objects):
     values = {"kuberay": {"chart": str(Path("chart").absolute())}, "kyverno": off, "prometheus": off}
     Path("values.yaml").write_text(documents.dump(values))
     return "--values", "values.yaml"
-
-
-def plain(kind, name, **fields):
-    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, **fields}
 
 
 @pytest.fixture
@@ -81,6 +66,19 @@ def test_prod_leaves_others_components_alone_and_stores_the_image(
     assert kube.list("Queue") == []
     profile = Cluster.at(log_in({"token": intern_token})).profile
     assert profile == Profile(image="registry.example/ml/train:7")
+
+
+def test_everyone_may_read_where_the_clusters_own_prometheus_is(apply, kube, log_in, intern_token):
+    address = "http://thanos.observability:9090"
+    apply("--only", "devkit-base", "--yes")
+    config_map = plain("ConfigMap", "devkit-prometheus", data={"address": address})
+    config_map["metadata"]["namespace"] = "devkit-system"
+    kube.create(config_map)
+
+    seen = Cluster.at(log_in({"token": intern_token})).profile.prometheus
+
+    kube.delete("ConfigMap", "devkit-prometheus", "devkit-system")
+    assert seen == address
 
 
 def test_a_release_of_the_same_name_is_upgraded_only_when_named(apply, kube, tmp_path):

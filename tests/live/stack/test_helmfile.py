@@ -49,6 +49,7 @@ def test_each_environment_builds(bare_helmfile, upstream_charts, environment, ex
     assert releases["kai-scheduler"]["version"] == pins.go_version(pins.KAI)
     assert f"v{releases['kuberay-operator']['version']}" == pins.go_version(pins.KUBERAY)
     assert releases["kyverno"]["version"] == pins.table()["charts"]["kyverno"]
+    assert ("needs" in releases["kai-scheduler"]) == ("gpu-operator" in on)
     assert releases["kuberay-operator"]["values"][0]["batchScheduler"] == {"name": ""}
 
 
@@ -70,8 +71,8 @@ def test_it_syncs_twice_without_devkit(bare_helmfile, kube):
     assert records.latest(kube, "devkit-queues", "devkit-system").ours
 
 
-@pytest.mark.parametrize(("environment", "memory"), [("kind", None), ("prod", "1Gi")])
-def test_the_server_accepts_kai(upstream_charts, kube, environment, memory):
+@pytest.mark.parametrize(("environment", "runtime_class"), [("kind", ""), ("prod", "nvidia")])
+def test_the_server_accepts_kai(upstream_charts, kube, environment, runtime_class):
     for file in Path(upstream_charts["kai"]["chart"]).glob("crds/kai.scheduler_[cs]*.yaml"):
         kube.apply(documents.read(file)[0])
     kube.wait(
@@ -81,7 +82,7 @@ def test_the_server_accepts_kai(upstream_charts, kube, environment, memory):
         seconds=30,
     )
     mine = {"kai": {"values": {"scheduler": {"placementStrategy": "spread"}}}}
-    with helmfile.opened(kube.api, environment, upstream_charts, mine) as stack:
+    with helmfile.opened(kube.api, environment, upstream_charts, upstream.state_values(kube), mine) as stack:
         (release,) = (release for release in stack.releases() if release.name == "kai-scheduler")
         objects = preview.parse(stack.render(release, installed=False), release)
     carrier = objects["ConfigMap", "kai-scheduler", "kai-config-manifest"]
@@ -93,7 +94,12 @@ def test_the_server_accepts_kai(upstream_charts, kube, environment, memory):
 
     assert "Queue" not in accepted
     assert accepted["SchedulingShard"]["spec"]["placementStrategy"]["gpu"] == "spread"
-    assert dig(accepted["Config"], "spec", "binder", "service", "resources", "limits", "memory") == memory
+    spec = accepted["Config"]["spec"]
+    for service in ("binder", "scheduler", "podGrouper", "podGroupController", "queueController"):
+        assert bool(dig(spec, service, "service", "resources", "limits", "memory")) == (environment == "prod")
+    assert spec["admission"]["gpuSharing"] is True
+    assert spec["admission"]["gpuFractionRuntimeClassName"] == runtime_class  # the GPU operator brings it
+    assert spec["binder"]["resourceReservation"].get("runtimeClassName", "") == runtime_class
 
 
 def test_the_device_plugin_installs_and_slices(upstream_charts, kube, tmp_path):

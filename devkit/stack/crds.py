@@ -1,0 +1,52 @@
+"""The CRDs in a chart's `crds/` folder, which devkit applies in Helm's place.
+
+Helm never upgrades them, leaves them out of a preview, and gives up if they are not established within a
+minute, whatever its timeout is.
+"""
+
+import re
+from collections.abc import Sequence
+
+from devkit.core import documents
+from devkit.model.objects import Obj, dig, name_of
+from devkit.stack import records
+from devkit.stack.helmfile import Release
+from devkit.system.kube import Kube
+
+KIND = "CustomResourceDefinition"
+MANAGER = "devkit-charts"  # the field manager, by which a later run knows that these CRDs are devkit's
+
+_START_OF_FILE = re.compile(r"^(?=---\n# Source: )", re.MULTILINE)
+_IN_CRDS_FOLDER = re.compile(r"---\n# Source: [^/\n]+(/charts/[^/\n]+)*/crds/")
+
+
+def split(rendered: str, release: Release) -> tuple[list[Obj], str]:
+    """Divide a chart that was rendered with its CRDs into those CRDs, and the manifest that Helm keeps."""
+    definitions, manifest = [], []
+    for text in _START_OF_FILE.split(rendered):
+        if _IN_CRDS_FOLDER.match(text):
+            definitions += documents.parse(text, f"the CRDs of {release.name}")
+        else:
+            manifest.append(text)
+    for definition in definitions:
+        definition.pop("status", None)  # generators leave an empty one
+    return definitions, "".join(manifest)
+
+
+def apply(kube: Kube, definitions: Sequence[Obj]) -> None:
+    """Create or upgrade the CRDs, and wait until the cluster serves their kinds."""
+    for definition in definitions:
+        if not belongs_to_a_release(kube.find(KIND, name_of(definition))):
+            kube.apply(definition, manager=MANAGER)
+    for definition in definitions:
+        kube.wait_established(name_of(definition))
+
+
+def belongs_to_a_release(live: Obj | None) -> bool:
+    """Whether some other chart has this CRD among its templates. That chart then upgrades it."""
+    return bool(live and records.owner_of(live)[0])
+
+
+def managers(live: Obj) -> set[str]:
+    """The programs that have written this CRD."""
+    return {entry["manager"] for entry in dig(live, "metadata", "managedFields", default=[])}

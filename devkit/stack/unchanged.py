@@ -1,0 +1,33 @@
+"""Which upstream releases `up` may pass over, decided without fetching their charts."""
+
+from collections.abc import Sequence
+
+from devkit.stack import preview, records, upstream
+from devkit.stack.helmfile import Helmfile, Release
+from devkit.system.kube import Kube
+
+
+def among(kube: Kube, stack: Helmfile, releases: Sequence[Release]) -> list[Release]:
+    """Those that are deployed with the wanted chart version and values, and are intact and ready."""
+    running = {}
+    for release in releases:
+        if release.name not in upstream.BY_RELEASE or release.on_disk:  # a chart on disk may have been edited
+            continue
+        record = records.latest(kube, release.name, release.namespace)
+        if record and _is_deployed(record, release) and upstream.is_working(kube, release):
+            running[release] = record
+    wanted = stack.values(list(running))
+    return [
+        release
+        for release, record in running.items()
+        if record.values == wanted[release.name] and _is_intact(kube, release, record)
+    ]
+
+
+def _is_deployed(record: records.Record, release: Release) -> bool:
+    return record.ours and record.status == "deployed" and record.version == release.version
+
+
+def _is_intact(kube: Kube, release: Release, record: records.Record) -> bool:
+    """Whether no object of the release has been deleted or edited since Helm applied it."""
+    return not preview.changes(kube, release, preview.parse(record.manifest, release), record)
