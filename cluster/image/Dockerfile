@@ -4,7 +4,7 @@
 #
 # The SDK builds it without BuildKit, so it keeps to the classic syntax.
 
-# Not the slim variant: KubeRay's probes may call wget, and Triton compiles with gcc at run time.
+# Not the slim variant: KubeRay's probes may call wget, and a user's Triton kernels need gcc at run time.
 FROM python:3.12-bookworm
 
 COPY cluster/locks/workload-cuda.txt /opt/devkit/locks/
@@ -21,6 +21,7 @@ ENV HOME=/root
 ENV LANG=C.UTF-8
 ENV RAY_USAGE_STATS_ENABLED=0
 ENV HF_HUB_DISABLE_TELEMETRY=1
+ENV USE_HUB_KERNELS=NO
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 COPY devkit/pod /opt/devkit/lib/devkit/pod

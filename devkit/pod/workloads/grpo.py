@@ -4,6 +4,10 @@ import argparse
 import os
 from typing import Any
 
+from . import kernels
+
+kernels.use_only_prebuilt()
+
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 

@@ -5,6 +5,8 @@ import socket
 from collections.abc import Callable
 from typing import Any
 
+from . import kernels
+
 
 def count() -> int:
     return int(os.environ.get("DEVKIT_WORKERS", 1)) * max(int(os.environ.get("DEVKIT_GPUS_PER_WORKER", 1)), 1)
@@ -27,7 +29,21 @@ def run(function: Callable[..., Any], *args: Any) -> list[Any]:
     return list(ray.get(calls))
 
 
+def card_of(gpu: str, cards: int) -> str:
+    """The card for the GPU that Ray hands out. Ray counts each time slice, but CUDA counts each card once."""
+    return str(int(gpu) % cards) if gpu.isdigit() and cards else gpu
+
+
 class _Rank:
+    def __init__(self) -> None:
+        """This runs before the function arrives, and so before anything imports TRL or starts CUDA."""
+        kernels.use_only_prebuilt()
+        import torch
+
+        if gpu := os.environ.get("CUDA_VISIBLE_DEVICES"):
+            del os.environ["CUDA_VISIBLE_DEVICES"]  # so that all the pod's cards are counted
+            os.environ["CUDA_VISIBLE_DEVICES"] = card_of(gpu, torch.cuda.device_count())
+
     def free_address(self) -> tuple[str, int]:
         with socket.create_server(("", 0)) as listener:
             return socket.gethostbyname(socket.gethostname()), listener.getsockname()[1]

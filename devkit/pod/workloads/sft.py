@@ -5,6 +5,10 @@ import hashlib
 import random
 from typing import Any
 
+from . import kernels
+
+kernels.use_only_prebuilt()
+
 from datasets import Dataset
 from trl import SFTConfig, SFTTrainer
 

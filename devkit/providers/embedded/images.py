@@ -21,6 +21,7 @@ _ENV = {
     "LANG": "C.UTF-8",
     "RAY_USAGE_STATS_ENABLED": "0",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "USE_HUB_KERNELS": "NO",
 }
 _FILES = {
     "etc/passwd": b"root:x:0:0:root:/root:/bin/bash\n",
