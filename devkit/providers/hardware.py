@@ -47,6 +47,24 @@ def cards() -> list[Finding]:
     return [Finding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")]
 
 
+def compiler(search_path: str) -> Finding:
+    """Whether Triton can work in pods that borrow the host's programs from the folders of `search_path`."""
+    programs_there = [f"{folder}/{name}" for folder in search_path.split(":") for name in ("gcc", "clang")]
+    if not any(map(host.exists, programs_there)):
+        lack = "the host has no C compiler"
+    elif not host.exists("/usr/include/stdlib.h"):
+        lack = "the host's C compiler lacks the C library's headers"
+    else:
+        return Finding("compiler", "ok", "pods can borrow the host's C compiler, which Triton needs")
+    detail = (
+        f"{lack}, so your own jobs cannot use torch.compile or Triton, which TRL and a few of torch's"
+        " operators call on a card; the built-in workloads need neither"
+    )
+    return Finding(
+        "compiler", "warning", detail, "install gcc and libc's headers (build-essential on Ubuntu)"
+    )
+
+
 def _driver(found: list[Card]) -> Finding:
     names = ", ".join(dict.fromkeys(card.name for card in found))
     detail = f"{counted(len(found), 'card')} ({names}) with driver {found[0].driver}"

@@ -52,6 +52,8 @@ def test_a_ready_host_passes_for_all_and_is_not_changed(workstation):
         ("kind", lambda s: s.engine.info.update(CgroupVersion="1"), "cgroups warning", "unified_cgroup"),
         ("kind", lambda s: s.sysctl("fs.inotify.max_user_instances", 128), "inotify warning", "ces=512 |"),
         ("embedded", lambda s: s.remove("/dev/nvidia-uvm"), "device files error", "nvidia-modprobe"),
+        ("embedded", lambda s: s.remove("/usr/bin/gcc"), "compiler warning", "install gcc"),
+        ("embedded", lambda s: s.remove("/usr/include/stdlib.h"), "compiler warning", "headers"),
     ],
 )
 def test_each_fault_gets_one_finding_with_its_fix(workstation, provider, damage, expected, fix):

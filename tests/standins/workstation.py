@@ -124,7 +124,13 @@ def _equip(station):
         station.install(name)
     station.install("nvidia-ctk", "echo NVIDIA Container Toolkit CLI version 1.19.1")
     station.write(TOOLKIT_CONFIG, "accept-nvidia-visible-devices-as-volume-mounts = true\n")
-    for path in ("/dev/char/195:255", "/dev/nvidia-uvm", "/var/lib/docker"):
+    for path in (
+        "/dev/char/195:255",
+        "/dev/nvidia-uvm",
+        "/var/lib/docker",
+        "/usr/bin/gcc",
+        "/usr/include/stdlib.h",
+    ):
         station.write(path)
     station.sysctl("fs.inotify.max_user_watches", 524288)
     station.sysctl("fs.inotify.max_user_instances", 512)

@@ -101,4 +101,4 @@ def _cards() -> list[Finding]:
     if findings[0].status == "ok" and not host.is_wsl() and not host.exists("/dev/nvidia-uvm"):
         detail = "CUDA needs /dev/nvidia-uvm, which is made on first use and not from inside a pod"
         findings.append(Finding("device files", "error", detail, "nvidia-modprobe -u -c 0"))
-    return findings
+    return [*findings, hardware.compiler(SYSTEM_PATH)]
