@@ -13,7 +13,7 @@ from devkit.core.errors import DevkitError, UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.names import check_name
 from devkit.core.progress import Progress
-from devkit.jobs import admission, inputs, otel
+from devkit.jobs import admission, inputs, otel, sharing
 from devkit.jobs.run import Record, Run
 from devkit.model import mounts, presets, rayjob
 from devkit.model.gangs import gang_of
@@ -71,7 +71,8 @@ def draft(
 
 def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
     admission.check(cluster, drafted.job, drafted.manifests(), progress)
-    for note in [*_notes(drafted.job), *otel.caveats(drafted.job)]:
+    shared = sharing.warnings(drafted.job, drafted.objects[0])
+    for note in [*_notes(drafted.job), *otel.caveats(drafted.job), *shared]:
         progress.note(note)
     run = Run.create(_record(cluster, drafted), _files(drafted))
     first, *companions = drafted.objects

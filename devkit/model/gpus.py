@@ -30,7 +30,10 @@ class Gpus:
 
     @property
     def notes(self) -> list[str]:
-        shared = f"each card is time-sliced into {self.slices} GPUs, which share its memory"
+        shared = (
+            f"each card is time-sliced into {self.slices} GPUs, which share its memory;"
+            " NCCL does not support two slices of one card"
+        )
         return [shared] if self.slices > 1 else []
 
 

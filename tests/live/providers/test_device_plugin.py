@@ -10,8 +10,10 @@ import pytest
 
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
+from devkit.jobs.submit import draft, submit
 from devkit.lifecycle import up
 from devkit.lifecycle.status import status
+from devkit.model.job import JobSpec
 from devkit.model.objects import dig, name_of
 from devkit.providers.embedded import provider
 from devkit.system import host
@@ -49,6 +51,12 @@ def test_a_lone_card_is_offered_as_two_gpus_until_told_otherwise(one_card):
         for queue in cluster.kube.each("Queue")
     }
     assert quotas["team-a"] == quotas["team-b"] == 1
+
+    notes = workstation.Notes()
+    two_slices = JobSpec(queue="team-a", gpus=2, command=["true"])
+    run = submit(cluster, draft(two_slices, cluster.profile), notes)
+    cluster.kube.delete("RayJob", run.name, "default")
+    assert any("NCCL" in note for note in notes.notes)
 
     whole = provider.start(replace(cluster.local, gpus=1), Progress())
     assert (status(cluster).gpus, whole.shared_gpus) == (1, False)
