@@ -15,7 +15,9 @@ def run(box: Sandbox) -> None:
     job = box.submit("job", queue=borrower, preset="sft", command=["--step-seconds=2"])
     early = training.watch(box, job, until=lambda: any(job.folder.glob("checkpoints/step_*")))
     box.claim(
-        not early, "SFT ran on a borrowed GPU and saved a checkpoint", otherwise=f"it ended early: {early}"
+        not early,
+        "SFT ran on a borrowed GPU and saved a checkpoint",
+        otherwise=f"SFT ended as {early.outcome} before it could be evicted: {early.reason}" if early else "",
     )
 
     claim = box.start_gang("owner", owner, 1, gpus)
@@ -23,9 +25,11 @@ def run(box: Sandbox) -> None:
     box.remove(claim)
     outcome = training.meets_marks(box, job, "the resumed job", "train/loss")
 
-    actions = [(eviction["action"], eviction["by"]) for eviction in outcome.evictions]
+    actions = [f"{eviction['action']} by {eviction['by']}" for eviction in outcome.evictions]
     box.claim(
-        actions == [("reclaim", claim)], "the outcome names that reclaim", otherwise=f"evictions: {actions}"
+        actions == [f"reclaim by {claim}"],
+        "the outcome names that reclaim",
+        otherwise=f"the outcome names {', '.join(actions) or 'no eviction'}, and not one reclaim by {claim}",
     )
     firsts: dict[int, tuple[int, float]] = {}
     for attempt, step, values in job.points():

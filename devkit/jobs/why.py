@@ -1,7 +1,12 @@
 """Why a run went as it did, from its folder. The cluster sees only a Ray job that ended or was stopped."""
 
-from devkit.jobs.run import Outcome, Run
+from collections import deque
+
+from devkit.jobs.run import Outcome, Run, lines
 from devkit.model.diagnosis import NO_FIX, Diagnosis
+from devkit.model.why.pods import known_error
+
+_LAST_LINES = 200  # enough to reach past what torchrun and Ray print after an error
 
 
 def explain(run: Run, outcome: Outcome) -> Diagnosis:
@@ -23,5 +28,10 @@ def explain(run: Run, outcome: Outcome) -> Diagnosis:
         return Diagnosis(
             "memory", f"it was killed: {outcome.reason}", "raise --memory, or make the job use less"
         )
-    fix = "raise --timeout" if outcome.exit_code == 124 else f"read its output: devkit logs {run.name}"
-    return Diagnosis("failed", f"it failed: {outcome.reason}", fix)
+    cause = f"it failed: {outcome.reason}"
+    if outcome.exit_code == 124:
+        return Diagnosis("failed", cause, "raise --timeout")
+    last_words = "\n".join(line[:1000] for line in deque(lines(run.log(outcome.attempts)), _LAST_LINES))
+    if known := known_error(cause, last_words):
+        return known
+    return Diagnosis("failed", cause, f"read its output: devkit logs {run.name}")

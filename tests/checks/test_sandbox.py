@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from devkit.checks import training
+from devkit.checks import resume, training
 from devkit.checks.sandbox import Failed, Sandbox
-from devkit.jobs.run import Record, Run
+from devkit.jobs.run import Outcome, Record, Run
 from devkit.model.profile import Profile
 
 
@@ -28,3 +28,15 @@ def test_a_real_gpu_that_goes_unused_fails_the_check(box):
     run.log(1).write_text("Training on cpu\n")
     with pytest.raises(Failed, match="trained on the CPU"):
         training.used_its_gpu(box, run, "SFT")
+
+
+def test_resume_says_in_words_that_its_job_crashed(monkeypatch):
+    box = Sandbox(SimpleNamespace(kube=None, profile=Profile(runs_path="/runs")), "any")
+    monkeypatch.setattr(box, "gpus", lambda least: 1)
+    monkeypatch.setattr(box, "queues", lambda *args, **quotas: list(quotas))
+    monkeypatch.setattr(box, "submit", lambda *args, **spec: None)
+    crash = Outcome("failed", "the command exited with status 1", 1, 1)
+    monkeypatch.setattr(training, "watch", lambda *args, until: crash)
+    with pytest.raises(Failed) as failure:
+        resume.run(box)
+    assert str(failure.value) == f"SFT ended as failed before it could be evicted: {crash.reason}"

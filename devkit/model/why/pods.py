@@ -41,10 +41,29 @@ _SIGNS = (
         "mount an emptyDir with `medium: Memory` at /dev/shm, or raise its sizeLimit",
     ),
     (
-        r"CUDA out of memory",
+        r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED",
         "memory",
         "it ran out of GPU memory",
-        "lower the batch size or the sequence length, or use more GPUs",
+        "lower the batch size or the sequence length, or use more GPUs;"
+        " on a shared card, `nvidia-smi` shows whether another job holds the memory",
+    ),
+    (
+        r"Duplicate GPU detected",
+        "crashed",
+        "NCCL was given the same card twice, as happens with time slices",
+        "use the gloo backend, or give each rank a card of its own",
+    ),
+    (
+        r"invalid device ordinal",
+        "crashed",
+        "it asked for a card that its pod does not have; time slices of one card count as one",
+        "start one process for each card, or take the device LOCAL_RANK % torch.cuda.device_count()",
+    ),
+    (
+        r"Failed to find C compiler",
+        "crashed",
+        "Triton found no C compiler",
+        "install gcc in the job's image, or on the host if the job runs in embedded's own image",
     ),
     (
         r"killed due to the node running low on memory",
@@ -129,11 +148,18 @@ def crashed(case: Case) -> Diagnosis | None:
 
 def by_output(cause: str, output: str, fix: str) -> Diagnosis:
     """Add to `cause` what the program's last words mean, or else the words."""
+    if known := known_error(cause, output):
+        return known
+    last = one_line(output.strip().rpartition("\n")[2])
+    return Diagnosis("crashed", f"{cause}: {last}" if last else cause, fix)
+
+
+def known_error(cause: str, output: str) -> Diagnosis | None:
+    """Add to `cause` the meaning of a well-known error, if the output has one."""
     for pattern, reason, meaning, cure in _SIGNS:
         if re.search(pattern, output, re.IGNORECASE):
             return Diagnosis(reason, f"{cause}: {meaning}", cure)
-    last = one_line(output.strip().rpartition("\n")[2])
-    return Diagnosis("crashed", f"{cause}: {last}" if last else cause, fix)
+    return None
 
 
 def _containers(pod: Obj) -> Iterator[Obj]:
