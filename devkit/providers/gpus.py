@@ -22,6 +22,11 @@ def plan(cluster: LocalCluster) -> model.Gpus:
 
 
 def simulate(kube: Kube, counts: dict[str, int]) -> None:
+    """Give each node GPUs that are only a number."""
+    write_counts(kube, counts)
+
+
+def write_counts(kube: Kube, counts: dict[str, int]) -> None:
     """Write a number of GPUs on each node."""
     for node, count in counts.items():
         kube.wait("Node", fields=f"metadata.name={node}", until=bool, what=f"{node} to register", seconds=120)

@@ -12,7 +12,7 @@ from devkit.model import profile, rehearsal
 from devkit.model.objects import GPU, Obj, dig, name_of
 from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
-from devkit.providers.embedded import credentials, kwok, kyverno, preflight, processes, prometheus
+from devkit.providers.embedded import cards, credentials, kwok, kyverno, preflight, processes, prometheus
 from devkit.providers.embedded import tools as cached
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout
@@ -75,7 +75,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         )
         machine.wait_ready([*control, *operators, *extras, *plugin])
         if plugin:
-            gpus.wait_until_offered(kube, plan.count, seconds=120)
+            cards.offer(machine, kube, plugin[0], plan.count)
         else:
             paths.write_atomically(machine.tree / gpus.SIMULATION_MARK, "")
             gpus.simulate(kube, {layout.NAME: plan.count})
