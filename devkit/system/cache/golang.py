@@ -11,12 +11,15 @@ from devkit.system.cache import conda, store
 
 MODULE = pins.CLUSTER / "tools"
 
-# Debug data costs a fifth of the build. The tags leave out containerd's plug-ins that need root.
-FLAGS = [
-    "-trimpath",
-    "-gcflags=all=-dwarf=false",
-    "-tags=no_btrfs,no_devmapper,no_zfs,no_aufs,no_tracing,grpcnotrace",
+# Debug data costs a fifth of the build, and inlining a quarter of the rest. The standard library keeps its
+# inlining, since the programs spend their time there.
+_COMPILER_FLAGS = ["-gcflags=all=-dwarf=false -l", "-gcflags=std=-dwarf=false"]
+_TAGS = [
+    *("no_btrfs", "no_devmapper", "no_zfs", "no_aufs"),  # containerd's snapshotters that need root
+    *("no_tracing", "grpcnotrace", "nri_no_wasm", "nomsgpack"),  # libraries that nothing here calls
+    *("netgo", "osusergo"),  # so that builds with cgo share their compiled packages with those without
 ]
+FLAGS = ["-trimpath", *_COMPILER_FLAGS, f"-tags={','.join(_TAGS)}"]
 
 
 def toolchain() -> store.Item:
@@ -38,9 +41,8 @@ def build(
 ) -> None:
     """Compile main packages into `folder`. The module's go.sum vouches for every source file."""
     try:
-        go(
-            "list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env
-        )  # fetches just what they import
+        # This fetches just what they import.
+        go("list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env)
     except programs.ProgramFailed as error:
         raise store.offline("the Go modules", error.output or error) from error
     options = [f"-modfile={modfile}", *FLAGS, f"-ldflags=-s -w {ldflags}"]
