@@ -17,6 +17,8 @@ conda:  # environments of conda-forge packages
     passt: 2025_06_11.0293c6f
   prometheus:
     prometheus: 2.34.0
+  crane:
+    crane: 0.21.6
   go:
     go-nocgo: 1.26.3
   cc:  # for NVIDIA's Go programs, on a host with no C compiler

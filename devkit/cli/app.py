@@ -20,6 +20,8 @@ COMMANDS = {
         "status": "Show whether each component is ready.",
         "doctor": "Judge this host for each provider, and print the fixes.",
         "apply": "Bring an existing cluster to the stack, after showing what would change.",
+        "load": "Put an image on a local cluster, from an archive, Docker or a registry.",
+        "images": "List or remove the images that embedded keeps in the cache.",
         "kubeconfig": "Print the path of the cluster's kubeconfig.",
         "kubectl": "Run the pinned kubectl against the cluster.",
     },

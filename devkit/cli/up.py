@@ -17,6 +17,7 @@ app = command_app()
 
 class Extra(str, Enum):
     KYVERNO = "kyverno"
+    PROMETHEUS = "prometheus"
 
 
 @app.command()
@@ -59,19 +60,38 @@ def up(
         int | None, typer.Option(metavar="N", help="The fake nodes in each rack.", show_default="4")
     ] = None,
     with_: Annotated[
-        Extra | None, typer.Option("--with", help="Enforce the policy with Kyverno, as production does.")
+        list[Extra] | None,
+        typer.Option("--with", help="Add a part. Kyverno enforces the policy as production does."),
     ] = None,
-    without: Annotated[Extra | None, typer.Option(help="Go back to the API server's own engine.")] = None,
+    without: Annotated[
+        list[Extra] | None,
+        typer.Option(help="Leave a part out. Without Kyverno, the API server enforces the policy."),
+    ] = None,
     queues: QueuesFile = None,
     cluster: ClusterName = None,
     json: Json = False,
+    stack: Annotated[
+        str | None,
+        typer.Option(
+            metavar="processes|charts",
+            help="How embedded runs KAI, KubeRay and the rest: as processes, or from their Helm charts.",
+            show_default="processes",
+        ),
+    ] = None,
+    mirror: Annotated[
+        str | None,
+        typer.Option(metavar="HOST[/PREFIX]", help="The one registry to take charts and images from."),
+    ] = None,
 ) -> None:
     """Start a local cluster with the whole stack, and return when it can schedule a gang.
 
     It is safe to repeat: a later run repairs the cluster, and keeps the options that it is not given.
     """
-    if with_ and without:
-        raise UsageError("--with and --without both name kyverno", fix="pass only one of them")
+    added, left_out = with_ or [], without or []
+    for extra in added:
+        if extra in left_out:
+            raise UsageError(f"--with and --without both name {extra.value}", fix="pass only one of them")
+    switches = {extra.value: extra in added for extra in [*added, *left_out]}
     chosen = settings.load(
         cluster=cluster,
         provider=provider,
@@ -83,7 +103,9 @@ def up(
         nodes=nodes,
         gpus_per_node=gpus_per_node,
         rack_size=rack_size,
-        kyverno=bool(with_) if with_ or without else None,
+        stack=stack,
+        mirror=mirror,
+        **switches,
     )
     show(status(lifecycle.up(chosen, Steps(), queues)), json=json, brief=True)
     if not json:

@@ -63,7 +63,9 @@ class Settings(BaseModel):
     workers: Annotated[Count, Field(ge=1, le=9)] | None = None  # nvkind mixes up the cards of ten or more
     mount: Words | None = None
     reserve_memory: Quantity | None = None
+    stack: Literal["processes", "charts"] | None = None
     kyverno: bool | None = None
+    prometheus: bool | None = None
     nodes: Annotated[Count, Field(le=1000)] | None = None
     gpus_per_node: Annotated[Count, Field(ge=1, le=128)] | None = None
     rack_size: Annotated[Count, Field(ge=1)] | None = None

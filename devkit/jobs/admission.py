@@ -4,6 +4,7 @@ import contextlib
 
 from devkit.core import paths
 from devkit.core.errors import UsageError
+from devkit.core.imagenames import ImageName
 from devkit.core.manifests import Manifest
 from devkit.core.names import suggest
 from devkit.core.progress import Progress
@@ -13,7 +14,10 @@ from devkit.model import lint
 from devkit.model.gangs import RAY_KINDS, members_of
 from devkit.model.job import DEFAULT_TOPOLOGY
 from devkit.model.objects import Obj, dig, name_of
+from devkit.model.profile import WORKLOAD_IMAGE
 from devkit.model.raypods import Job
+from devkit.providers.base import LocalCluster
+from devkit.providers.embedded.imagecache import fetch
 from devkit.queues import live
 from devkit.stack.cluster import Cluster
 from devkit.system.api import ApiError, Conflict, Forbidden, NotFound
@@ -30,6 +34,8 @@ def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progr
         _check_references(cluster.kube, job)
     for obj in [*(manifest.obj for manifest in manifests), *otel.secrets(job)]:
         _ask_the_server(cluster.kube, obj)
+    if cluster.local and cluster.local.provider == "embedded":
+        _pull_images(cluster.local, manifests, progress)
 
 
 def check_offline(manifests: list[Manifest], progress: Progress, cluster: lint.Cluster | None = None) -> None:
@@ -40,19 +46,32 @@ def check_offline(manifests: list[Manifest], progress: Progress, cluster: lint.C
         progress.note(f"{place}{finding.message}; {finding.fix}")
 
 
+def _pods(manifests: list[Manifest]) -> list[Obj]:
+    workloads = [manifest.obj for manifest in manifests if manifest.obj["kind"] in RAY_KINDS]
+    return [member.spec for workload in workloads for member in members_of(workload)]
+
+
+def _images(pods: list[Obj]) -> list[str]:
+    containers = [one for pod in pods for one in [*pod["containers"], *(pod.get("initContainers") or [])]]
+    return sorted({str(container.get("image")) for container in containers})
+
+
 def _check_images(manifests: list[Manifest], only: str | None) -> None:
-    pods = [
-        m.spec
-        for manifest in manifests
-        if manifest.obj["kind"] in RAY_KINDS
-        for m in members_of(manifest.obj)
-    ]
-    for container in (c for pod in pods for c in [*pod["containers"], *(pod.get("initContainers") or [])]):
-        if container.get("image") != only:
+    """For an embedded cluster that an earlier devkit started."""
+    for image in _images(_pods(manifests)):
+        if image != only:
             raise UsageError(
-                f"this cluster cannot run the image {container.get('image')}, only {only}",
-                fix="bring your packages with --requirements or --venv, or use kind, nvkind or --context",
+                f"this cluster cannot run the image {image}, only {only}",
+                fix="run `devkit up`, after which it runs any image",
             )
+
+
+def _pull_images(local: LocalCluster, manifests: list[Manifest], progress: Progress) -> None:
+    """Pull now, where the user sees it and no GPU waits. The kubelet pulls for pods that bring a login."""
+    pods = [pod for pod in _pods(manifests) if not pod.get("imagePullSecrets")]
+    for image in _images(pods):
+        if image != WORKLOAD_IMAGE:
+            fetch.newest(ImageName.parse(image), progress, mirror=local.mirror)
 
 
 def _check_references(kube: Kube, job: Job) -> None:

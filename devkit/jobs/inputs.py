@@ -11,7 +11,7 @@ from devkit.jobs import packing
 from devkit.model import lint, mounts, patches
 from devkit.model.job import JobSpec
 from devkit.model.objects import Obj, dig
-from devkit.model.profile import Profile
+from devkit.model.profile import WORKLOAD_IMAGE, Profile
 from devkit.model.raypods import Inputs
 from devkit.system import programs
 
@@ -36,6 +36,11 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
     files = {"agent.pyz": packing.agent()}
     lent = mounts.parse(spec.mount)
     ray_version = pins.table()["nemo_rl"]["ray"] if spec.image == pins.table()["nemo_rl"]["image"] else None
+    if spec.venv and (spec.image or profile.image) not in (None, WORKLOAD_IMAGE) and profile.host_root:
+        raise UsageError(
+            f"--venv runs on the host's own programs, which the image {spec.image or profile.image} lacks",
+            fix=f"pass --image {WORKLOAD_IMAGE}, or add your packages to the image with --requirements",
+        )
     if spec.venv:
         venv = Path(spec.venv).expanduser().absolute()
         ray_version, needed = _venv(venv)

@@ -17,6 +17,7 @@ _TAKEN_BY = {
     "workers": ("nvkind", "kind"),
     "reserve_memory": ("embedded",),
     "nodes": ("embedded",),
+    "stack": ("embedded",),
     "simulate_gpus": ("embedded", "kind"),
 }
 
@@ -69,6 +70,8 @@ def as_asked(name: str, settings: Settings) -> LocalCluster:
     if not cluster or cluster.provider != name:
         real = name == "nvkind" or (name == "embedded" and not settings.simulate_gpus and host.has_card())
         cluster = LocalCluster(settings.cluster, name, simulated_gpus=not real)
+        if settings.stack == "charts":
+            cluster = replace(cluster, stack="charts", kyverno=True)
     if settings.gpus is not None:
         cluster = replace(cluster, gpus=settings.gpus)
     if settings.workers:
@@ -80,7 +83,7 @@ def as_asked(name: str, settings: Settings) -> LocalCluster:
     if settings.nodes is None and not cluster.nodes and (settings.gpus_per_node or settings.rack_size):
         flag = "--gpus-per-node" if settings.gpus_per_node else "--rack-size"
         raise UsageError(f"{flag} describes kwok nodes, and there are none", fix="pass --nodes N too")
-    extras = {"kyverno", "nodes", "gpus_per_node", "rack_size"}
+    extras = {"kyverno", "prometheus", "mirror", "nodes", "gpus_per_node", "rack_size"}
     return replace(cluster, **settings.model_dump(include=extras, exclude_none=True))
 
 
@@ -114,8 +117,9 @@ def _refusal(refused: list[Verdict]) -> DevkitError:
 
 
 def _lacking(name: str, settings: Settings) -> str | None:
-    if settings.kyverno is False and name != "embedded":  # the others always run it
-        return "--without kyverno"
+    for part in ("kyverno", "prometheus"):
+        if getattr(settings, part) is False and name != "embedded":  # the others always run it
+            return f"--without {part}"
     given = (key for key, takers in _TAKEN_BY.items() if getattr(settings, key) and name not in takers)
     return next((f"--{key.replace('_', '-')}" for key in given), None)
 
@@ -126,3 +130,5 @@ def _refuse_another_kind(known: LocalCluster, settings: Settings) -> None:
         raise UsageError(f"the cluster {known.name!r} was made with {known.provider}", fix=fix)
     if settings.simulate_gpus and not known.simulated_gpus:
         raise UsageError(f"the cluster {known.name!r} was made with real GPUs", fix=fix)
+    if known.provider == "embedded" and settings.stack not in (None, known.stack):
+        raise UsageError(f"the cluster {known.name!r} was made with --stack {known.stack}", fix=fix)

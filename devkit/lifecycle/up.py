@@ -13,6 +13,7 @@ from devkit.core.settings import Settings
 from devkit.jobs import collect, judge
 from devkit.jobs.run import Run
 from devkit.lifecycle import choice
+from devkit.model.objects import Obj
 from devkit.model.profile import Profile
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
@@ -61,9 +62,8 @@ def _equip(local: LocalCluster, profile: Profile, queues: list[Manifest], progre
     kube = local.connect()
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)
-    install.on_own_cluster(
-        kube, provider(local.provider).ENVIRONMENT, queues, progress, policy.state_values(profile)
-    )
+    environment = "kind" if profile.runs_charts else provider(local.provider).ENVIRONMENT
+    install.on_own_cluster(kube, environment, queues, progress, policy.state_values(profile), _choices(local))
     kube.apply(profile.to_config_map())
     paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
     with progress.step("Scheduling a first gang"):
@@ -72,10 +72,18 @@ def _equip(local: LocalCluster, profile: Profile, queues: list[Manifest], progre
     return Cluster(kube, profile, local)
 
 
+def _choices(local: LocalCluster) -> Obj:
+    """The state values for what the user has chosen."""
+    values: Obj = {"mirror": local.mirror or ""}
+    if local.stack == "charts":
+        values |= {"kyverno": {"enabled": local.kyverno}, "prometheus": {"enabled": local.prometheus}}
+    return values
+
+
 def _start_device_plugin(local: LocalCluster, kube: Kube, progress: Progress) -> None:
     plan = gpus.plan(local)
     with progress.step("Starting NVIDIA's device plugin", expect=45):
-        device_plugin.install(kube, provider(local.provider).ENVIRONMENT, plan.slices)
+        device_plugin.install(kube, provider(local.provider).ENVIRONMENT, plan.slices, local.mirror)
         gpus.wait_for_plugin(kube, plan.count)
 
 

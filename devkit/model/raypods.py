@@ -78,6 +78,8 @@ def template(job: Job, role: str, gpus: int = 0) -> Obj:
         "readinessProbe": listening | {"failureThreshold": 30},
         "livenessProbe": listening | {"periodSeconds": 60, "failureThreshold": 1440},  # setup may take hours
     }
+    if job.profile.provider in ("kind", "nvkind"):  # or a loaded image whose tag is `latest` would be pulled
+        container["imagePullPolicy"] = "IfNotPresent"
     pod: Obj = {"schedulerName": SCHEDULER, "containers": [container]}
     if gpus:
         pod["tolerations"] = [ON_GPU_NODES]

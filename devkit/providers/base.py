@@ -32,6 +32,9 @@ class LocalCluster:
     nodes: int = 0  # kwok's, for a rehearsal
     gpus_per_node: int = 8
     rack_size: int = 4
+    stack: str = "processes"  # on embedded; the others always run "charts"
+    prometheus: bool = True
+    mirror: str | None = None  # the registry that stands in for all others
 
     @property
     def folder(self) -> Path:

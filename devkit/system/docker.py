@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -63,6 +64,21 @@ def image_labels(tag: str) -> dict[str, str]:
             return dict(client.images.get(tag).labels)
         except ImageNotFound:
             return {}
+
+
+def has_image(name: str) -> bool:
+    with _engine(timeout=15) as client:
+        try:
+            client.images.get(name)
+        except ImageNotFound:
+            return False
+        return True
+
+
+def save(name: str, file: Path) -> None:
+    """Write an image to a file, as `docker save` does."""
+    with _engine() as client, file.open("wb") as archive:
+        archive.writelines(client.api.get_image(name))
 
 
 def build(context: bytes, dockerfile: str, *, tag: str, labels: dict[str, str]) -> None:

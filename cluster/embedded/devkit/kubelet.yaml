@@ -1,6 +1,9 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+imageServiceEndpoint: unix://$IMAGE_SERVICE
+serializeImagePulls: false
+registryPullQPS: 0
 volumePluginDir: /var/lib/kubelet/flex
 clusterDNS: [$ADDRESS]
 clusterDomain: cluster.local

@@ -1,9 +1,11 @@
-"""Getting the node to offer the host's cards without delay."""
+"""Getting the node to offer the host's cards, whole or in fractions."""
 
 import json
 
 from devkit.model.objects import GPU, dig
 from devkit.providers import gpus
+from devkit.providers.base import LocalCluster
+from devkit.providers.embedded import driver
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.processes import Process
@@ -20,6 +22,16 @@ def offer(machine: Machine, kube: Kube, plugin: Process, count: int) -> None:
     """
     machine.wait(plugin.name, lambda: _registered(machine, plugin) == count)
     gpus.write_counts(kube, {layout.NAME: count})
+
+
+def allow_fractions(kube: Kube, cluster: LocalCluster) -> None:
+    """Add what KAI expects of NVIDIA's GPU operator. node/runtime.py does the work of its runtime."""
+    if not (cards := driver.shared_cards(cluster)):
+        return
+    runtime = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "handler": "runc"}
+    kube.apply(runtime | {"metadata": {"name": "nvidia"}})
+    if memory := min(card.memory_mib for card in cards):
+        kube.patch("Node", layout.NAME, merge={"metadata": {"labels": {f"{GPU}.memory": str(memory)}}})
 
 
 def _registered(machine: Machine, plugin: Process) -> int:

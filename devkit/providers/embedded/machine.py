@@ -24,6 +24,7 @@ from devkit.system import programs
 
 _KEEPER = "devkit.providers.embedded.node.keeper"
 _PATIENCE = 180
+_GENERATION = 2  # of what only a boot sets up: the keeper's helpers, and the filter on chown
 
 
 class Machine:
@@ -44,6 +45,10 @@ class Machine:
                 return process
         return None
 
+    def outdated(self) -> bool:
+        """Whether it runs, but was booted by an earlier devkit."""
+        return self.keeper() is not None and self.booted.get("generation", 1) < _GENERATION
+
     def boot(self, *, egress: bool) -> None:
         try:  # the same port as before keeps copies of the kubeconfig working
             listener = socket.create_server(("127.0.0.1", self.booted.get("port", 0)))
@@ -62,6 +67,7 @@ class Machine:
             ]
             keeper = programs.detach(argv, log=self.log("supervisor"), keep_fds=[listener.fileno()])
             record = {"pid": keeper.pid, "port": listener.getsockname()[1], "egress": egress}
+            record["generation"] = _GENERATION
         try:
             paths.write_atomically(self._boot_record, json.dumps(record))
         except BaseException:

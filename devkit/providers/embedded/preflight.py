@@ -7,6 +7,7 @@ import re
 import shlex
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from devkit.core import paths
@@ -26,8 +27,10 @@ def examine(cluster: LocalCluster) -> list[Finding]:
         detail = f"embedded needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
         return [Finding("system", "error", detail, "pass --provider kind")]
     enlarge = "raise `memory` in .wslconfig" if host.is_wsl() else "use a larger machine"
+    namespaces = _user_namespaces()
     return [
-        _user_namespaces(),
+        namespaces,
+        *(_overlay(cluster) if namespaces.status == "ok" else []),
         _shell(),
         hardware.memory("memory", host.memory(), owner="the host", enlarge=enlarge),
         hardware.disk("disk", paths.home(), GIB, setting="DEVKIT_HOME"),
@@ -56,6 +59,23 @@ def _user_namespaces() -> Finding:
         cause, fix = _why_no_namespaces()
         return Finding("user namespaces", "error", f"{cause} ({error.output.strip() or error.problem})", fix)
     return Finding("user namespaces", "ok", "user namespaces are allowed")
+
+
+def _overlay(cluster: LocalCluster) -> list[Finding]:
+    """Every image but devkit's own runs on an overlay, whose changes are kept under DEVKIT_HOME."""
+    folder = paths.nearest_existing(paths.home())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        return []
+    trial = Path(tempfile.mkdtemp(dir=folder, prefix=".devkit-overlay-"))
+    try:
+        programs.run([LAUNCHER, sys.executable, "-I", "-S", linux.__file__, trial], timeout=30)
+    except programs.ProgramFailed as error:
+        detail = f"{folder} takes no overlay ({error.output.strip()}), so only devkit's own image can run"
+        fix = "use Linux 5.11 or later, and point DEVKIT_HOME at a local disk with ext4, XFS or Btrfs"
+        return [Finding("images", "error" if cluster.stack == "charts" else "warning", detail, fix)]
+    finally:
+        paths.remove_tree(trial)
+    return [Finding("images", "ok", "overlay mounts work, so pods can run any image")]
 
 
 def _why_no_namespaces() -> tuple[str, str]:

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 from devkit.core import pins
 from devkit.model.rehearsal import RACK_LABEL
+from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.node.layout import ADDRESS, CONFIG, DRIVER, NAME, POD_NETWORK, SERVICE_NETWORK
 from devkit.system.cache import nvidia
 
 KAI_NAMESPACE, RAY_NAMESPACE = "kai-scheduler", "kuberay-system"
 ADMIN = ("devkit-admin", "system:masters")
+_CONTAINERD = "/run/containerd/containerd.sock"
 
 
 @dataclass(frozen=True)
@@ -46,16 +48,19 @@ def foundation() -> list[Process]:
             f" --kubelet-certificate-authority {CONFIG}/ca.crt"
             f" --kubelet-client-certificate {CONFIG}/kubelet-client.crt"
             f" --kubelet-client-key {CONFIG}/kubelet-client.key"
+            " --enable-aggregator-routing"  # webhooks are then called at their pods, with no kube-proxy
+            " --allow-privileged"
             " --feature-gates WatchList=false"  # with this etcd it fails every watch that names no version
             " --event-ttl 72h --profiling=false --enable-priority-and-fairness=false",
             f"{ADDRESS}:443",
         ),
-        Process("containerd", containerd, "stack/bin/containerd", "/run/containerd/containerd.sock"),
+        Process("containerd", containerd, "stack/bin/containerd", _CONTAINERD),
         Process(
             "images",
             containerd,
-            f"stack/bin/ctr -n k8s.io images import --local --snapshotter native {CONFIG}/images.tar",
-            once=True,
+            f"stack/bin/devkit-images serve {layout.IMAGE_SERVICE} {_CONTAINERD} {layout.PULLER}"
+            f" {CONFIG}/images.tar",
+            layout.IMAGE_SERVICE,
         ),
     ]
 

@@ -30,6 +30,11 @@ examine = preflight.examine
 
 def check(cluster: LocalCluster) -> None:
     _memory_floor(cluster)
+    if cluster.nodes and cluster.stack == "charts":
+        raise UsageError(
+            "a rehearsal tunes KAI's processes, and --stack charts has none",
+            fix="leave out --nodes, or rehearse on a second cluster with --cluster",
+        )
     if (used := len(gpus.plan(cluster).cards)) and used < (there := len(host.cards())):
         raise UsageError(
             f"embedded offers all {there} cards or none, and not {used}",
@@ -44,17 +49,15 @@ def tools(cluster: LocalCluster) -> list[Item]:
 def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
     machine = Machine(cluster)
     floor, plan = _memory_floor(cluster), gpus.plan(cluster)
-    proxy_mode = preflight.proxy_mode()
-    foundation, control, operators = (
-        processes.foundation(),
-        processes.control(proxy_mode),
-        processes.operators(),
-    )
-    extras = [*([kwok.process()] if cluster.nodes else []), *([kyverno.process()] if cluster.kyverno else [])]
-    extras.append(prometheus.process())
+    as_processes = cluster.stack == "processes"
+    foundation, control = processes.foundation(), processes.control(preflight.proxy_mode())
+    operators, extras = (processes.operators(), _extras(cluster)) if as_processes else ([], [])
     if cluster.nodes:
         control, operators = kwok.tuned(control), kwok.tuned(operators)
 
+    if machine.outdated():
+        progress.note("An earlier devkit started this node, so it restarts; a running job spends one attempt")
+        machine.halt()
     with progress.step("Starting the API server"):
         _boot(machine, cluster, [*control, *operators, kwok.process(), *extras], floor)
         machine.run(foundation, memory_floor=floor)
@@ -62,52 +65,44 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         kube = cluster.connect()
         machine.wait("kube-apiserver", lambda: _answers(kube))
 
-    with progress.step("Starting the node, KAI and KubeRay"):
+    with progress.step("Starting the node, KAI and KubeRay" if as_processes else "Starting the node"):
         # The garbage collector looks for new kinds only every 30 s, so it starts after the CRDs.
         machine.run([one for one in control if one.name != "kube-controller-manager"], memory_floor=floor)
-        _install_upstream_objects(kube, operators)
-        if cluster.kyverno:
-            kyverno.install(kube)
+        if as_processes:
+            _install_upstream_objects(kube, operators)
+            if cluster.kyverno:
+                kyverno.install(kube)
+            prometheus.prepare(machine.tree, kube, operators)
         plugin = [_device_plugin(machine, plan.slices)] if plan.cards else []
-        prometheus.prepare(machine.tree, kube, operators)
         machine.run(
             [*foundation, *control, *operators, *extras, *plugin], memory_floor=floor, keep_others=False
         )
         machine.wait_ready([*control, *operators, *extras, *plugin])
         if plugin:
             cards.offer(machine, kube, plugin[0], plan.count)
+            cards.allow_fractions(kube, cluster)
         else:
             paths.write_atomically(machine.tree / gpus.SIMULATION_MARK, "")
             gpus.simulate(kube, {layout.NAME: plan.count})
-        if cluster.kyverno:
+        if as_processes and cluster.kyverno:
             machine.wait("kyverno", lambda: kyverno.serves(kube))
-        else:
+        elif as_processes:
             kyverno.unhook(kube)
         kwok.set_nodes(kube, cluster)
 
-    notes = [*plan.notes, "CPU and memory limits are scheduled but not enforced"]
-    if cluster.nodes:
-        notes.insert(0, rehearsal.note(cluster.nodes, cluster.gpus_per_node, cluster.rack_size))
-    if not proxy_mode:
-        notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
-    if not machine.booted["egress"]:
-        notes.append(
-            "pods have no egress; it needs a writable /dev/net/tun, glibc 2.34, and a network at boot"
-        )
     return profile.Profile(
         provider="embedded",
         simulated_gpus=cluster.simulated_gpus,
         shared_gpus=plan.slices > 1,
         image=profile.WORKLOAD_IMAGE,
-        pulls_images=False,
-        runs_charts=False,
-        policy_engine="kyverno" if cluster.kyverno else None,
+        runs_charts=not as_processes,
+        policy_engine=_policy_engine(cluster),
         runs_path=profile.RUNS_PATH,
         model_path=profile.MODEL_PATH,
         host_root=layout.HOST,
         mounts=cluster.mounts,
-        prometheus=prometheus.URL,
-        notes=notes,
+        prometheus=prometheus.URL if as_processes else profile.Profile.prometheus,
+        notes=_notes(cluster, plan.notes, egress=machine.booted["egress"]),
     )
 
 
@@ -118,7 +113,9 @@ def running(cluster: LocalCluster) -> bool:
 def components(cluster: LocalCluster) -> list[Component]:
     machine = Machine(cluster)
     report, plan = machine.report(), machine.plan()
-    expected = [*processes.foundation(), *processes.control(None), *processes.operators()]
+    expected = [*processes.foundation(), *processes.control(None)]
+    if cluster.stack == "processes":
+        expected += processes.operators()
     versions = {process.name: process.version for process in expected if not process.once}
     versions |= {name: spec["version"] for name, spec in plan.items() if not spec["once"]}
     found = []
@@ -140,6 +137,37 @@ def logs(cluster: LocalCluster) -> list[Path]:
 
 def stop(cluster: LocalCluster) -> None:
     Machine(cluster).halt()
+
+
+def _extras(cluster: LocalCluster) -> list[processes.Process]:
+    wanted = []
+    if cluster.nodes:
+        wanted.append(kwok.process())
+    if cluster.kyverno:
+        wanted.append(kyverno.process())
+    if cluster.prometheus:
+        wanted.append(prometheus.process())
+    return wanted
+
+
+def _policy_engine(cluster: LocalCluster) -> str | None:
+    """None where the helmfile's environment has the right one: `embedded` has native, and `kind` Kyverno."""
+    if cluster.stack == "charts":
+        return None if cluster.kyverno else "native"
+    return "kyverno" if cluster.kyverno else None
+
+
+def _notes(cluster: LocalCluster, on_gpus: list[str], *, egress: bool) -> list[str]:
+    notes = [*on_gpus, "CPU and memory limits are scheduled but not enforced"]
+    if cluster.nodes:
+        notes.insert(0, rehearsal.note(cluster.nodes, cluster.gpus_per_node, cluster.rack_size))
+    if not preflight.proxy_mode():
+        notes.append("kube-proxy is off, so only headless Services and the API's work; install nftables")
+    if not egress:
+        notes.append(
+            "pods have no egress; it needs a writable /dev/net/tun, glibc 2.34, and a network at boot"
+        )
+    return notes
 
 
 def _memory_floor(cluster: LocalCluster) -> int:

@@ -7,10 +7,12 @@ from pathlib import Path
 from devkit.core import documents, pins
 from devkit.model.objects import Obj
 from devkit.providers.base import LocalCluster
+from devkit.system import registry
 from devkit.system.cache import addons, conda, golang, model, nvidia, store, workload
 
 KAI_PROGRAMS = ("scheduler", "binder", "podgrouper", "podgroupcontroller", "queuecontroller")
-_CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2", "ctr")
+_CONTAINERD_PROGRAMS = ("containerd", "containerd-shim-runc-v2")
+_IMAGE_PROGRAM = "devkit-images"
 _KAI_CRDS = ("scheduling.run.ai_*.yaml", "kai.scheduler_topologies.yaml")  # the rest are its operator's
 _RAY_CRDS = ("ray.io_rayclusters.yaml", "ray.io_rayjobs.yaml", "ray.io_rayservices.yaml")
 
@@ -18,22 +20,33 @@ _RAY_CRDS = ("ray.io_rayclusters.yaml", "ray.io_rayjobs.yaml", "ray.io_rayservic
 def items(cluster: LocalCluster) -> dict[str, store.Item]:
     """By the name of their folder under /opt/devkit in the node."""
     cuda = not cluster.simulated_gpus
-    return {
+    found = {
         "stack": stack(),
         "node": conda.environment("node", "Downloading Kubernetes", seconds=30, gib=1.0),
-        "prometheus": conda.environment("prometheus", "Downloading Prometheus", seconds=10, gib=0.2),
+        "crane": registry.item(),
         "workload": workload.item(cuda=cuda),
         "model": model.item(),
-        **({"device-plugin": nvidia.device_plugin()} if cuda else {}),
-        **({"kwok": addons.kwok()} if cluster.nodes else {}),
-        **({"kyverno": addons.kyverno()} if cluster.kyverno else {}),
     }
+    if cuda:
+        found["device-plugin"] = nvidia.device_plugin()
+    if cluster.nodes:
+        found["kwok"] = addons.kwok()
+    if cluster.stack == "processes" and cluster.prometheus:
+        found["prometheus"] = conda.environment("prometheus", "Downloading Prometheus", seconds=10, gib=0.2)
+    if cluster.stack == "processes" and cluster.kyverno:
+        found["kyverno"] = addons.kyverno()
+    return found
 
 
 def stack() -> store.Item:
     recipe = " ".join([golang.recipe("go.mod", "kuberay.mod"), *KAI_PROGRAMS, *_KAI_CRDS, *_RAY_CRDS])
+    recipe += "".join(file.read_text() for file in sorted((golang.MODULE / _IMAGE_PROGRAM).glob("*.go")))
     title = "Building KAI, KubeRay and containerd"
     return store.Item("stack", recipe, title, 480, 5.0, _build_stack, needs=(golang.toolchain(),))
+
+
+def image_program() -> Path:
+    return stack().path / "bin" / _IMAGE_PROGRAM
 
 
 def upstream_objects() -> list[Obj]:
@@ -44,7 +57,7 @@ def upstream_objects() -> list[Obj]:
 def _build_stack(folder: Path) -> None:
     packages = [f"{pins.KAI}/cmd/{name}" for name in KAI_PROGRAMS]
     packages += [f"{pins.CONTAINERD}/cmd/{name}" for name in _CONTAINERD_PROGRAMS]
-    golang.build(packages, folder / "bin")
+    golang.build([*packages, f"./{_IMAGE_PROGRAM}"], folder / "bin")
     golang.build([pins.KUBERAY], folder / "bin", modfile="kuberay.mod")
 
     chart = shutil.copytree(

@@ -8,7 +8,8 @@ from string import Template
 from devkit.core import paths, pins
 from devkit.model import profile
 from devkit.providers.base import LocalCluster
-from devkit.providers.embedded import images, tools
+from devkit.providers.embedded import driver, images, tools
+from devkit.providers.embedded.imagecache import store
 from devkit.providers.embedded.node import layout
 from devkit.system import host
 
@@ -59,6 +60,7 @@ class Tree:
             mode = 0o755 if text.startswith("#!") else 0o644
             paths.write_atomically(self / f"/etc/{template.relative_to(templates)}", text, mode=mode)
         paths.write_atomically(self / f"{layout.CONFIG}/images.tar", images.archive())
+        paths.write_atomically(self / layout.MIRROR, self.cluster.mirror or "")
 
     def _borrow_system(self) -> None:
         for folder in (Path("/", name) for name in layout.SYSTEM_FOLDERS):
@@ -71,8 +73,9 @@ class Tree:
             self._link(f"/etc/{name}", _on_host(Path("/etc", name)))
         for name, item in tools.items(self.cluster).items():
             self._link(f"{layout.TOOLS}/{name}", _on_host(item.path))
-        if not self.cluster.simulated_gpus and (driver := host.driver_folder()):
-            self._link(layout.DRIVER, _on_host(driver))
+        self._link(layout.IMAGES, _on_host(store.folder()))
+        if not self.cluster.simulated_gpus and (libraries := host.driver_folder()):
+            self._link(layout.DRIVER, _on_host(libraries))
 
     def _copy_code(self) -> None:
         """Files are replaced in place, since running pods have this folder mounted."""
@@ -100,7 +103,15 @@ class Tree:
         shared = [f"/{name}" for name in layout.SYSTEM_FOLDERS if not Path("/", name).is_symlink()]
         shared += [f"/etc/{name}" for name in _HOST_ETC]
         shared += [f"{layout.TOOLS}/{name}" for name in ("workload", "model", "lib", "driver")]
-        lent = {"image": profile.WORKLOAD_IMAGE, "ro": {path: path for path in shared}, "rw": writable}
+        lent: dict[str, object] = {
+            "ro": {path: path for path in shared},
+            "rw": writable,
+            "driver": {},
+            "cards": {},
+        }
+        if not self.cluster.simulated_gpus:
+            lent["driver"] = {path: _on_host(file) for path, file in driver.files().items()}
+            lent["cards"] = {card.uuid: card.files for card in driver.shared_cards(self.cluster)}
         paths.write_atomically(record, json.dumps(lent, indent=1))
 
     def _link(self, path: str, target: str) -> None:

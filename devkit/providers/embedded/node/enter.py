@@ -59,6 +59,7 @@ def main(root: str, api_socket: str) -> None:
         print(supervisor, flush=True)
         return
     make_file_tree(Path(root))
+    linux.ignore_chown()
     python = f"{layout.TOOLS}/workload/bin/python"
     os.execve(python, [python, "-S", "-B", "-m", f"{__package__}.supervisor", api_socket], _SUPERVISOR_ENV)
 

@@ -1,16 +1,16 @@
-"""The node's parent on the host. It keeps pasta running, and its death is the node's.
+"""The node's parent on the host. It keeps pasta and the image puller running, and its death is the node's.
 
 python -m devkit.providers.embedded.node.keeper ROOT API_SOCKET_FD [PASTA]
 """
 
 import os
-import signal
 import subprocess
 import sys
 import time
 
 from devkit.providers.embedded.node import layout, linux
 
+_PULLER = "devkit.providers.embedded.imagecache.puller"
 # No port is forwarded in either direction, and the gateway does not stand for the host's loopback.
 _PASTA_OPTIONS = (
     "--foreground --quiet --config-net --ipv4-only --no-map-gw -t none -u none -T none -U none -I uplink "
@@ -28,17 +28,21 @@ def main(root: str, api_socket: str, pasta: str | None = None) -> None:
         return
     assert node.stdout
     supervisor = int(node.stdout.readline())
-    uplink = 0
+    helpers = {"puller": [sys.executable, "-m", _PULLER, root]}
+    if pasta:
+        user = ["--runas", "0"] if os.geteuid() == 0 else []
+        helpers["pasta"] = [pasta, *_PASTA_OPTIONS, *user, str(supervisor)]
+    running: dict[str, subprocess.Popen[bytes]] = {}
     while True:
-        if pasta:
-            user = ["--runas", "0"] if os.geteuid() == 0 else []
-            uplink = os.posix_spawn(pasta, [pasta, *_PASTA_OPTIONS, *user, str(supervisor)], {})
+        for name, argv in helpers.items():
+            if name not in running or running[name].poll() is not None:
+                running[name] = subprocess.Popen(argv, stdin=subprocess.PIPE)
         if os.wait()[0] == supervisor:
             break
         time.sleep(1)
-    if uplink:
-        os.kill(uplink, signal.SIGKILL)
-        os.waitpid(uplink, 0)
+    for helper in running.values():
+        helper.kill()
+        helper.wait()
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from devkit.providers.embedded.node import layout
 
-CONTAINERS = Path("/run/containerd/io.containerd.runtime.v2.task/k8s.io")
+CONTAINERS = Path(layout.CONTAINERS)
 SMALLEST_VICTIM = 256 * 2**20  # when something else fills the host, ending small pods does not help
 Pod = tuple[str, str, str]  # namespace, name, uid
 

@@ -1,0 +1,1 @@
+max_workers: 0

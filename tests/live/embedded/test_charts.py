@@ -1,0 +1,75 @@
+"""`up --stack charts`: upstream's charts as pods, from a mirror on loopback that wants a login."""
+
+import json
+
+import pytest
+
+from devkit.core.imagenames import ImageName
+from devkit.lifecycle.connect import connect
+from devkit.model.objects import name_of
+from devkit.providers.embedded.imagecache import store
+from tests.standins import mirror
+from tests.standins.registry import Registry
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module")
+def registry(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("mirror")
+    with Registry(login=("ada", "secret")) as running, pytest.MonkeyPatch.context() as patch:
+        for add in (mirror.add_kai, mirror.add_kuberay, mirror.add_kyverno):
+            add(running, scratch)
+        (scratch / "config.json").write_text(json.dumps(running.docker_config()))
+        patch.setenv("DOCKER_CONFIG", str(scratch))
+        patch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")  # so that no other registry can be reached
+        patch.setenv("DEVKIT_CACHE", str(mirror.private_cache(scratch)))
+        yield running
+
+
+@pytest.fixture(scope="module")
+def home(start_cluster, registry):
+    with start_cluster("--stack=charts", "--without=prometheus", f"--mirror={registry.address}") as home:
+        yield home
+
+
+@pytest.fixture
+def cluster(home, monkeypatch):
+    monkeypatch.setenv("DEVKIT_HOME", str(home))
+    return connect(None)
+
+
+def test_kai_kuberay_and_kyverno_run_as_pods_of_their_own_images(cluster, devkit):
+    status = json.loads(devkit("status", "--json").stdout)
+    ready = {component["name"] for component in status["components"] if component["ready"]}
+    assert {"kai-operator", "admission", "kuberay-operator", "kyverno-admission-controller"} <= ready
+    assert "kai-scheduler" not in ready  # the process of that name
+    for pod in cluster.kube.each("Pod", fields="status.phase=Running"):
+        assert store.find(ImageName.parse(pod["spec"]["containers"][0]["image"])), name_of(pod)
+
+
+def test_the_checks_pass_on_the_charts(cluster, devkit):
+    done = devkit("test", "gang", "fairshare", "policy", "sft", timeout=1800)
+    assert "Kyverno" in done.stdout
+
+
+def test_a_second_up_or_apply_changes_nothing(cluster, registry, devkit, tmp_path):
+    def upstream_revisions():
+        records = cluster.kube.list("Secret", labels="owner=helm")
+        return sorted(name_of(record) for record in records if "devkit-" not in name_of(record))
+
+    before = upstream_revisions()
+    registry.requests.clear()
+    devkit("up")
+    assert not registry.requests
+
+    (tmp_path / "off.yaml").write_text("devicePlugin: {enabled: false}\nprometheus: {enabled: false}\n")
+    env = {"KUBECONFIG": cluster.local.kubeconfig, "DEVKIT_MIRROR": registry.address}
+    options = ["--env=kind", f"--context={cluster.local.context}", "--values=off.yaml", "--yes", "--json"]
+    plan = json.loads(devkit("apply", *options, env=env).stdout)
+    assert {release["action"] for release in plan["releases"]} == {"unchanged"}, plan
+    assert upstream_revisions() == before
+
+
+def test_the_stack_of_a_cluster_cannot_change(cluster, devkit):
+    assert "was made with --stack charts" in devkit("up", "--stack=processes", code=2).stderr
