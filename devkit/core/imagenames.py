@@ -14,6 +14,7 @@ _NAME = re.compile(
     re.ASCII,
 )
 _REGISTRY = re.compile(r"(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:\d+)?", re.ASCII)
+_LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 _LONGEST = 500
 
 
@@ -52,7 +53,7 @@ class ImageName:
     def in_mirror(self, mirror: str) -> "ImageName":
         """Where a mirror, given as HOST[/PREFIX], keeps this image: under the same path."""
         host, _, prefix = mirror.partition("/")
-        if self.registry == host:
+        if self.registry == host or _LOOPBACK.fullmatch(self.registry):  # no mirror can have those
             return self
         return replace(self, registry=host, repository=f"{prefix}/{self.repository}".lstrip("/"))
 

@@ -50,6 +50,7 @@ def test_what_is_no_name_is_refused(written):
     [
         ("quay.io/kuberay/operator:v1", "m.example", "m.example/kuberay/operator:v1"),
         ("busybox", "m.example:5000/all", "m.example:5000/all/library/busybox:latest"),
+        ("localhost:5000/mine:1", "m.example", "localhost:5000/mine:1"),
         ("m.example/mine:1", "m.example/all", "m.example/mine:1"),
     ],
 )

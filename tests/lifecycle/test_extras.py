@@ -15,6 +15,19 @@ def test_what_is_not_given_is_kept():
     assert (off.kyverno, off.nodes) == (False, 0)
 
 
+def test_the_charts_bring_kyverno_and_prometheus_unless_told_otherwise():
+    whole = choice.as_asked("embedded", Settings(stack="charts"))
+    assert (whole.stack, whole.kyverno, whole.prometheus) == ("charts", True, True)
+    choice.as_asked("embedded", Settings(stack="charts", kyverno=False, mirror="m.example")).save()
+    later = choice.as_asked("embedded", Settings(prometheus=False))
+    assert (later.stack, later.kyverno, later.prometheus, later.mirror) == (
+        "charts",
+        False,
+        False,
+        "m.example",
+    )
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [
@@ -26,6 +39,11 @@ def test_what_is_not_given_is_kept():
         ("--nodes 2 --provider kind", "kind has no use for --nodes"),
         ("--nodes 2 --workers 2", "both --workers and --nodes"),
         ("--without kyverno --provider kind", "kind has no use for --without kyverno"),
+        ("--without prometheus --provider kind", "kind has no use for --without prometheus"),
+        ("--stack helm", "--stack cannot be 'helm'"),
+        ("--stack charts --provider kind", "kind has no use for --stack"),
+        ("--stack charts --nodes 2", "--stack charts has none"),
+        ("--mirror https://m.example", "with no scheme"),
         ("--with istio", "kyverno"),
         ("--with kyverno --without kyverno", "pass only one"),
     ],

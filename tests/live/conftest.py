@@ -22,6 +22,7 @@ def start_cluster(devkit, tmp_path_factory):
                 "--provider",
                 "embedded",
                 "--simulate-gpus",
+                "--mirror=127.0.0.1:9",  # a closed port, so that no test calls an outside registry
                 *options,
                 env={"DEVKIT_HOME": home},
                 timeout=3600,

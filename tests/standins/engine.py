@@ -53,6 +53,7 @@ class Engine(socketserver.ThreadingUnixStreamServer):
         super().__init__(str(path), _Handler)
         self.info, self.nodes, self.calls = dict(INFO), {}, []
         self.labels, self.context = None, []  # of the workload image
+        self.saved = {}  # users' images by name, as `docker save` writes them
         self.failures = {}  # by "build", "create", "load" or "nvkind": what it says as it fails
         self.faults = {}  # by the end of a worker's name: what nvkind leaves undone there
         self.beyond_repair = {}  # by step: what its repair says
@@ -87,6 +88,10 @@ class Engine(socketserver.ThreadingUnixStreamServer):
                 return struct.pack(">BxxxL", 1, len(output)) + output
             case ["exec", run, "json"]:
                 return {"ExitCode": self._runs[int(run)][0]}
+            case ["images", *name, "get"]:
+                return self.saved["/".join(name)]
+            case ["images", *name, "json"] if "/".join(name) in self.saved:
+                return {"Id": "sha256:0b"}
             case ["images", *_, "json"]:
                 return self.labels and {"Id": "sha256:0a", "Config": {"Labels": self.labels}}
             case ["build"]:

@@ -35,24 +35,36 @@ def kyverno_init_program():
     return _go_item("kyverno-init", [f"{pins.KYVERNO}/cmd/kyverno-init"], modfile="kyverno.mod")
 
 
-def add_kai(registry, scratch, *, fractions=False):
-    items = [tools.stack(), kai_programs(), *([reservation_program()] if fractions else [])]
-    store.ensure([*items, clients.item()], Progress())
+def add_kai(registry, scratch):
+    store.ensure([tools.stack(), kai_programs(), clients.item()], Progress())
     version, chart = pins.go_version(pins.KAI), tools.stack().path / "kai-chart"
     values = {"global": {"registry": f"ghcr.io/{_KAI_IMAGES}"}}  # as upstream's release sets it
     registry.add_chart(_package(_copy(chart, scratch), version, version, values))
 
-    built = {program.name: program for item in items for program in (item.path / "bin").iterdir()}
-    for name in built.keys() & {*tools.KAI_PROGRAMS, "operator", "admission", "resourcereservation"}:
-        files = layer(files=with_libraries({"workspace/app": built[name]}))
-        registry.add_image(
-            f"{_KAI_IMAGES}/{name}", version, _NOBODY | {"Entrypoint": ["/workspace/app"]}, [files]
-        )
+    for name in tools.KAI_PROGRAMS:
+        _add_kai_service(registry, tools.stack().path / "bin" / name)
+    for program in (kai_programs().path / "bin").iterdir():
+        _add_kai_service(registry, program)
 
     hook = with_libraries({"usr/bin/kubectl": clients.program("kubectl")}) | {"internal-crds": chart / "crds"}
     command = ["kubectl", "apply", "--server-side", "--force-conflicts", "--filename=/internal-crds"]
     settings = _NOBODY | {"Cmd": command, "Env": ["PATH=/usr/bin"]}
     registry.add_image(f"{_KAI_IMAGES}/crd-upgrader", version, settings, [shell_layer(), layer(files=hook)])
+
+
+def add_kai_reservation(registry, nvml):
+    """The image that holds a shared card, with `nvml` in place of the driver that a real node lends it."""
+    store.ensure([reservation_program()], Progress())
+    program = reservation_program().path / "bin/resourcereservation"
+    _add_kai_service(registry, program, {"usr/lib/libnvidia-ml.so.1": nvml})
+
+
+def _add_kai_service(registry, program, more_files=None):
+    files = with_libraries({"workspace/app": program}) | (more_files or {})
+    settings = _NOBODY | {"Entrypoint": ["/workspace/app"]}
+    registry.add_image(
+        f"{_KAI_IMAGES}/{program.name}", pins.go_version(pins.KAI), settings, [layer(files=files)]
+    )
 
 
 def add_kuberay(registry, scratch):

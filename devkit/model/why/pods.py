@@ -1,6 +1,7 @@
 """What goes wrong with a pod after it has a node: its image, its set-up, its memory, its command."""
 
 import re
+import shlex
 from collections.abc import Iterator
 
 from devkit.model.diagnosis import Diagnosis, one_line
@@ -83,6 +84,8 @@ def stuck(case: Case) -> Diagnosis | None:
             )
             if reason in _IMAGE:
                 fix = "correct the image's name, or add imagePullSecrets if its registry is private"
+                if case.profile.runs_path:
+                    fix = f"correct the image's name, or run `{shlex.join(['devkit', 'load', status['image']])}`"
                 if not case.profile.pulls_images:
                     fix = f"use {case.profile.image}: this cluster pulls no images"
                 cause = f"pod {name_of(pod)} cannot get the image {status['image']!r}"

@@ -1,13 +1,18 @@
 """`up --stack charts`: upstream's charts as pods, from a mirror on loopback that wants a login."""
 
 import json
+import shutil
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from devkit.core.imagenames import ImageName
 from devkit.lifecycle.connect import connect
+from devkit.model import manifests
 from devkit.model.objects import name_of
 from devkit.providers.embedded.imagecache import store
+from tests.live import pods
 from tests.standins import mirror
 from tests.standins.registry import Registry
 
@@ -51,6 +56,26 @@ def test_kai_kuberay_and_kyverno_run_as_pods_of_their_own_images(cluster, devkit
 def test_the_checks_pass_on_the_charts(cluster, devkit):
     done = devkit("test", "gang", "fairshare", "policy", "sft", timeout=1800)
     assert "Kyverno" in done.stdout
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="the driver's stand-in needs a C compiler")
+def test_two_halves_share_one_gpu(cluster, namespace, registry, tmp_path):
+    source = Path(mirror.__file__).with_name("nvml.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "nvml.so", source], check=True)
+    mirror.add_kai_reservation(registry, tmp_path / "nvml.so")
+    spec = manifests.idle_pod_spec(cluster.profile, 0)
+    spec["containers"][0]["command"] = ["bash", "-c", "echo $NVIDIA_VISIBLE_DEVICES $GPU_PORTION; sleep 600"]
+    for name in ("first", "second"):
+        pod = manifests.pod(name, namespace, spec, group=name, queue="team-a")
+        pod["metadata"]["annotations"] = {"gpu-fraction": "0.5"}
+        cluster.kube.create(pod)
+
+    for name in ("first", "second"):
+        pods.wait(cluster, namespace, name, pods.is_running)
+        assert pods.eventually(lambda name=name: list(cluster.kube.logs(name, namespace, "idle"))) == [
+            "GPU-0 0.50"
+        ]
+    assert len(cluster.kube.list("Pod", "kai-resource-reservation")) == 1
 
 
 def test_a_second_up_or_apply_changes_nothing(cluster, registry, devkit, tmp_path):

@@ -6,6 +6,9 @@ import json
 import secrets
 import stat
 import tarfile
+import tempfile
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +19,7 @@ from devkit.providers.embedded.imagecache import store
 from devkit.system.cache import workload
 from tests.live import pods
 from tests.standins import images
+from tests.standins.engine import Engine
 from tests.standins.images import entry, folder, layer, link, shell_layer
 from tests.standins.registry import Registry
 
@@ -149,6 +153,18 @@ def test_a_loaded_image_runs_with_no_registry_until_it_is_removed(
     assert not tree.exists()
     late = pods.wait(cluster, namespace, start(cluster, namespace, image, "true", never), failure)
     assert "is not present" in failure(late)
+
+
+def test_an_image_that_docker_has_comes_from_there(cluster, repository, devkit, tmp_path):
+    """The engine is a stand-in, which the real SDK talks to."""
+    image = f"localhost/{repository}:1"
+    with tempfile.TemporaryDirectory() as short, Engine(Path(short, "docker.sock")) as engine:
+        threading.Thread(target=engine.serve_forever, args=[0.01], daemon=True).start()
+        engine.saved[image] = images.save(tmp_path / "saved", image, {}, [version(repository)]).read_bytes()
+        done = devkit("load", image, "--json", env={"DOCKER_HOST": f"unix://{engine.server_address}"})
+        engine.shutdown()
+    assert json.loads(done.stdout)["source"] == "docker"
+    assert (store.find(ImageName.parse(image)).folder / "root/data/version").read_text() == repository
 
 
 def test_no_path_of_a_layer_leads_out_of_its_tree(cluster, repository, devkit, tmp_path):

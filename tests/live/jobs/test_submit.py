@@ -173,7 +173,7 @@ def test_the_ray_train_example_learns(submit):
         ("--secret=missing", "no Secret 'missing'"),
         ("--pvc=missing", "no PersistentVolumeClaim"),
         ("--namespace=missing", '"missing" not found'),
-        ("--preset=nemo-rl-sft", "cannot run the image"),
+        ("--image=Not/An/Image", "is not the name of an image"),
         ("--segment-size=1 --topology=devkit:rack", "has no level 'rack'"),
         ("--patch=patch.yaml", "hostNetwrok"),
     ],

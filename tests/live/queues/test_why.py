@@ -84,7 +84,7 @@ def test_pods_and_manifests_that_fail(stage):
     stage.workload("ray.io/v1", "RayCluster", "class", "q", ray_cluster(stage, 0, runtimeClassName="absent"))
     stage.workload("ray.io/v1", "RayCluster", "n" * 54, "q", ray_cluster(stage, 0))
 
-    assert "pulls no images" in stage.why("image", "image", "localhost/absent:1").fix
+    assert "devkit load" in stage.why("image", "image", "localhost/absent:1").fix
     stage.why("crash", "crashed", "exited with code 7: no such dataset")
     stage.why("done", "succeeded")
     stage.why("secret", "set-up", 'secret "token" not found')
