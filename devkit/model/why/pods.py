@@ -85,7 +85,7 @@ def stuck(case: Case) -> Diagnosis | None:
             if reason in _IMAGE:
                 fix = "correct the image's name, or add imagePullSecrets if its registry is private"
                 if case.profile.runs_path:
-                    fix = f"correct the image's name, or run `{shlex.join(['devkit', 'load', status['image']])}`"
+                    fix = f"correct the image's name, or run `devkit load {shlex.quote(status['image'])}`"
                 if not case.profile.pulls_images:
                     fix = f"use {case.profile.image}: this cluster pulls no images"
                 cause = f"pod {name_of(pod)} cannot get the image {status['image']!r}"
