@@ -47,9 +47,9 @@ def crd_changes(kube: Kube, definitions: Sequence[Obj]) -> list[Change]:
         if crds.belongs_to_a_release(live):
             continue
         if not live:
-            kube.apply(definition, dry_run=True, manager=crds.MANAGER)  # to prove the right
+            crds.write(kube, definition, dry_run=True)  # to prove the right
             found.append(Change.of("add", definition))
-        elif details := differences(live, kube.apply(definition, dry_run=True, manager=crds.MANAGER)):
+        elif details := differences(live, crds.write(kube, definition, dry_run=True)):
             if len(details) > _MOST_CRD_DETAILS:
                 details[_MOST_CRD_DETAILS:] = [f"and {len(details) - _MOST_CRD_DETAILS} more"]
             found.append(Change.of("change", definition, details))

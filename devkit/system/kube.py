@@ -141,13 +141,13 @@ class Kube:
             f"waited {show_seconds(seconds)} for {what}", fix="see which component `devkit status` marks"
         )
 
-    def wait_established(self, crd: str) -> None:
+    def wait_established(self, crd: str, *, seconds: float = 120) -> None:
         self.wait(
             "CustomResourceDefinition",
             fields=f"metadata.name={crd}",
             until=lambda found: all(condition_holds(obj, "Established") for obj in found),
             what=f"the CRD {crd}",
-            seconds=120,
+            seconds=seconds,
         )
 
     def logs(self, pod: str, namespace: str, container: str, *, follow: bool = False) -> Iterator[str]:
