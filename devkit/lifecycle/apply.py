@@ -204,9 +204,11 @@ def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
         return Step(release, "upgrade", f"its last revision is {record.status}", changes)
     if not record.ours:
         return Step(release, "upgrade", "from now on devkit keeps it", changes)
-    if not changes or _only_drops_what_it_makes_once(plan, release, changes):
-        return Step(release, "unchanged")
-    return Step(release, "upgrade", changes=changes)
+    if changes and not _only_drops_what_it_makes_once(plan, release, changes):
+        return Step(release, "upgrade", changes=changes)
+    if release.name in upstream.BY_RELEASE and not upstream.is_working(kube, release):
+        return Step(release, "upgrade", "it is installed, but not ready", changes)
+    return Step(release, "unchanged")
 
 
 def _only_drops_what_it_makes_once(plan: Plan, release: Release, changes: Sequence[Change]) -> bool:

@@ -1,7 +1,7 @@
 """Putting releases on a cluster, in an order that works on an empty one."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
 
 from devkit.core.errors import DevkitError
 from devkit.core.manifests import Manifest
@@ -9,6 +9,7 @@ from devkit.core.progress import Progress
 from devkit.model.objects import Obj
 from devkit.stack import crds, helmfile, records, tree, unchanged, upstream
 from devkit.stack.helmfile import Helmfile, Release
+from devkit.system import programs
 from devkit.system.kube import Kube
 
 
@@ -18,14 +19,15 @@ def roll_out(
     """Upstream's releases go first, because their webhooks judge what ours hold."""
     theirs = [release for release in releases if release.name in upstream.BY_RELEASE]
     ours = [release for release in releases if release not in theirs]
-    if theirs:
-        with progress.step(f"Applying the CRDs of {_names(theirs)}"), ThreadPoolExecutor() as pool:
-            for applied in [pool.submit(_apply_crds, kube, stack, release) for release in theirs]:
-                applied.result()
-        with progress.step(f"Installing {_names(theirs)}", expect=180):
-            stack.sync(theirs, adopt=adopt, skip_crds=True)
-        with progress.step("Waiting for their pods and webhooks"):
-            upstream.wait(kube, theirs)
+
+    def install(group: list[Release]) -> None:
+        with progress.step(f"Installing {_names(group)}", expect=180):
+            for release in group:
+                _apply_crds(kube, stack, release)
+            stack.sync(group, adopt=adopt, skip_crds=True)
+            upstream.wait(kube, group)
+
+    _side_by_side(install, _independent_groups(theirs))
     if ours:
         with progress.step(f"Installing {_names(ours)}"):
             stack.sync(ours, adopt=adopt)
@@ -50,14 +52,54 @@ def on_own_cluster(
         releases = [release for release in stack.releases() if release.enabled]
         for release in releases:
             records.forget_unfinished(kube, release.name, release.namespace)
-        current = unchanged.among(kube, stack, releases)
-        if current:
-            with progress.step(f"Keeping {_names(current)}"):
-                upstream.wait(kube, current)
+        current = _keep_current(kube, stack, releases, progress)
         outdated = [release for release in releases if release not in current]
         roll_out(kube, stack, outdated, progress, adopt=bool(replacement))
     if replacement:
         tree.finish(kube, replacement)
+
+
+def _keep_current(
+    kube: Kube, stack: Helmfile, releases: Sequence[Release], progress: Progress
+) -> list[Release]:
+    """Return the upstream releases that need no sync, once their webhooks answer."""
+    theirs = [release for release in releases if release.name in upstream.BY_RELEASE]
+    if not theirs:
+        return []
+    with progress.step(f"Checking {_names(theirs)}", quiet=True):
+        current = unchanged.among(kube, stack, theirs)
+        upstream.wait(kube, current)
+    if current:
+        progress.note(f"Already installed: {_names(current)}")
+    return current
+
+
+def _independent_groups(releases: Sequence[Release]) -> list[list[Release]]:
+    """Each release alone, except that helmfile must see KAI with the GPU operator, to put them in order."""
+    ordered = [release for release in releases if release.key in ("gpuOperator", "kai")]
+    alone = [[release] for release in releases if release not in ordered]
+    return [ordered, *alone] if ordered else alone
+
+
+def _side_by_side(install: Callable[[list[Release]], None], groups: list[list[Release]]) -> None:
+    """Install all groups, even if one fails: stopping Helm halfway would leave its release locked."""
+    if not groups:
+        return
+    errors = []
+    with ThreadPool(len(groups)) as pool:  # unlike an executor, it does not outwait Ctrl-C
+        try:
+            for result in [pool.apply_async(install, [group]) for group in groups]:
+                try:
+                    result.get()
+                except DevkitError as error:
+                    errors.append(error)
+        except BaseException:
+            programs.stop_all()
+            raise
+    if len(errors) > 1:
+        raise DevkitError("\n".join(error.problem for error in errors), fix=errors[0].fix)
+    if errors:
+        raise errors[0]
 
 
 def _apply_crds(kube: Kube, stack: Helmfile, release: Release) -> None:

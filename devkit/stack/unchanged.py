@@ -11,7 +11,7 @@ def among(kube: Kube, stack: Helmfile, releases: Sequence[Release]) -> list[Rele
     """Those that are deployed with the wanted chart version and values, and are intact and ready."""
     running = {}
     for release in releases:
-        if release.name not in upstream.BY_RELEASE or release.on_disk:  # a chart on disk may have been edited
+        if release.on_disk:  # a chart on disk may have been edited
             continue
         record = records.latest(kube, release.name, release.namespace)
         if record and _is_deployed(record, release) and upstream.is_working(kube, release):

@@ -9,7 +9,7 @@ from devkit.core.errors import TimedOut
 from devkit.model import manifests
 from devkit.model.objects import Obj, allocatable, dig, name_of
 from devkit.providers.base import Component
-from devkit.stack import crds
+from devkit.stack import crds, records
 from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError, NotFound
 from devkit.system.kube import Kube
@@ -135,7 +135,7 @@ def is_working(kube: Kube, release: Release) -> bool:
     if not all(_knows(kube, kind) for kind in (upstream.defines, *upstream.also_defines) if kind):
         return False
     found = kube.list(upstream.kind, release.namespace)
-    return bool(found) and all(row.ready for row in _judge(upstream, found, found))
+    return bool(found) and all(row.ready for row in _judge(upstream, _own(found, release), found))
 
 
 def lacking(kube: Kube, objects: Iterable[Obj]) -> dict[str, str]:
@@ -178,7 +178,7 @@ def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _PATIENCE)
         upstream = BY_RELEASE[release.name]
         late = [release.name]
         for found in kube.watch(upstream.kind, release.namespace, seconds=seconds):
-            rows = _judge(upstream, found, found)
+            rows = _judge(upstream, _own(found, release), found)
             if found and all(row.ready for row in rows):
                 break
             late = [f"{row.name} ({row.detail})" for row in rows if not row.ready] or late
@@ -207,6 +207,12 @@ def _await_webhook(kube: Kube, release: str, probe: Obj, seconds: float) -> None
                     fix="check that the control plane may reach the pods, which a firewall often prevents",
                 ) from error
         time.sleep(1)
+
+
+def _own(workloads: list[Obj], release: Release) -> list[Obj]:
+    """Leave out what others run in the release's namespace, where Helm's marks tell the two apart."""
+    marked = [found for found in workloads if records.owner_of(found) == (release.name, release.namespace)]
+    return marked or workloads
 
 
 def _judge(upstream: Upstream, own: list[Obj], neighbours: list[Obj]) -> list[Component]:

@@ -4,6 +4,8 @@ import pytest
 
 from devkit.core import pins
 from devkit.core.progress import Progress
+from devkit.model import manifests
+from devkit.model.objects import name_of
 from devkit.stack import install, records
 from tests.live.stack import charts
 from tests.live.stack.charts import definition, deployment, plain, values_file
@@ -114,6 +116,34 @@ def test_an_error_names_the_release_that_failed_and_no_other(apply, kube):
     error = said[said.index("helmfile sync failed") :]
     assert error.startswith(f"helmfile sync failed for {PROMETHEUS}: ")
     assert "Not_A_Name" in error and KUBERAY not in error
+    assert records.latest(kube, KUBERAY, "kuberay-system").status == "deployed"
+
+    charts.write(PROMETHEUS, OPERATOR)
+    assert actions(apply(*options, "--yes")) == {KUBERAY: "unchanged", PROMETHEUS: "upgrade"}
+    assert records.latest(kube, PROMETHEUS, "monitoring").status == "deployed"
+
+
+@pytest.mark.full
+def test_a_release_that_is_not_ready_is_not_called_unchanged(apply, kube):
+    def step():
+        (release,) = apply(*options, "--dry-run")["releases"]
+        return release["action"], release["reason"]
+
+    options = only(kuberay=charts.write(KUBERAY, OPERATOR))
+    neighbour = deployment("someone-elses", {})
+    neighbour["metadata"]["namespace"], neighbour["spec"]["replicas"] = "kuberay-system", 0
+    kube.apply(manifests.namespace("kuberay-system"))
+    kube.create(neighbour)
+    apply(*options, "--only", KUBERAY, "--yes")
+    assert step() == ("unchanged", "")
+
+    (node,) = map(name_of, kube.list("Node"))
+    kube.patch("Node", node, merge={"spec": {"unschedulable": True}})
+    try:
+        kube.delete_all("Pod", "kuberay-system", grace=0)
+        assert step() == ("upgrade", "it is installed, but not ready")
+    finally:
+        kube.patch("Node", node, merge={"spec": {"unschedulable": None}})
 
 
 @pytest.mark.full
