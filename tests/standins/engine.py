@@ -21,6 +21,7 @@ import yaml
 
 INFO = {
     "ServerVersion": "28.2.2",
+    "NCPU": 8,
     "MemTotal": 64 * 2**30,
     "DockerRootDir": "/var/lib/docker",
     "CgroupVersion": "2",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.metadata
 import json
 import sys
 import time
@@ -22,6 +23,7 @@ class Attempt:
             "number": self.number,
             "job_id": dashboard.job_id(),
             "started": time.time(),
+            "ray": _ray_version(),
         }
         self._path = store.LOGS / f"attempt-{self.number}.log"
         self._secrets = job.secret_values()
@@ -53,3 +55,10 @@ class Attempt:
         """By all attempts. Time in the queue does not count."""
         earlier = sum(record["updated"] - record["started"] for record in self.earlier)
         return float(earlier + time.time() - self.record["started"])
+
+
+def _ray_version() -> str | None:
+    try:
+        return importlib.metadata.version("ray")
+    except importlib.metadata.PackageNotFoundError:
+        return None

@@ -2,7 +2,7 @@
 
 import fcntl
 
-from . import job
+from . import job, store
 
 
 def main() -> None:
@@ -10,3 +10,4 @@ def main() -> None:
     job.LEAVING.touch()
     with job.RUNNING.open("a") as running:
         fcntl.flock(running, fcntl.LOCK_EX)
+    store.hand_over()  # a pod that never ran an attempt has written files too

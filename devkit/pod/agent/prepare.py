@@ -48,6 +48,8 @@ def main() -> None:
             error.args if ours else (f"the pod could not be prepared: {error}", traceback.format_exc())
         )
         store.of(described).write(FAILURE, json.dumps({"reason": reason, "output": output}))
+    RAY_LOG.touch()  # now, so that it is the user's even if Ray never starts
+    store.hand_over()
     if "--head" not in os.environ["KUBERAY_GEN_RAY_START_CMD"].split():
         _wait_for_head()
     # As the container's first process, Ray gets SIGTERM; a shell in that place would ignore it.
@@ -95,11 +97,15 @@ def _add_requirements(described: dict[str, Any]) -> None:
             has_pip = importlib.util.find_spec("pip") is not None
             uv = None if has_pip else shutil.which("uv")
             bare = ["--without-pip"] if has_pip or uv else []
-            _run(what, [sys.executable, "-m", "venv", "--clear", *bare, str(folder)])
-            (packages / "beneath.pth").write_text("\n".join(path for path in sys.path if "-packages" in path))
             install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-            _run(what, [*install, "-r", str(wanted)])
-            (folder / "complete").touch()
+            beneath = [path for path in sys.path if "-packages" in path]
+            try:
+                _run(what, [sys.executable, "-m", "venv", "--clear", *bare, str(folder)])
+                (packages / "beneath.pth").write_text("\n".join(beneath))
+                _run(what, [*install, "-r", str(wanted)])
+                (folder / "complete").touch()
+            finally:
+                store.hand_over(job.CACHE)  # it lies in DEVKIT_HOME, which the user must be able to delete
     _prepend("PYTHONPATH", packages)
     _prepend("PATH", folder / "bin")
 

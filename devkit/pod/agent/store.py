@@ -84,10 +84,12 @@ def of(described: dict[str, Any]) -> FolderStore | ConfigMapStore:
     return ConfigMapStore(described["report_to"]) if described["report_to"] else FolderStore()
 
 
-def hand_over() -> None:
-    """Under Docker a pod writes as root, into a folder that is the user's."""
+def hand_over(folder: Path | None = None) -> None:
+    """Give `folder`, by default the run's, to the user who owns the run. Under Docker, pods write as root."""
     owner = job.RUN.stat()
-    if os.geteuid() == 0 != owner.st_uid:
-        for path in job.RUN.rglob("*"):
-            with contextlib.suppress(OSError):
-                os.lchown(path, owner.st_uid, owner.st_gid)
+    if os.geteuid() != 0 or owner.st_uid == 0:
+        return
+    folder = folder or job.RUN
+    for path in [folder, *folder.rglob("*")]:
+        with contextlib.suppress(OSError):
+            os.lchown(path, owner.st_uid, owner.st_gid)

@@ -64,12 +64,13 @@ def finish(cluster: LocalCluster, digest: str, progress: Progress) -> profile.Pr
     if stale := [node for node in workers if not image.is_on(node, digest)]:
         with progress.step("Loading the workload image into the nodes", expect=180):
             kind(cluster, "load", "docker-image", profile.WORKLOAD_IMAGE, "--nodes", ",".join(stale))
-    cluster.connect().wait(
-        "Node",
-        until=lambda nodes: sum(condition_holds(node, "Ready") for node in nodes) > len(workers),
-        what="the nodes to be ready",
-        seconds=PATIENCE,
-    )
+    with progress.step("Waiting for the nodes to be ready", expect=30):
+        cluster.connect().wait(
+            "Node",
+            until=lambda nodes: sum(condition_holds(node, "Ready") for node in nodes) > len(workers),
+            what="the nodes to be ready",
+            seconds=PATIENCE,
+        )
     plan = gpus.plan(cluster)
     crowded = ["each worker reports all of the host's CPU and memory"] if len(workers) > 1 else []
     return profile.Profile(

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from devkit.core.units import GIB
+from devkit.core.units import GIB, counted
 from devkit.model.findings import Finding
 from devkit.model.objects import dig
 from devkit.model.profile import WORKLOAD_IMAGE
@@ -19,6 +19,8 @@ Info = dict[str, Any]
 
 _INOTIFY = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 512}
 _IMAGE, _STACK = 8 * GIB, 5 * GIB  # on Docker's disk: each copy of the workload image, and all other images
+# A worker's own pods (KAI, KubeRay, Kyverno, kindnet) request about 0.75 CPUs, and a job 0.85.
+_CPUS_FOR_ONE_JOB, _CPUS_FOR_TWO_JOBS = 2, 3
 _TOOLKIT = (1, 19)
 _AS_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 _RESTART = "sudo systemctl restart docker"
@@ -52,11 +54,24 @@ def examine(cluster: LocalCluster, *, with_cards: bool) -> list[Finding]:
     findings += [
         Finding("docker", "ok", f"Docker {info['ServerVersion']} answers"),
         hardware.memory("docker memory", info["MemTotal"], owner="Docker", enlarge=enlarge),
+        _cpus(info["NCPU"], enlarge),
         *_disk(cluster, info),
         _cgroups(info),
         *_inotify(),
     ]
     return [*findings, *_toolkit(info)] if with_cards else findings
+
+
+def _cpus(count: int, enlarge: str) -> Finding:
+    """Too few is only a warning: the cluster starts, and the checks of scheduling run on it."""
+    detail = f"Docker has {counted(count, 'CPU')}"
+    if count >= _CPUS_FOR_TWO_JOBS:
+        return Finding("docker cpus", "ok", detail)
+    if count >= _CPUS_FOR_ONE_JOB:
+        detail += f", and two jobs at once, as in `devkit test sft`, need {_CPUS_FOR_TWO_JOBS}"
+    else:
+        detail += f", and one job needs {_CPUS_FOR_ONE_JOB}"
+    return Finding("docker cpus", "warning", detail, enlarge)
 
 
 def _disk(cluster: LocalCluster, info: Info) -> list[Finding]:

@@ -38,8 +38,9 @@ def start(cluster: LocalCluster, progress: Progress) -> Profile:
     nodes.start(cluster, progress, create)
     profile = nodes.finish(cluster, digest, progress)
     workers = layout.workers(cluster)
-    for worker in workers:
-        docker.execute(worker, ["touch", gpus.SIMULATION_MARK])
-    shares = spread(gpus.plan(cluster).count, len(workers))
-    gpus.simulate(cluster.connect(), dict(zip(workers, map(len, shares), strict=True)))
+    with progress.step("Giving the workers simulated GPUs"):
+        for worker in workers:
+            docker.execute(worker, ["touch", gpus.SIMULATION_MARK])
+        shares = spread(gpus.plan(cluster).count, len(workers))
+        gpus.simulate(cluster.connect(), dict(zip(workers, map(len, shares), strict=True)))
     return profile

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
@@ -41,6 +42,26 @@ def test_it_makes_nodes_with_the_mounts_the_image_and_the_gpus(workstation, star
     assert all(workstation.engine.nodes[name].loaded for name in layout.workers(CLUSTER))
     assert (made.provider, made.simulated_gpus, made.runtime_class) == ("kind", True, None)
     assert (made.image, made.mounts) == (profile.WORKLOAD_IMAGE, CLUSTER.mounts)
+
+
+def test_every_wait_for_the_nodes_is_shown_as_a_step(workstation, start, monkeypatch):
+    running, shown = [], set()
+    watch = workstation.kube.watch
+
+    @contextmanager
+    def step(title, **options):
+        running.append(title)
+        yield
+        running.pop()
+
+    def watch_and_record(*args, **options):
+        shown.add(tuple(running))
+        return watch(*args, **options)
+
+    monkeypatch.setattr(workstation.progress, "step", step)
+    monkeypatch.setattr(workstation.kube, "watch", watch_and_record)
+    start()
+    assert shown == {("Waiting for the nodes to be ready",), ("Giving the workers simulated GPUs",)}
 
 
 def test_it_keeps_its_login_in_the_clusters_own_folder(workstation, start):
