@@ -1,12 +1,16 @@
 """Results in the JUnit XML that CI systems read."""
 
+import json
 import re
+from collections.abc import Iterator
+from dataclasses import asdict
 from xml.etree import ElementTree
 
+from devkit.checks.environment import Environment
 from devkit.checks.suite import Result
 
 
-def render(results: list[Result]) -> bytes:
+def render(results: list[Result], environment: Environment | None = None) -> bytes:
     """A check that did not run is an error and not a skip, which a CI system would count as green."""
     suites = ElementTree.Element("testsuites")
     totals = {
@@ -18,6 +22,10 @@ def render(results: list[Result]) -> bytes:
     suite = ElementTree.SubElement(
         suites, "testsuite", {key: str(n) for key, n in totals.items()}, name="devkit"
     )
+    if environment:
+        properties = ElementTree.SubElement(suite, "properties")
+        for name, value in _flatten(asdict(environment)):
+            ElementTree.SubElement(properties, "property", name=name, value=_legal(value))
     for result in results:
         case = ElementTree.SubElement(
             suite, "testcase", classname="devkit", name=result.name, time=str(result.seconds)
@@ -31,6 +39,17 @@ def render(results: list[Result]) -> bytes:
         )
     ElementTree.indent(suites)
     return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))
+
+
+def _flatten(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Turn nested data into pairs such as ("nodes.0.cpus", "8"), leaving out what is not known."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from _flatten(inner, (*path, str(key)))
+    elif value is not None:
+        yield ".".join(path), value if isinstance(value, str) else json.dumps(value)
 
 
 def _legal(text: str) -> str:

@@ -86,6 +86,7 @@ def run(
             except (Failed, DevkitError) as error:
                 ending = {"reason": str(error), "folder": failures.save(box)}
             finally:
+                _note_ray_version(box)
                 with contextlib.suppress(Forbidden, Unreachable):
                     box.close()
         yield Result(name, not ending, round(time.monotonic() - started, 1), box.evidence, **ending)
@@ -96,3 +97,11 @@ def run(
             what="the checks' namespaces to go",
             seconds=PATIENCE,
         )
+
+
+def _note_ray_version(box: Sandbox) -> None:
+    """Keep what the check's jobs said of their Ray, before their folders are removed."""
+    for run in box.runs:
+        for attempt in run.attempts():
+            if attempt.get("ray"):
+                box.evidence["ray"] = attempt["ray"]

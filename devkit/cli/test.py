@@ -1,13 +1,13 @@
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.padding import Padding
 
+from devkit.checks import environment, suite, verdicts
 from devkit.checks import junit as junit_xml
-from devkit.checks import suite
 from devkit.checks.sandbox import CannotRun, idle_node
 from devkit.cli import curves, output
 from devkit.cli.options import ClusterName, ContextName, Json, Yes, command_app
@@ -18,6 +18,7 @@ from devkit.core.units import counted, show_seconds
 from devkit.lifecycle.connect import connect, with_chosen_image
 from devkit.model.objects import allocatable, name_of
 from devkit.stack.cluster import Cluster
+from devkit.system.api import Forbidden
 
 app = command_app()
 
@@ -52,10 +53,13 @@ def test(
         if not json:
             _show(result)
     passed = sum(result.passed for result in results)
+    ran_on = environment.read(target, results)
+    summary = verdicts.summarize(results, ran_on)
+    saved = _save(summary)
     if junit:
-        paths.write_atomically(junit, junit_xml.render(results))
+        paths.write_atomically(junit, junit_xml.render(results, ran_on))
     if json:
-        output.as_json({"passed": passed == len(results), "checks": list(map(asdict, results))})
+        output.as_json(summary | {"file": saved})
     else:
         tier = (
             "simulated GPUs: scheduling is real, and training runs on the CPU"
@@ -64,8 +68,19 @@ def test(
         )
         style = "bold green" if passed == len(results) else "bold red"
         output.line((f"{passed} of {counted(len(results), 'check')} passed", style), f", on {tier}.")
+        if saved:
+            output.line((f"The verdicts, with the versions and hardware: {saved}", "dim"))
     if passed < len(results):
         raise typer.Exit(1)
+
+
+def _save(summary: dict[str, Any]) -> Path | None:
+    """A home that cannot be written to must not cost the verdicts."""
+    try:
+        return verdicts.save(summary)
+    except OSError as error:
+        Steps().note(f"The verdicts were not saved in {paths.home()}: {error.strerror}")
+        return None
 
 
 def _agree_on_a_node(cluster: Cluster, checks: dict[str, suite.Check], yes: bool) -> str:
@@ -73,6 +88,8 @@ def _agree_on_a_node(cluster: Cluster, checks: dict[str, suite.Check], yes: bool
         node = idle_node(cluster.kube)
     except CannotRun:
         name, use = "", "no GPU: no GPU node is idle, so checks that need one will not run"
+    except Forbidden:
+        name, use = "", "no GPU: you may not list the nodes and pods, so checks that need one will not run"
     else:
         name, use = (
             name_of(node),
