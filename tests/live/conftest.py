@@ -1,4 +1,4 @@
-"""Live tests share one embedded cluster, and each leaves it as it found it."""
+"""Live tests share one cluster, and each leaves it as it found it. --provider says where it runs."""
 
 import secrets
 from contextlib import contextmanager
@@ -10,23 +10,30 @@ from devkit.model import manifests
 
 
 @pytest.fixture(scope="session")
-def start_cluster(devkit, tmp_path_factory):
+def provider_options(pytestconfig, devkit, tmp_path_factory):
+    """The options of `up` for --provider. A host that is not fit for it ends the whole run, as a failure."""
+    provider = pytestconfig.getoption("provider")
+    if provider == "embedded":
+        # The mirror is a closed port, so that no test calls an outside registry. kind has to, for the charts.
+        return ["--provider", provider, "--simulate-gpus", "--mirror=127.0.0.1:9"]
+    home = tmp_path_factory.mktemp("doctor")
+    judged = devkit("doctor", "--provider", provider, env={"DEVKIT_HOME": home}, code=None)
+    if judged.returncode:
+        pytest.exit(f"this host cannot run {provider}:\n{judged.stdout}{judged.stderr}", returncode=3)
+    if provider == "nvkind":
+        return ["--provider", provider, "--gpus", 2]  # the first two cards, or two slices of a lone one
+    return ["--provider", provider]
+
+
+@pytest.fixture(scope="session")
+def start_cluster(devkit, tmp_path_factory, provider_options):
     """A context manager that runs `devkit up OPTIONS` in a new DEVKIT_HOME, and yields that folder."""
 
     @contextmanager
     def start(*options, folder="home"):
         home = tmp_path_factory.mktemp("cluster") / folder
         try:
-            devkit(
-                "up",
-                "--provider",
-                "embedded",
-                "--simulate-gpus",
-                "--mirror=127.0.0.1:9",  # a closed port, so that no test calls an outside registry
-                *options,
-                env={"DEVKIT_HOME": home},
-                timeout=3600,
-            )
+            devkit("up", *provider_options, *options, env={"DEVKIT_HOME": home}, timeout=3600)
             yield home
         finally:
             devkit("down", env={"DEVKIT_HOME": home})
@@ -48,7 +55,7 @@ def shared_home(start_cluster, lent):
 
 @pytest.fixture
 def cluster(shared_home, monkeypatch):
-    """The shared cluster: 2 simulated GPUs, team-a and team-b. Commands in the test find it too."""
+    """The shared cluster: 2 GPUs, real only on nvkind, for team-a and team-b. Commands find it too."""
     monkeypatch.setenv("DEVKIT_HOME", str(shared_home))
     return connect(None)
 

@@ -7,10 +7,14 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import pytest
+
 from devkit.model import manifests
-from devkit.model.objects import is_leaving, name_of
+from devkit.model.objects import allocatable, is_leaving, name_of
 from devkit.providers.embedded.machine import Machine
 from tests.live import pods
+
+pytestmark = pytest.mark.any_provider
 
 
 def leftovers(cluster):
@@ -27,7 +31,8 @@ def test_they_pass_beside_a_bystander_and_leave_nothing(cluster, namespace, devk
     pods.wait(cluster, namespace, bystander, pods.is_running)
     result = json.loads(devkit("test", "gang", "fairshare", "--json", "--junit", "out/junit.xml").stdout)
     gang, fairshare = result["checks"]
-    assert result["passed"] and gang["passed"] and gang["evidence"]["simulated_gpus"]
+    assert result["passed"] and gang["passed"]
+    assert gang["evidence"]["simulated_gpus"] == cluster.local.simulated_gpus
     assert "3 are required for gang scheduling" in gang["evidence"]["claims"][0]
     assert list(fairshare["evidence"]["evictions"].values()) == ["reclaim"]
     assert [case.get("name") for case in ElementTree.parse("out/junit.xml").iter("testcase")] == [
@@ -49,6 +54,7 @@ def test_they_do_not_run_where_they_could_evict_a_borrower(cluster, namespace, d
     assert pods.is_running(after) and not is_leaving(after)
 
 
+@pytest.mark.embedded_only("it suspends the scheduler's process")
 def test_a_stopped_scheduler_fails_gang_and_leaves_evidence(cluster, devkit):
     everyone = Machine(cluster.local).keeper().children(recursive=True)
     scheduler = next(process for process in everyone if process.name() == "scheduler")
@@ -65,6 +71,11 @@ def test_a_stopped_scheduler_fails_gang_and_leaves_evidence(cluster, devkit):
         "kai-scheduler"
     ]
     assert leftovers(cluster) == []
+
+
+@pytest.mark.full
+def test_monitoring_and_policy_pass_on_the_stack_as_installed(cluster, devkit):
+    assert "2 of 2 checks passed" in devkit("test", "monitoring", "policy").stdout
 
 
 def test_ctrl_c_removes_what_a_check_made(cluster):
@@ -84,7 +95,8 @@ def test_ctrl_c_removes_what_a_check_made(cluster):
 def test_on_a_named_context_it_says_what_it_will_use_and_asks(cluster, devkit):
     env = {"KUBECONFIG": cluster.local.kubeconfig}
     declined = devkit("test", "gang", "--context", cluster.local.context, env=env, stdin="n\n", code=1)
-    assert "up to 2 GPUs, on the idle node node" in declined.stderr and declined.stdout == ""
+    (node,) = [name_of(node) for node in cluster.kube.list("Node") if allocatable(node)]
+    assert f"up to 2 GPUs, on the idle node {node}" in declined.stderr and declined.stdout == ""
     assert (
         "PASS gang" in devkit("test", "gang", "--context", cluster.local.context, env=env, stdin="y\n").stdout
     )

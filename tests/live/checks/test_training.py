@@ -2,15 +2,24 @@
 
 import json
 from functools import partial
+from pathlib import Path
+
+import pytest
 
 from devkit.checks import sft, suite
-from devkit.core import paths
+from devkit.core import paths, pins
 from devkit.core.progress import Progress
+
+pytestmark = pytest.mark.any_provider
 
 
 def test_sft_and_grpo_pass_and_show_their_curves(cluster, devkit):
     shown = devkit("test", "sft", "grpo").stdout
-    assert "2 of 2 checks passed, on simulated GPUs" in shown
+    tier = "simulated" if cluster.local.simulated_gpus else "real"
+    assert f"2 of 2 checks passed, on {tier} GPUs" in shown
+    saved = json.loads(Path(shown.splitlines()[-1].partition(": ")[2]).read_text())
+    assert saved["environment"]["versions"]["ray"] == pins.python_version("ray")
+    assert saved["environment"]["sources"]["ray"] == "the checks' jobs"
     assert all(
         f"{curve}: " in shown for curve in ("team A train/loss", "team B train/loss", "GRPO train/reward")
     )

@@ -8,6 +8,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
 from devkit.core import paths
 from devkit.core.progress import Progress
 from devkit.jobs import collect
@@ -18,6 +20,8 @@ from devkit.model.job import JobSpec
 from devkit.model.objects import dig, is_bound
 from devkit.model.profile import Profile
 from tests.live import pods
+
+pytestmark = pytest.mark.any_provider
 
 
 def states(devkit):

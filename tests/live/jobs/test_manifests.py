@@ -1,8 +1,12 @@
 """The examples in manifests/ are accepted by the real API server, and run."""
 
+import pytest
+
 from devkit.core import documents, paths
 from devkit.model.objects import dig
 from tests.live import pods
+
+pytestmark = pytest.mark.any_provider
 
 MANIFESTS = paths.SHIPPED / "manifests"
 EXAMPLES = [file for file in sorted(MANIFESTS.rglob("*.yaml")) if "kind" in documents.read(file)[0]]

@@ -24,6 +24,8 @@ from devkit.providers.embedded import tools
 from devkit.stack.prometheus import Prometheus
 from devkit.system import clients, programs
 
+pytestmark = pytest.mark.any_provider
+
 SERVER = """
 import http.server, os, pathlib, threading, time
 
@@ -67,6 +69,7 @@ def dashboard_command(*args):
     assert command.returncode == 0
 
 
+@pytest.mark.embedded_only("where Grafana runs, `dashboard` opens that and not its own page")
 def test_the_check_passes_and_the_page_follows_the_cluster(cluster, devkit, visit):
     (check,) = json.loads(devkit("test", "monitoring", "--json").stdout)["checks"]
     assert check["evidence"]["claims"][-1].startswith("control: a misspelt metric")
@@ -82,6 +85,7 @@ def test_the_check_passes_and_the_page_follows_the_cluster(cluster, devkit, visi
             cluster.kube.delete("Queue", "newcomer")
 
 
+@pytest.mark.embedded_only("it starts the embedded cluster's Prometheus program")
 def test_a_detached_job_saves_metrics_that_another_prometheus_takes(cluster, submit, script, devkit):
     options = ["--detach", "--scrape", "8000/stats", "--scrape", "8001", *script(SERVER)]
     run = Run.find(submit(*options, env={"OTEL_EXPORTER_OTLP_HEADERS": "key=hunter22"})["name"])

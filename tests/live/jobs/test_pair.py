@@ -3,9 +3,13 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from devkit.model import manifests
 from devkit.model.objects import is_bound, is_leaving
 from tests.live import pods
+
+pytestmark = pytest.mark.any_provider
 
 TRAINER = """
 import os, subprocess, time, urllib.request

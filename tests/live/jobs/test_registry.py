@@ -1,7 +1,6 @@
 """The endpoint registry against the real API server, with the rights that a pair is given."""
 
 import base64
-import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -14,13 +13,15 @@ from devkit.pod.agent.kube import ApiError, Client
 from devkit.pod.agent.registry import Registry, RegistryError
 from devkit.system.api import Conflict
 
+pytestmark = pytest.mark.any_provider
+
 MAP = "nemo-rl-endpoints-rl"
 
 
 @pytest.fixture
 def client(cluster, namespace, devkit, tmp_path):
     devkit("kubectl", "-n", namespace, "apply", "-f", paths.SHIPPED / "manifests/pair/rbac.yaml")
-    server = json.loads(cluster.local.kubeconfig.read_text())["clusters"][0]["cluster"]
+    server = documents.read(cluster.local.kubeconfig)[0]["clusters"][0]["cluster"]
     (tmp_path / "ca.crt").write_bytes(base64.b64decode(server["certificate-authority-data"]))
     (tmp_path / "token").write_text(
         devkit("kubectl", "-n", namespace, "create", "token", "nemo-rl-endpoint-registry").stdout

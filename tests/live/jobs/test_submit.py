@@ -13,6 +13,8 @@ from devkit.model.objects import name_of
 from devkit.providers.embedded import tools
 from devkit.system import programs
 
+pytestmark = pytest.mark.any_provider
+
 WORDS = ["two words", "it's", '"quoted"', "$HOME", "$(HOME)", "a;b", "2e-5", "", "*", "\\n", "é😀", "--gpus"]
 SLOW_RAYLET = """
 import sys, time
@@ -36,6 +38,7 @@ def wheel_of(name):
     return file
 
 
+@pytest.mark.embedded_only("it passes --mount to submit")
 def test_a_script_gets_what_it_was_given_and_can_be_run_again(
     cluster, namespace, submit, script, devkit, tmp_path_factory
 ):
@@ -93,6 +96,7 @@ with tensorboardX.SummaryWriter("logs") as board:
     assert "from the cache" in again["log"]
 
 
+@pytest.mark.embedded_only("it passes --venv")
 def test_a_crash_in_the_users_own_environment_is_not_run_again(cluster, namespace, submit, devkit, tmp_path):
     workload = tools.items(cluster.local)["workload"].path
     venv = tmp_path / "my env"

@@ -11,6 +11,8 @@ from devkit.model import manifests
 from devkit.model.objects import name_of
 from devkit.queues import live
 
+pytestmark = pytest.mark.any_provider
+
 
 @pytest.fixture
 def trial(stage, devkit):
@@ -46,6 +48,7 @@ def test_start_wait_reclaim_and_preempt(stage, trial):
     assert trial("high", "a", 1, priority="build") == ("preempt", "low")
 
 
+@pytest.mark.embedded_only("its made-up nodes need a cluster with no tainted node and no DaemonSet")
 def test_fragments_repacking_and_a_parents_limit(stage, trial):
     nodes = stage.add_nodes(2, gpus=4)
     stage.queue("org", quota=8, limit=8)
@@ -65,6 +68,7 @@ def test_fragments_repacking_and_a_parents_limit(stage, trial):
     assert trial("owed", "a", 1, kwok=True) == ("reclaim", "wide")
 
 
+@pytest.mark.embedded_only("it reads the scheduler's metrics at a port of the node")
 def test_shares_of_random_trees_equal_the_schedulers(stage):
     stage.add_nodes(3, gpus=8)
     (node,) = stage.kube.list("Node", labels="type!=kwok")

@@ -10,6 +10,8 @@ import yaml
 
 from devkit.model import manifests
 
+pytestmark = pytest.mark.any_provider
+
 ROLE = Path(__file__).parents[3] / "manifests" / "viewer-role.yaml"
 
 
@@ -50,9 +52,9 @@ def test_every_command_works_with_read_only_rights(stage, viewer, devkit):
         [2, 2, 1, 1, 0],
         [2, 0, 1, 0, 1],
     ]
-    assert shares["simulated_gpus"]
-    (node,) = result("occupancy")["nodes"]
-    assert [(h["name"], h["gpus"]) for h in node["holders"]] == [(f"{stage.namespace}/borrower", 2)]
+    assert shares["simulated_gpus"] == stage.cluster.local.simulated_gpus
+    holders = [holder for node in result("occupancy")["nodes"] for holder in node["holders"]]
+    assert [(h["name"], h["gpus"]) for h in holders if h["gpus"]] == [(f"{stage.namespace}/borrower", 2)]
     assert result("why", "starved")["reason"] == "over-share"
     assert result("plan", "--queue", stage.q("b"), "--gpus", 1)["ahead"] == [f"{stage.namespace}/starved"]
     pod = json.dumps(manifests.pod("p", stage.namespace, stage.spec(3), group="p", queue=stage.q("a")))

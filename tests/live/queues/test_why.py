@@ -3,10 +3,14 @@
 import json
 import time
 
+import pytest
+
 from devkit.model import manifests
 from devkit.model.diagnosis import clock
 from devkit.model.objects import dig, is_bound, moment, name_of
 from devkit.model.queues import POOL_LABEL
+
+pytestmark = pytest.mark.any_provider
 
 
 def ray_cluster(stage, gpus, *, notes=None, **head):
@@ -69,6 +73,7 @@ def test_gangs_that_could_never_start(stage, devkit):
     assert "did you mean 'many-" in devkit("why", "mayn-0", "-n", stage.namespace, code=2).stderr
 
 
+@pytest.mark.embedded_only("it expects the embedded node's advice on images")
 def test_pods_and_manifests_that_fail(stage):
     stage.queue("q")
     absent = stage.spec(image="localhost/absent:1", imagePullPolicy="Never")
