@@ -24,13 +24,13 @@ class Upstream:
     labels: str  # select its workloads, in any namespace
     kind: str = "Deployment"
     defines: str | None = None  # a kind that the cluster knows once it is installed
-    also_defines: tuple[str, ...] = ()  # further kinds of its that devkit needs
     groups: tuple[str, ...] = ()  # its API groups that our charts use
     operands: tuple[str, ...] = ()  # Deployments that it starts beside itself
     probe: Obj | None = None  # an object that its webhook judges
     required: bool = False  # no job runs without it
     optional: bool = False  # every job runs while it is down
     offers_gpus: bool = False
+    also_defines: tuple[str, ...] = ()  # the kinds besides `defines` that devkit needs
 
 
 _POLICY = {
