@@ -1,11 +1,14 @@
 """`pytest --provider`, against the stand-in for Docker: which tests it picks, and where they go."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.standins.workstation import write_program
 
 ROOT = Path(__file__).parents[1]
 NEUTRAL = ROOT / "tests/live/checks/test_verdicts.py"
@@ -57,3 +60,32 @@ def test_a_test_reaches_docker_only_when_its_cluster_is_there(workstation, provi
     done = run_pytest("-p", "tests.conftest", f"--provider={provider}", "test_inner.py")
     assert done.returncode == status, done.stdout + done.stderr
     assert ("Docker does not answer" in done.stdout) == (provider == "embedded")
+
+
+@pytest.fixture
+def scripts_test(tmp_path):
+    """Runs a copy of scripts/test that installs nothing, and whose pytest only prints its arguments."""
+    shutil.copy(ROOT / "scripts/test", tmp_path)
+    (tmp_path / "environment").write_text('root=$PWD\ninstall() { PATH="$root/bin:$PATH"; }\n')
+    write_program(tmp_path / "bin/pytest", "printf '%s\\n' \"$@\"")
+    return lambda *args: subprocess.run(
+        [tmp_path / "test", *args], capture_output=True, text=True, timeout=60
+    )
+
+
+@pytest.mark.parametrize(
+    ("given", "passed_on"),
+    [
+        (["--provider", "kind"], ["--provider=kind", "-m", "not full", "--durations", "10"]),
+        (["--provider=nvkind", "--full", "-x"], ["--provider=nvkind", "-m", "full or not full", "-x"]),
+        (["--quick", "-k", "a or b"], ["--provider=embedded", "-m", "not full and not live", "-k", "a or b"]),
+    ],
+)
+def test_the_script_passes_its_options_to_pytest(scripts_test, given, passed_on):
+    assert scripts_test(*given).stdout.splitlines() == passed_on
+
+
+@pytest.mark.parametrize("given", [["--provider"], ["--provider=k3s"], ["--quick", "--provider=kind"]])
+def test_the_script_refuses_what_it_cannot_do(scripts_test, given):
+    done = scripts_test(*given)
+    assert (done.returncode, done.stdout) == (2, "") and done.stderr.startswith("error: ")

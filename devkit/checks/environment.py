@@ -76,7 +76,7 @@ def read(cluster: Cluster, results: Sequence[Result]) -> Environment:
         "kai": ask("kai", lambda: _operator(cluster, "kai-scheduler", "app=kai-scheduler-default")),
         "kuberay": ask(
             "kuberay",
-            lambda: _operator(cluster, "kuberay-operator", "app.kubernetes.io/name=kuberay-operator"),
+            lambda: _operator(cluster, "kuberay-operator", "app.kubernetes.io/component=kuberay-operator"),
         ),
         "ray": ask("ray", lambda: _ray(cluster, results)),
     }

@@ -14,7 +14,7 @@ from devkit.system.api import Forbidden
 RESULTS = [Result("sft", True, 1, {"claims": [], "simulated_gpus": False, "node": "gpu-1", "ray": "2.40.0"})]
 OPERATORS = {
     "app=kai-scheduler-default": ["mirror.example:5000/kai/scheduler:v0.9.1@sha256:0a"],
-    "app.kubernetes.io/name=kuberay-operator": ["kuberay/operator:v1.4.0", "kuberay/operator@sha256:0b"],
+    "app.kubernetes.io/component=kuberay-operator": ["kuberay/operator:v1.4.0", "kuberay/operator@sha256:0b"],
 }
 
 

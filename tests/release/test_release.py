@@ -78,6 +78,7 @@ def broken_names(lines):
 
 def broken_flags(old, new):
     offered = {line.removesuffix(" (required)") for line in new}
+    offered |= {line.removesuffix("...") for line in offered}  # what may be repeated may be given once
     broken = [f"{line} is gone" for line in old if line.removesuffix(" (required)") not in offered]
     for line in new:
         if line.endswith(" (required)") and line.split()[0] in old and line not in old:
@@ -204,6 +205,6 @@ def test_a_name_that_is_gone_or_changed_is_reported(line):
 
 
 def test_a_flag_that_is_gone_or_newly_required_is_reported():
-    old = ["up", "up --gpus VALUE", "up --json", "up #1 (required)"]
-    new = ["up", "up --gpus VALUE (required)", "up #1", "up --new", "wait", "wait #1 (required)"]
+    old = ["up", "up --gpus VALUE", "up --json", "up #1 (required)", "up --with VALUE"]
+    new = ["up", "up --gpus VALUE (required)", "up #1", "up --with VALUE...", "wait", "wait #1 (required)"]
     assert broken_flags(old, new) == ["up --json is gone", "up --gpus VALUE (required) was not required"]

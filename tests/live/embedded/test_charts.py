@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from devkit.core import pins
 from devkit.core.imagenames import ImageName
 from devkit.lifecycle.connect import connect
 from devkit.model import manifests
@@ -56,6 +57,12 @@ def test_kai_kuberay_and_kyverno_run_as_pods_of_their_own_images(cluster, devkit
 def test_the_checks_pass_on_the_charts(cluster, devkit):
     done = devkit("test", "gang", "fairshare", "policy", "sft", timeout=1800)
     assert "Kyverno" in done.stdout
+    saved = json.loads(Path(done.stdout.splitlines()[-1].partition(": ")[2]).read_text())["environment"]
+    assert [saved["versions"][name] for name in ("kai", "kuberay")] == [
+        pins.go_version(pins.KAI),
+        pins.go_version(pins.KUBERAY),
+    ]
+    assert saved["sources"]["kai"] == saved["sources"]["kuberay"] == "the image of its pods"
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="the driver's stand-in needs a C compiler")

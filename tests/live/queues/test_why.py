@@ -73,7 +73,7 @@ def test_gangs_that_could_never_start(stage, devkit):
     assert "did you mean 'many-" in devkit("why", "mayn-0", "-n", stage.namespace, code=2).stderr
 
 
-@pytest.mark.embedded_only("it expects the embedded node's advice on images")
+@pytest.mark.embedded_only("it fills /dev/shm, and posts an event of the embedded node")
 def test_pods_and_manifests_that_fail(stage):
     stage.queue("q")
     absent = stage.spec(image="localhost/absent:1", imagePullPolicy="Never")
