@@ -27,7 +27,7 @@ def kai_programs():
 
 def reservation_program():
     """It holds a shared card for KAI, and reaches the driver through cgo."""
-    cgo = {"ldflags": "-extldflags=-Wl,-z,lazy", "env": {"CGO_ENABLED": "1"}}
+    cgo = {"ldflags": "-extldflags=-Wl,-z,lazy", "env": {"CGO_ENABLED": "1", "CC": "cc"}}
     return _go_item("kai-reservation", [f"{pins.KAI}/cmd/resourcereservation"], **cgo)
 
 
