@@ -49,7 +49,7 @@ def test_a_ready_host_passes_for_all_and_is_not_changed(workstation):
         ("nvkind", lambda s: s.install("helm", OLD_DIFF), "helm warning", "helm plugin update diff"),
         ("kind", lambda s: s.uninstall("docker"), "docker error", "apt-get install"),
         ("kind", lambda s: s.engine.info.update(MemTotal=2**32), "docker memory error", "virtual machine"),
-        ("kind", lambda s: s.engine.info.update(NCPU=2), "docker cpus warning", "virtual machine"),
+        ("kind", lambda s: s.engine.info.update(NCPU=1), "docker cpus warning", "virtual machine"),
         ("kind", lambda s: s.engine.info.update(CgroupVersion="1"), "cgroups warning", "unified_cgroup"),
         ("kind", lambda s: s.sysctl("fs.inotify.max_user_instances", 128), "inotify warning", "ces=512 |"),
         ("embedded", lambda s: s.remove("/dev/nvidia-uvm"), "device files error", "nvidia-modprobe"),
@@ -64,7 +64,7 @@ def test_each_fault_gets_one_finding_with_its_fix(workstation, provider, damage,
     assert fix in finding.fix
 
 
-@pytest.mark.parametrize(("cpus", "words"), [(1, "one job needs 2"), (2, "two jobs at once"), (3, None)])
+@pytest.mark.parametrize(("cpus", "words"), [(1, "one job needs 2"), (2, None)])
 def test_dockers_cpus_are_judged_by_the_jobs_that_they_hold(workstation, cpus, words):
     workstation.engine.info.update(NCPU=cpus)
     assert [words in finding.detail for finding in problems(provider="kind")] == ([True] if words else [])

@@ -18,9 +18,7 @@ from devkit.system import docker, host, programs
 Info = dict[str, Any]
 
 _INOTIFY = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 512}
-_IMAGE, _STACK = 8 * GIB, 5 * GIB  # on Docker's disk: each copy of the workload image, and all other images
-# A worker's own pods (KAI, KubeRay, Kyverno, kindnet) request about 0.75 CPUs, and a job 0.85.
-_CPUS_FOR_ONE_JOB, _CPUS_FOR_TWO_JOBS = 2, 3
+_IMAGE, _STACK = 8 * GIB, 5 * GIB  _CPUS_FOR_JOBS = 2  # a job requests 0.85, and the stack 0.3
 _TOOLKIT = (1, 19)
 _AS_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 _RESTART = "sudo systemctl restart docker"
@@ -65,13 +63,9 @@ def examine(cluster: LocalCluster, *, with_cards: bool) -> list[Finding]:
 def _cpus(count: int, enlarge: str) -> Finding:
     """Too few is only a warning: the cluster starts, and the checks of scheduling run on it."""
     detail = f"Docker has {counted(count, 'CPU')}"
-    if count >= _CPUS_FOR_TWO_JOBS:
+    if count >= _CPUS_FOR_JOBS:
         return Finding("docker cpus", "ok", detail)
-    if count >= _CPUS_FOR_ONE_JOB:
-        detail += f", and two jobs at once, as in `devkit test sft`, need {_CPUS_FOR_TWO_JOBS}"
-    else:
-        detail += f", and one job needs {_CPUS_FOR_ONE_JOB}"
-    return Finding("docker cpus", "warning", detail, enlarge)
+    return Finding("docker cpus", "warning", f"{detail}, and one job needs {_CPUS_FOR_JOBS}", enlarge)
 
 
 def _disk(cluster: LocalCluster, info: Info) -> list[Finding]:
