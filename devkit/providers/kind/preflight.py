@@ -18,7 +18,8 @@ from devkit.system import docker, host, programs
 Info = dict[str, Any]
 
 _INOTIFY = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 512}
-_IMAGE, _STACK = 8 * GIB, 5 * GIB  _CPUS_FOR_JOBS = 2  # a job requests 0.85, and the stack 0.3
+_IMAGE, _STACK = 8 * GIB, 5 * GIB  # on Docker's disk: each copy of the workload image, and all other images
+_CPUS_FOR_JOBS = 2  # a job requests 0.85, and the stack 0.3
 _TOOLKIT = (1, 19)
 _AS_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 _RESTART = "sudo systemctl restart docker"
