@@ -1,1 +1,5 @@
-"""The Ray-on-Kubernetes training stack on one workstation, with proof that it works."""
+"""The Ray-on-Kubernetes training stack on one workstation."""
+
+from devkit import _moved
+
+_moved.install()

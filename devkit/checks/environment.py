@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from devkit.checks.suite import Result
+from devkit.clusters.cluster import Cluster
+from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import pins
 from devkit.core.errors import DevkitError
-from devkit.model import rehearsal
-from devkit.model.gpus import Card
-from devkit.model.objects import Obj, allocatable, dig, name_of
-from devkit.model.profile import WORKLOAD_IMAGE
+from devkit.core.objects import Obj, allocatable, dig, name_of
 from devkit.providers import gpus
 from devkit.providers.registry import provider
-from devkit.stack.cluster import Cluster
+from devkit.queues import rehearsal
+from devkit.system.gpus import Card
 
 T = TypeVar("T")
 

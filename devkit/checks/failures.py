@@ -8,7 +8,7 @@ from pathlib import Path
 from devkit.checks.sandbox import Sandbox
 from devkit.core import documents, paths
 from devkit.core.errors import DevkitError
-from devkit.model.objects import name_of
+from devkit.core.objects import name_of
 from devkit.providers.registry import provider
 from devkit.system.kube import Kube
 

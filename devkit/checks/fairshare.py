@@ -1,8 +1,8 @@
 """A queue may borrow idle GPUs, and gives them back when their owner asks. Nothing else is taken from it."""
 
 from devkit.checks.sandbox import PATIENCE, Sandbox
+from devkit.core.objects import Obj, dig
 from devkit.core.units import counted
-from devkit.model.objects import Obj, dig
 
 
 def run(box: Sandbox) -> None:

@@ -3,10 +3,10 @@
 import math
 
 from devkit.checks.sandbox import Sandbox
+from devkit.clusters import builders
 from devkit.core import pins
+from devkit.core.objects import QUEUE_LABEL, Obj
 from devkit.core.units import counted
-from devkit.model import manifests
-from devkit.model.objects import QUEUE_LABEL, Obj
 
 _MOST_PODS = 8
 
@@ -36,7 +36,7 @@ def run(box: Sandbox) -> None:
     spec = box.idle_pod(each, scheduler="default-scheduler")
     box.create(
         *(
-            manifests.pod(f"control-{n}", box.namespace, spec, group=control, queue=queue)
+            builders.pod(f"control-{n}", box.namespace, spec, group=control, queue=queue)
             for n in range(fit + 1)
         )
     )
@@ -57,7 +57,7 @@ def run(box: Sandbox) -> None:
 
 def _start_ray_cluster(box: Sandbox, name: str, queue: str, hosts: int, gpus_each: int) -> str:
     """One replica of several hosts. KubeRay makes its pods as for any other, but they only sleep."""
-    labels = {manifests.GROUP_LABEL: name, QUEUE_LABEL: queue}
+    labels = {builders.GROUP_LABEL: name, QUEUE_LABEL: queue}
 
     def group(gpus: int) -> Obj:
         about = {"labels": labels, "annotations": {"ray.io/overwrite-container-cmd": "true"}}
@@ -69,6 +69,6 @@ def _start_ray_cluster(box: Sandbox, name: str, queue: str, hosts: int, gpus_eac
         "headGroupSpec": group(0),
         "workerGroupSpecs": [{"groupName": "hosts", **one_replica, "numOfHosts": hosts, **group(gpus_each)}],
     }
-    about = manifests.metadata(name, box.namespace, labels)
+    about = builders.metadata(name, box.namespace, labels)
     box.create({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": about, "spec": cluster})
     return name

@@ -5,10 +5,9 @@ from collections.abc import Callable
 
 from devkit.checks.sandbox import PATIENCE, CannotRun, Sandbox
 from devkit.core import documents
-from devkit.model import dashboard
-from devkit.model.objects import Obj, dig, is_bound, is_leaving, requested
-from devkit.stack import panels
-from devkit.stack.prometheus import NoPrometheus, Prometheus
+from devkit.core.objects import Obj, dig, is_bound, is_leaving, requested
+from devkit.monitoring import grafana, panels
+from devkit.monitoring.prometheus import NoPrometheus, Prometheus
 
 _SCRAPED = 120  # seconds for a change to reach Prometheus, which may scrape only once a minute
 
@@ -19,8 +18,8 @@ def run(box: Sandbox) -> None:
         prometheus.now("up")
     except NoPrometheus as error:
         raise CannotRun(error.problem) from error
-    board = {panel["title"]: panel for panel in dashboard.load()["panels"]}
-    (rules,) = documents.read(dashboard.CHART / "files/rules.yaml")
+    board = {panel["title"]: panel for panel in grafana.load()["panels"]}
+    (rules,) = documents.read(grafana.CHART / "files/rules.yaml")
     alerts = {rule["alert"]: rule["expr"] for group in rules["groups"] for rule in group["rules"]}
 
     def starved() -> set[str]:
@@ -54,7 +53,7 @@ def run(box: Sandbox) -> None:
         return {queue: [f"{value:g}" for value in _from_api(box, queue)] for queue in (a, b)}
 
     def lines(queue: str) -> list[float]:
-        queries = (dashboard.query(target, queue) for target in board["GPUs of $queue"]["targets"])
+        queries = (grafana.query(target, queue) for target in board["GPUs of $queue"]["targets"])
         return [value for query in queries for _, value in prometheus.now(query)]
 
     _shows(box, rows, truth, "the table has the allocation, fair share and quota that the API shows")
@@ -105,8 +104,7 @@ def _silent(prometheus: Prometheus, targets: list[Obj], queue: str) -> list[str]
     return [
         target["expr"]
         for target in targets
-        if not prometheus.between(dashboard.query(target, queue), end - 10, end, 1)
-        and "kai_" in target["expr"]
+        if not prometheus.between(grafana.query(target, queue), end - 10, end, 1) and "kai_" in target["expr"]
     ]
 
 

@@ -4,8 +4,8 @@ Every request is a dry run, so nothing is ever scheduled.
 """
 
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
-from devkit.model import manifests, profile
-from devkit.model.objects import QUEUE_LABEL, SCHEDULER, Obj
+from devkit.clusters import builders, profile
+from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj
 from devkit.stack import policy
 
 _POD = {"schedulerName": SCHEDULER, "containers": [{"name": "none", "image": "none"}]}
@@ -29,7 +29,7 @@ def run(box: Sandbox) -> None:
             f"control: it accepted that {kind} with a queue",
         )
 
-    about = manifests.metadata(box.name, profile.NAMESPACE, policy.ACCESS_LABELS)
+    about = builders.metadata(box.name, profile.NAMESPACE, policy.ACCESS_LABELS)
     lists = {ours: "group:system:authenticated", theirs: f"user:{box.name}"}
     try:
         box.kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": about, "data": lists})
@@ -50,14 +50,14 @@ def run(box: Sandbox) -> None:
 
 def _routes(box: Sandbox, queue: str, unlisted: str) -> dict[str, Obj]:
     group = f"gang.{queue}"
-    pod_group, member = manifests.gang(group, box.namespace, queue, _POD, 1)
+    pod_group, member = builders.gang(group, box.namespace, queue, _POD, 1)
     member["metadata"]["labels"] = {QUEUE_LABEL: unlisted}
     pod_group["metadata"]["labels"] = {}
     return {
         "on a RayJob": _ray(box, "RayJob", queue),
         "on a pod template": _ray(box, "RayCluster", unlisted, pod_labels={QUEUE_LABEL: queue}),
         "as a pod's project": member
-        | {"metadata": manifests.metadata("pod", box.namespace, {"project": queue})},
+        | {"metadata": builders.metadata("pod", box.namespace, {"project": queue})},
         "in a PodGroup's spec": pod_group,
         "for a pod that joins such a PodGroup": member,
     }
@@ -68,6 +68,6 @@ def _ray(box: Sandbox, kind: str, queue: str | None, *, pod_labels: dict[str, st
     return {
         "apiVersion": "ray.io/v1",
         "kind": kind,
-        "metadata": manifests.metadata("ray", box.namespace, {QUEUE_LABEL: queue} if queue else None),
+        "metadata": builders.metadata("ray", box.namespace, {QUEUE_LABEL: queue} if queue else None),
         "spec": {"entrypoint": "true", "rayClusterSpec": cluster} if kind == "RayJob" else cluster,
     }

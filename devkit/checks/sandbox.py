@@ -11,14 +11,12 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from devkit.backends.kubernetes import submit as jobs
+from devkit.backends.kubernetes.raypods import RUN_LABEL
+from devkit.clusters import builders
+from devkit.clusters.cluster import Cluster
 from devkit.core import paths
-from devkit.core.progress import Progress
-from devkit.core.units import counted
-from devkit.jobs import submit as jobs
-from devkit.jobs.run import Run
-from devkit.model import manifests
-from devkit.model.job import JobSpec
-from devkit.model.objects import (
+from devkit.core.objects import (
     HOST_LABEL,
     SCHEDULER,
     Obj,
@@ -31,8 +29,10 @@ from devkit.model.objects import (
     name_of,
     requested,
 )
-from devkit.model.raypods import RUN_LABEL
-from devkit.stack.cluster import Cluster
+from devkit.core.progress import Progress
+from devkit.core.units import counted
+from devkit.jobs.run import Run
+from devkit.jobs.spec import JobSpec
 from devkit.system.kube import Kube
 
 PATIENCE = 30  # seconds for KAI to act; it needs about 2
@@ -85,15 +85,15 @@ class Sandbox:
 
     @cached_property
     def namespace(self) -> str:
-        self.create(manifests.namespace(self.name))
+        self.create(builders.namespace(self.name))
         self.kube.wait("ServiceAccount", self.name, until=bool, what="a default account", seconds=PATIENCE)
         return self.name
 
     def queues(self, limit: int, **quotas: int) -> list[str]:
         """Make the root, capped at `limit` GPUs, and a queue below it for each quota. Returns their names."""
-        self.create(manifests.queue(self.name, limit=limit, weight=0))
+        self.create(builders.queue(self.name, limit=limit, weight=0))
         leaves = [
-            manifests.queue(f"{self.name}-{leaf}", quota=n, parentQueue=self.name)
+            builders.queue(f"{self.name}-{leaf}", quota=n, parentQueue=self.name)
             for leaf, n in quotas.items()
         ]
         self.create(*leaves)
@@ -106,17 +106,17 @@ class Sandbox:
             self.kube.create(obj)
 
     def idle_pod(self, gpus: int, *, scheduler: str = SCHEDULER) -> Obj:
-        return manifests.idle_pod_spec(self.profile, gpus, node=self._hostname, scheduler=scheduler)
+        return builders.idle_pod_spec(self.profile, gpus, node=self._hostname, scheduler=scheduler)
 
     def start_gang(self, name: str, queue: str, size: int, gpus_each: int) -> str:
         """Returns the group that labels its members."""
         group = f"{self.name}-{name}"  # KAI needs PodGroups' names to be unique across namespaces
-        self.create(*manifests.gang(group, self.namespace, queue, self.idle_pod(gpus_each), size))
+        self.create(*builders.gang(group, self.namespace, queue, self.idle_pod(gpus_each), size))
         return group
 
     def submit(self, name: str, **spec: Any) -> Run:
         job = JobSpec(name=f"{self.name}-{name}", namespace=self.namespace, **spec)
-        draft = jobs.draft(job, self.profile, patches=[{"spec": manifests.pinned_to(self._hostname)}])
+        draft = jobs.draft(job, self.profile, patches=[{"spec": builders.pinned_to(self._hostname)}])
         self.runs.append(jobs.submit(self.cluster, draft, Progress()))
         return self.runs[-1]
 
@@ -209,7 +209,7 @@ def busy_nodes(kube: Kube) -> dict[str, str]:
 
 
 def _in(*groups: str) -> str:
-    return f"{manifests.GROUP_LABEL} in ({','.join(groups)})"
+    return f"{builders.GROUP_LABEL} in ({','.join(groups)})"
 
 
 def _first_sentence(message: str) -> str:

@@ -21,11 +21,11 @@ from devkit.checks import (
     topology,
 )
 from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
+from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.names import suggest
+from devkit.core.objects import name_of
 from devkit.core.progress import Progress
-from devkit.model.objects import name_of
-from devkit.stack.cluster import Cluster
 from devkit.system.api import Forbidden, Unauthorized, Unreachable
 
 

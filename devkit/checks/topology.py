@@ -7,13 +7,13 @@ no such racks gets four fake nodes for as long as the check runs: binding a pod 
 from collections import defaultdict
 from datetime import datetime, timezone
 
+from devkit.backends.kubernetes import submit as jobs
 from devkit.checks.sandbox import PATIENCE, CannotRun, Sandbox, busy_nodes
-from devkit.jobs import submit as jobs
-from devkit.model import rehearsal
-from devkit.model.job import JobSpec
-from devkit.model.manifests import GROUP_LABEL
-from devkit.model.objects import HOST_LABEL, Obj, allocatable, dig, is_schedulable, name_of
-from devkit.model.rehearsal import RACK_LABEL
+from devkit.clusters.builders import GROUP_LABEL
+from devkit.core.objects import HOST_LABEL, Obj, allocatable, dig, is_schedulable, name_of
+from devkit.jobs.spec import JobSpec
+from devkit.queues import rehearsal
+from devkit.queues.rehearsal import RACK_LABEL
 
 
 def run(box: Sandbox) -> None:

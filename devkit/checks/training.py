@@ -3,10 +3,10 @@
 import time
 from collections.abc import Callable
 
+from devkit.backends.kubernetes.follow import follow
 from devkit.checks.sandbox import Failed, Sandbox
 from devkit.core.progress import Progress
 from devkit.core.units import show_seconds
-from devkit.jobs.follow import follow
 from devkit.jobs.run import Outcome, Run, lines
 
 PATIENCE = 1200  # seconds; a first pull of the image may take most of them

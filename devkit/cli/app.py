@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from devkit.cli import output
+from devkit.cli.render import output
 from devkit.core.errors import DevkitError
 
 # Each name is a module in this package with a Typer `app`.

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 import typer
 from rich.console import Console
 
-from devkit.cli import output
 from devkit.cli.options import Json, QueuesFile, Yes, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import output
+from devkit.cli.render.steps import Steps
 from devkit.core import settings
 from devkit.core.errors import UsageError
 from devkit.core.units import counted

@@ -1,6 +1,6 @@
-from devkit.cli import output, runs
+from devkit.backends.kubernetes import collect
 from devkit.cli.options import ClusterName, ContextName, Json, RunName, command_app
-from devkit.jobs import collect
+from devkit.cli.render import output, runs
 from devkit.jobs.run import Run
 
 app = command_app()

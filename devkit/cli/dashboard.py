@@ -4,19 +4,18 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output, runs
+from devkit.backends.kubernetes import collect
 from devkit.cli.options import ClusterName, ContextName, command_app
+from devkit.cli.render import output, runs
+from devkit.cli.render.steps import Steps
 from devkit.cli.report import write_page
-from devkit.cli.steps import Steps
+from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, UsageError
-from devkit.jobs import collect
 from devkit.jobs.run import Run
 from devkit.lifecycle.connect import connect
-from devkit.model import page
-from devkit.model.queues import duration
-from devkit.stack import consoles, panels
-from devkit.stack.cluster import Cluster
-from devkit.stack.prometheus import Prometheus
+from devkit.monitoring import consoles, page, panels
+from devkit.monitoring.prometheus import Prometheus
+from devkit.queues.tree import duration
 from devkit.system import web
 
 app = command_app()

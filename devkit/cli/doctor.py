@@ -2,8 +2,8 @@ from dataclasses import asdict
 
 import typer
 
-from devkit.cli import output
 from devkit.cli.options import ClusterName, Json, ProviderName, SimulateGpus, command_app
+from devkit.cli.render import output
 from devkit.core import settings
 from devkit.core.errors import DevkitError
 from devkit.lifecycle import doctor as lifecycle

@@ -1,6 +1,6 @@
-from devkit.cli import output
 from devkit.cli.options import ClusterName, Json, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import output
+from devkit.cli.render.steps import Steps
 from devkit.core import settings
 from devkit.lifecycle import up as lifecycle
 

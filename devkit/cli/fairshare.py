@@ -5,16 +5,16 @@ from typing import Any
 
 from rich.text import Text
 
-from devkit.cli import output, views
-from devkit.cli.grid import FULL, HALF, Cell, bar, grid, plain
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.views import View, Watch
+from devkit.cli.render import output, views
+from devkit.cli.render.grid import FULL, HALF, Cell, bar, grid, plain
+from devkit.cli.render.views import View, Watch
+from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import some
 from devkit.core.units import counted
 from devkit.lifecycle.connect import connect
-from devkit.model.diagnosis import some
-from devkit.model.nodes import total
-from devkit.model.snapshot import Snapshot
-from devkit.stack.cluster import Cluster
+from devkit.queues.nodes import total
+from devkit.queues.snapshot import Snapshot
 
 app = command_app()
 

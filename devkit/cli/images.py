@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output
 from devkit.cli.options import Json, command_app
+from devkit.cli.render import output
 from devkit.core.units import show_bytes
 from devkit.lifecycle import images as lifecycle
 

@@ -3,11 +3,11 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from devkit.cli import output
+from devkit.backends.kubernetes.listing import entries
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.runs import STYLES
+from devkit.cli.render import output
+from devkit.cli.render.runs import STYLES
 from devkit.core.units import show_seconds
-from devkit.jobs.listing import entries
 from devkit.lifecycle.connect import NoCluster, connect
 
 app = command_app()

@@ -1,5 +1,5 @@
-from devkit.cli import output
 from devkit.cli.options import ClusterName, command_app
+from devkit.cli.render import output
 from devkit.lifecycle.connect import running_cluster
 
 app = command_app()

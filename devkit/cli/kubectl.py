@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from devkit.cli.options import ClusterName, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render.steps import Steps
 from devkit.lifecycle.connect import running_cluster
 from devkit.system import clients, programs
 from devkit.system.cache import store

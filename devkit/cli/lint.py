@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from devkit.cli import output
+from devkit import lint as rules
 from devkit.cli.options import ContextName, Json, command_app
+from devkit.cli.render import output
 from devkit.core.manifests import read_manifests
 from devkit.core.units import counted
-from devkit.model import lint as rules
 
 app = command_app()
 

@@ -3,9 +3,9 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output
 from devkit.cli.options import ClusterName, Json, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import output
+from devkit.cli.render.steps import Steps
 from devkit.lifecycle import images
 from devkit.lifecycle.connect import running_cluster
 

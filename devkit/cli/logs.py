@@ -2,12 +2,12 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output, runs
+from devkit.backends.kubernetes import collect
+from devkit.backends.kubernetes.follow import LogReader
 from devkit.cli.options import ClusterName, ContextName, RunName, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import output, runs
+from devkit.cli.render.steps import Steps
 from devkit.core.errors import DevkitError
-from devkit.jobs import collect
-from devkit.jobs.follow import LogReader
 from devkit.jobs.run import Run
 
 app = command_app()

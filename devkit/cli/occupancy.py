@@ -7,17 +7,17 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from devkit.cli import views
-from devkit.cli.grid import FULL, Cell, bar, grid, plain
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.views import Watch
+from devkit.cli.render import views
+from devkit.cli.render.grid import FULL, Cell, bar, grid, plain
+from devkit.cli.render.views import Watch
+from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import some
 from devkit.core.units import GIB, counted
 from devkit.lifecycle.connect import connect
-from devkit.model.diagnosis import some
-from devkit.model.nodes import REAL_JOB, REHEARSAL_JOB, Amounts, total
-from devkit.model.occupancy import Fit, Holder, NodeUse, by_node, by_queue, largest_gangs
-from devkit.model.snapshot import Snapshot
-from devkit.stack.cluster import Cluster
+from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB, Amounts, total
+from devkit.queues.occupancy import Fit, Holder, NodeUse, by_node, by_queue, largest_gangs
+from devkit.queues.snapshot import Snapshot
 
 app = command_app()
 

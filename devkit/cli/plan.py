@@ -6,17 +6,17 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
-from devkit.cli import output
-from devkit.cli.grid import Cell, grid, plain
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
+from devkit.cli.render import output
+from devkit.cli.render.grid import Cell, grid, plain
 from devkit.core.errors import UsageError
 from devkit.core.manifests import read_manifests
 from devkit.core.units import counted
-from devkit.model import plans
-from devkit.model.gangs import DEFAULT_CLASS
-from devkit.model.lint import queue_tree
-from devkit.model.plans import Row
-from devkit.model.queues import QueueTree
+from devkit.lint import queue_tree
+from devkit.queues import plans
+from devkit.queues.gangs import DEFAULT_CLASS
+from devkit.queues.plans import Row
+from devkit.queues.tree import QueueTree
 
 app = command_app()
 
@@ -75,7 +75,7 @@ def plan(
         _refuse("FILE", pods=pods, priority=priority, kwok=kwok, cluster=cluster, context=context)
         _plan_tree(file, gpus, [*(demand or []), *line.args], against, as_json)
     elif queue is not None and not file:
-        from devkit.cli.outlook import outlook  # slow to import, and offline plans must be quick
+        from devkit.cli.render.outlook import outlook
         from devkit.lifecycle.connect import connect
 
         _refuse("--queue", demand=demand, against=against)

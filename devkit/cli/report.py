@@ -7,15 +7,15 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import curves, output, runs
+from devkit.backends.kubernetes import collect
 from devkit.cli.options import Json, RunName, command_app
+from devkit.cli.render import curves, output, runs
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
-from devkit.jobs import collect
 from devkit.jobs.report import evidence, samples, timeline
 from devkit.jobs.report.layout import Report
 from devkit.jobs.run import Run
-from devkit.model import page
+from devkit.monitoring import page
 
 app = command_app()
 

@@ -3,8 +3,8 @@ from dataclasses import asdict
 import typer
 from rich.text import Text
 
-from devkit.cli import output
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
+from devkit.cli.render import output
 from devkit.core.errors import DevkitError
 from devkit.core.units import counted
 from devkit.lifecycle import status as lifecycle

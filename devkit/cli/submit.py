@@ -2,16 +2,16 @@ from typing import Annotated, Any
 
 import typer
 
-from devkit.cli import output, runs
+from devkit.backends.kubernetes import admission
+from devkit.backends.kubernetes import submit as jobs
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import output, runs
+from devkit.cli.render.steps import Steps
 from devkit.core import documents
-from devkit.jobs import admission
-from devkit.jobs import submit as jobs
 from devkit.jobs.describe import describe
+from devkit.jobs.presets import PRESETS
+from devkit.jobs.spec import JobSpec
 from devkit.lifecycle.connect import connect, profile_without_asking, with_chosen_image
-from devkit.model.job import JobSpec
-from devkit.model.presets import PRESETS
 
 app = command_app()
 

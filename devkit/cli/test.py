@@ -9,15 +9,15 @@ from rich.padding import Padding
 from devkit.checks import environment, suite, verdicts
 from devkit.checks import junit as junit_xml
 from devkit.checks.sandbox import CannotRun, idle_node
-from devkit.cli import curves, output
 from devkit.cli.options import ClusterName, ContextName, Json, Yes, command_app
-from devkit.cli.steps import Steps
+from devkit.cli.render import curves, output
+from devkit.cli.render.steps import Steps
+from devkit.clusters.cluster import Cluster
 from devkit.core import paths
 from devkit.core.errors import UsageError
+from devkit.core.objects import allocatable, name_of
 from devkit.core.units import counted, show_seconds
 from devkit.lifecycle.connect import connect, with_chosen_image
-from devkit.model.objects import allocatable, name_of
-from devkit.stack.cluster import Cluster
 from devkit.system.api import Forbidden
 
 app = command_app()

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output
 from devkit.cli.options import ClusterName, Json, ProviderName, QueuesFile, SimulateGpus, command_app
+from devkit.cli.render import output
+from devkit.cli.render.steps import Steps
 from devkit.cli.status import show
-from devkit.cli.steps import Steps
 from devkit.core import settings
 from devkit.core.errors import UsageError
 from devkit.lifecycle import up as lifecycle

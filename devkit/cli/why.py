@@ -5,17 +5,17 @@ from typing import Annotated
 
 import typer
 
-from devkit.cli import output, runs
+from devkit.backends.kubernetes import collect
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
+from devkit.cli.render import output, runs
+from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import NO_FIX, Diagnosis
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
-from devkit.jobs import collect
 from devkit.jobs.run import Run
-from devkit.jobs.why import explain as explain_run
 from devkit.lifecycle.connect import connect
-from devkit.model.diagnosis import NO_FIX, Diagnosis
-from devkit.queues.why import explain, near_name
-from devkit.stack.cluster import Cluster
+from devkit.why.finished import explain as explain_run
+from devkit.why.gather import explain, near_name
 
 app = command_app()
 

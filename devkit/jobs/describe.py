@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from devkit.backends.kubernetes import inputs
 from devkit.core import documents, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
-from devkit.jobs import inputs
 from devkit.jobs.run import Run
-from devkit.model.job import JobSpec
+from devkit.jobs.spec import JobSpec
 
 _SHARED = ("queue", "namespace")  # these are also plain settings, with a DEVKIT_* variable each
 _MERGED = {"env", "secret", "mount"}  # a later source adds to these, and replaces the others

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import pairwise
 
+from devkit.core.objects import Obj
+from devkit.jobs import expectations, metrics
 from devkit.jobs.run import Outcome, Run
-from devkit.model import expectations, metrics
-from devkit.model.objects import Obj
 
 
 def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:

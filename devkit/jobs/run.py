@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.names import suggest
-from devkit.model import metrics
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
+from devkit.jobs import metrics
 
 FORMAT = 1
 LONGEST_LINE = 2**20

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from devkit.clusters.cluster import Cluster
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
+from devkit.core.objects import Obj
 from devkit.core.progress import Progress
 from devkit.lifecycle.connect import connect
-from devkit.model.changes import Change
-from devkit.model.objects import Obj
+from devkit.monitoring import prometheus
 from devkit.stack import (
     crds,
     device_plugin,
@@ -20,12 +21,11 @@ from devkit.stack import (
     overrides,
     policy,
     preview,
-    prometheus,
+    queue_release,
     records,
-    tree,
     upstream,
 )
-from devkit.stack.cluster import Cluster
+from devkit.stack.changes import Change
 from devkit.stack.helmfile import Helmfile, Release
 from devkit.system import clients
 from devkit.system.cache import store
@@ -65,7 +65,7 @@ class Plan:
     cluster: Cluster
     stack: Helmfile
     steps: list[Step] = field(default_factory=list)
-    queues: tree.Replacement | None = None
+    queues: queue_release.Replacement | None = None
     image: str | None = None  # to store in the profile
     refusals: list[UsageError] = field(default_factory=list)  # with any, it cannot be carried out
 
@@ -87,13 +87,15 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
     if request.prune and not request.queues:
         raise UsageError("--prune removes the queues that a file leaves out", fix="pass --queues FILE too")
     layers = [overrides.read(path) for path in request.values]
-    queues = tree.read(request.queues) if request.queues else []
+    queues = queue_release.read(request.queues) if request.queues else []
     cluster = connect(None, request.context)
     kube = cluster.kube
     if queues:
-        tree.check(queues, progress, kube)
+        queue_release.check(queues, progress, kube)
     store.ensure([clients.item()], progress)
-    values = tree.state_values(kube, tree.objects(queues)) | policy.state_values(cluster.profile)
+    values = queue_release.state_values(kube, queue_release.objects(queues)) | policy.state_values(
+        cluster.profile
+    )
     values |= device_plugin.state_values(kube) | {"monitoring": {"operator": prometheus.has_operator(kube)}}
     values |= upstream.state_values(kube) | {"mirror": request.mirror or ""}
     with helmfile.opened(kube.api, request.environment, values, *layers) as stack:
@@ -112,15 +114,15 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
 def carry_out(plan: Plan, progress: Progress) -> Path | None:
     """Returns the file with the queues as they were, if they changed."""
     kube, request = plan.cluster.kube, plan.request
-    queues = plan.queues if any(release.name == tree.RELEASE for release in plan.releases) else None
-    saved = tree.save_previous(kube, queues) if queues else None
+    queues = plan.queues if any(release.name == queue_release.RELEASE for release in plan.releases) else None
+    saved = queue_release.save_previous(kube, queues) if queues else None
     if saved:  # said now, so that it is known even if a later step fails
-        target = ["--env", request.environment, "--context", request.context, "--only", tree.RELEASE]
+        target = ["--env", request.environment, "--context", request.context, "--only", queue_release.RELEASE]
         command = shlex.join(["devkit", "apply", *target, "--queues", str(saved), "--prune"])
         progress.note(f"To roll the queues back: {command}")
     install.roll_out(kube, plan.stack, plan.releases, progress, adopt=request.adopt)
     if queues:
-        tree.finish(kube, queues)
+        queue_release.finish(kube, queues)
     if plan.image:
         kube.apply(replace(plan.cluster.profile, image=plan.image).to_config_map())
     return saved
@@ -133,12 +135,16 @@ def _choose(releases: list[Release], request: Request) -> list[Release]:
             raise UsageError(f"there is no release {name!r}", fix=suggest(name, known))
         if not known[name].enabled:
             switch = f"set {known[name].key}.enabled in a file for --values"
-            fix = "pass --queues FILE" if name == tree.RELEASE and not request.queues else switch
+            fix = "pass --queues FILE" if name == queue_release.RELEASE and not request.queues else switch
             raise UsageError(f"{name} is switched off in {request.environment}", fix=fix)
     chosen = [r for r in releases if r.enabled and (r.name in request.only or not request.only)]
-    if request.queues and known[tree.RELEASE] not in chosen:
-        fix = f"add --only {tree.RELEASE}" if request.only else "take queues.enabled out of your values"
-        raise UsageError(f"--queues needs the release {tree.RELEASE}, which is left out", fix=fix)
+    if request.queues and known[queue_release.RELEASE] not in chosen:
+        fix = (
+            f"add --only {queue_release.RELEASE}"
+            if request.only
+            else "take queues.enabled out of your values"
+        )
+        raise UsageError(f"--queues needs the release {queue_release.RELEASE}, which is left out", fix=fix)
     return chosen
 
 
@@ -193,8 +199,8 @@ def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
         more = f" and {len(taken) - 3} more" if taken[3:] else ""
         problem = f"{release.name} would take over what someone else made: {names}{more}"
         plan.refusals.append(UsageError(problem, fix="pass --adopt to let it, or leave those out"))
-    if release.name == tree.RELEASE:
-        plan.queues = tree.plan(kube, list(wanted.values()), prune=request.prune)
+    if release.name == queue_release.RELEASE:
+        plan.queues = queue_release.plan(kube, list(wanted.values()), prune=request.prune)
         plan.refusals += plan.queues.refusals
         changes += [Change("remove", "Queue", name) for name in plan.queues.pruned]
 

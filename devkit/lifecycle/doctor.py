@@ -9,9 +9,9 @@ from devkit.core.errors import UsageError
 from devkit.core.settings import Settings
 from devkit.core.units import GIB
 from devkit.lifecycle import choice
-from devkit.model.findings import Finding
 from devkit.providers import hardware
 from devkit.providers.base import LocalCluster
+from devkit.providers.findings import Finding
 from devkit.providers.registry import NAMES, provider
 from devkit.system import clients, host, programs
 from devkit.system.cache import store

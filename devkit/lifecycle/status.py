@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from devkit.clusters.cluster import Cluster, count_gpus
 from devkit.providers.base import Component
 from devkit.providers.registry import provider
 from devkit.stack import upstream
-from devkit.stack.cluster import Cluster, count_gpus
 
 
 @dataclass(frozen=True)

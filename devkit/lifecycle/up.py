@@ -5,29 +5,30 @@ import json
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from devkit.backends.kubernetes import collect
+from devkit.clusters.cluster import Cluster
+from devkit.clusters.profile import Profile
 from devkit.core import paths
 from devkit.core.errors import DevkitError
 from devkit.core.manifests import Manifest
+from devkit.core.objects import Obj
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
-from devkit.jobs import collect, judge
+from devkit.jobs import judge
 from devkit.jobs.run import Run
 from devkit.lifecycle import choice
-from devkit.model.objects import Obj
-from devkit.model.profile import Profile
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
-from devkit.stack import device_plugin, install, policy, probe, tree
-from devkit.stack.cluster import Cluster
+from devkit.stack import device_plugin, install, policy, probe, queue_release
 from devkit.system import clients
 from devkit.system.cache import store
 from devkit.system.kube import Kube
 
 
 def up(settings: Settings, progress: Progress, queues_file: Path | None = None) -> Cluster:
-    queues = tree.read(queues_file) if queues_file else []
-    tree.check(queues, progress)
+    queues = queue_release.read(queues_file) if queues_file else []
+    queue_release.check(queues, progress)
     wanted = choice.choose(settings, progress)
     store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
     with _alone(wanted.name, progress):

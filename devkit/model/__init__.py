@@ -1,1 +1,1 @@
-"""Pure logic, with no I/O."""
+"""Holds nothing: its modules have moved, and devkit/_moved.py keeps their old paths working."""

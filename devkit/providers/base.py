@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Protocol
 
+from devkit.clusters.profile import Profile
 from devkit.core import paths
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
-from devkit.model.findings import Finding
-from devkit.model.profile import Profile
+from devkit.providers.findings import Finding
 from devkit.system.api import Api
 from devkit.system.cache.store import Item
 from devkit.system.kube import Kube

@@ -3,10 +3,10 @@
 import contextlib
 
 from devkit.core.errors import DevkitError, TimedOut
+from devkit.core.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
 from devkit.core.units import counted
-from devkit.model import gpus as model
-from devkit.model.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
 from devkit.providers.base import LocalCluster
+from devkit.system import gpus as model
 from devkit.system import host
 from devkit.system.api import ApiError
 from devkit.system.kube import Kube

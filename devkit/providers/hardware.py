@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from devkit.core.units import GIB, counted, show_bytes
-from devkit.model.findings import Finding
-from devkit.model.gpus import Card
+from devkit.providers.findings import Finding
 from devkit.system import host, programs
+from devkit.system.gpus import Card
 
 LEAST_MEMORY, AMPLE_MEMORY = 6 * GIB, 11 * GIB
 # What the CUDA build of torch in cluster/locks/workload-cuda.txt runs on.

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from devkit import lint
+from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError
-from devkit.model import lint
-from devkit.model.gangs import STOCK_PRIORITIES, label
-from devkit.model.nodes import Node
-from devkit.model.objects import Obj, name_of, takes_jobs
-from devkit.model.queues import Queue, QueueTree
-from devkit.model.snapshot import Group, Pod, Snapshot
-from devkit.stack.cluster import Cluster
+from devkit.core.objects import Obj, name_of, takes_jobs
+from devkit.queues.gangs import STOCK_PRIORITIES, label
+from devkit.queues.nodes import Node
+from devkit.queues.snapshot import Group, Pod, Snapshot
+from devkit.queues.tree import Queue, QueueTree
 from devkit.system.api import Forbidden, NotFound
 from devkit.system.kube import Kube
 

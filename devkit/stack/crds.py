@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from devkit.core import documents
-from devkit.model.objects import Obj, dig, name_of
+from devkit.core.objects import Obj, dig, name_of
 from devkit.stack import records
 from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError

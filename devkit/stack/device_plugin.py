@@ -2,7 +2,7 @@
 
 import re
 
-from devkit.model.objects import Obj, dig
+from devkit.core.objects import Obj, dig
 from devkit.providers.gpus import PLUGIN_RELEASE
 from devkit.stack import helmfile, records
 from devkit.system.kube import Kube

@@ -5,9 +5,9 @@ from multiprocessing.pool import ThreadPool
 
 from devkit.core.errors import DevkitError
 from devkit.core.manifests import Manifest
+from devkit.core.objects import Obj
 from devkit.core.progress import Progress
-from devkit.model.objects import Obj
-from devkit.stack import crds, helmfile, records, tree, unchanged, upstream
+from devkit.stack import crds, helmfile, queue_release, records, unchanged, upstream
 from devkit.stack.helmfile import Helmfile, Release
 from devkit.system import programs
 from devkit.system.kube import Kube
@@ -37,15 +37,15 @@ def on_own_cluster(
     kube: Kube, environment: str, queues: Sequence[Manifest], progress: Progress, *layers: Obj
 ) -> None:
     """For `up`, which asks no questions: the tree is replaced whole, though never from under a job."""
-    replacement = tree.plan(kube, tree.objects(queues), prune=True) if queues else None
+    replacement = queue_release.plan(kube, queue_release.objects(queues), prune=True) if queues else None
     if replacement:
         if replacement.refusals:
             raise replacement.refusals[0]
         for exposed in replacement.exposed:
             progress.note(f"{exposed.job} becomes reclaimable: {exposed.reason}")
-        if saved := tree.save_previous(kube, replacement):
+        if saved := queue_release.save_previous(kube, replacement):
             progress.note(f"The previous queues are saved in {saved}")
-    values = tree.state_values(kube, replacement.queues if replacement else [])
+    values = queue_release.state_values(kube, replacement.queues if replacement else [])
     values |= upstream.state_values(kube)
     values["devicePlugin"] = {"enabled": False}  # a provider with cards has installed it, to count them
     with helmfile.opened(kube.api, environment, values, *layers) as stack:
@@ -56,7 +56,7 @@ def on_own_cluster(
         outdated = [release for release in releases if release not in current]
         roll_out(kube, stack, outdated, progress, adopt=bool(replacement))
     if replacement:
-        tree.finish(kube, replacement)
+        queue_release.finish(kube, replacement)
 
 
 def _keep_current(

@@ -4,11 +4,11 @@ import re
 import time
 from dataclasses import dataclass
 
+from devkit.clusters import builders
+from devkit.clusters.profile import NAMESPACE, Profile
 from devkit.core.errors import TimedOut
+from devkit.core.objects import Obj
 from devkit.core.units import show_seconds
-from devkit.model import manifests
-from devkit.model.objects import Obj
-from devkit.model.profile import NAMESPACE, Profile
 from devkit.system.api import ApiError
 from devkit.system.kube import Kube
 
@@ -63,7 +63,7 @@ def wait_until_in_force(kube: Kube, *, seconds: float = 180) -> None:
     unlabelled = {
         "apiVersion": "ray.io/v1",
         "kind": "RayCluster",
-        "metadata": manifests.metadata("devkit-probe", NAMESPACE),
+        "metadata": builders.metadata("devkit-probe", NAMESPACE),
         "spec": {"headGroupSpec": head},
     }
     if not wait_for_objection(kube, unlabelled, seconds=seconds):

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from devkit.core import documents
-from devkit.model.changes import Change, differences
-from devkit.model.objects import Obj, dig, name_of
+from devkit.core.objects import Obj, dig, name_of
 from devkit.stack import crds, records
+from devkit.stack.changes import Change, differences
 from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
 from devkit.system.kube import Kube

@@ -2,9 +2,9 @@
 
 import secrets
 
-from devkit.model import manifests
-from devkit.model.objects import dig
-from devkit.model.profile import Profile
+from devkit.clusters import builders
+from devkit.clusters.profile import Profile
+from devkit.core.objects import dig
 from devkit.system.kube import Kube
 
 _NAMESPACE = "default"
@@ -13,12 +13,12 @@ _NAMESPACE = "default"
 def schedule_a_gang(kube: Kube, profile: Profile, *, seconds: float = 120) -> None:
     """Its pods ask for nothing, so they fit on a full cluster and take no one's place."""
     name = f"devkit-probe-{secrets.token_hex(3)}"
-    members = f"{manifests.GROUP_LABEL}={name}"
+    members = f"{builders.GROUP_LABEL}={name}"
     only = "metadata.name=default"
     kube.wait("ServiceAccount", _NAMESPACE, fields=only, until=bool, what="the controllers", seconds=seconds)
     try:
-        kube.create(manifests.queue(name))
-        for obj in manifests.gang(name, _NAMESPACE, name, manifests.idle_pod_spec(profile, 0), 2):
+        kube.create(builders.queue(name))
+        for obj in builders.gang(name, _NAMESPACE, name, builders.idle_pod_spec(profile, 0), 2):
             kube.create(obj)
         kube.wait(
             "Pod",

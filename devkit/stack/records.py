@@ -5,7 +5,7 @@ import gzip
 import json
 from dataclasses import dataclass, field
 
-from devkit.model.objects import Obj, dig, name_of
+from devkit.core.objects import Obj, dig, name_of
 from devkit.system.kube import Kube
 
 

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from devkit.core import documents, pins
-from devkit.model.objects import Obj, dig
+from devkit.core.objects import Obj, dig
 from devkit.system import clients, programs
 
 

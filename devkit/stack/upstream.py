@@ -5,9 +5,9 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from devkit.clusters import builders
 from devkit.core.errors import TimedOut
-from devkit.model import manifests
-from devkit.model.objects import Obj, allocatable, dig, name_of
+from devkit.core.objects import Obj, allocatable, dig, name_of
 from devkit.providers.base import Component
 from devkit.stack import crds, records
 from devkit.stack.helmfile import Release
@@ -36,7 +36,7 @@ class Upstream:
 _POLICY = {
     "apiVersion": "policies.kyverno.io/v1",
     "kind": "ValidatingPolicy",
-    "metadata": manifests.metadata("devkit-probe"),
+    "metadata": builders.metadata("devkit-probe"),
     "spec": {"validations": [{"expression": "true"}]},
 }
 
@@ -58,7 +58,7 @@ BY_RELEASE = {
             "podgroup-controller",
             "queue-controller",
         ),
-        probe=manifests.queue("devkit-probe"),
+        probe=builders.queue("devkit-probe"),
         required=True,
     ),
     "kuberay-operator": Upstream(

@@ -13,7 +13,7 @@ import requests
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
 from devkit.core.errors import DevkitError
-from devkit.model.objects import dig
+from devkit.core.objects import dig
 
 _PATIENCE = 1800  # seconds of silence: a build step or a command may download for that long
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from devkit.core import paths
-from devkit.model.gpus import Card
 from devkit.system import programs
+from devkit.system.gpus import Card
 
 ROOT = Path("/")
 

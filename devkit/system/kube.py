@@ -11,8 +11,8 @@ from urllib.parse import quote
 import urllib3
 
 from devkit.core.errors import TimedOut
+from devkit.core.objects import Obj, condition_holds, dig, name_of
 from devkit.core.units import show_seconds
-from devkit.model.objects import Obj, condition_holds, dig, name_of
 from devkit.system.api import Api, NotFound
 
 T = TypeVar("T")

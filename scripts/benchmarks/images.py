@@ -4,11 +4,11 @@ import os
 import sys
 from pathlib import Path
 
+from devkit.clusters import builders
+from devkit.clusters.cluster import Cluster
 from devkit.core import paths
+from devkit.core.objects import dig
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests
-from devkit.model.objects import dig
-from devkit.stack.cluster import Cluster
 from devkit.system import programs
 
 from ._tools import Devkit, Figures, seconds
@@ -64,10 +64,10 @@ def _charts(devkit: Devkit) -> Figures:
 def _start_pod(cluster: Cluster) -> None:
     name, spec = (
         f"pod-{os.urandom(3).hex()}",
-        manifests.idle_pod_spec(cluster.profile, 0, scheduler="default-scheduler"),
+        builders.idle_pod_spec(cluster.profile, 0, scheduler="default-scheduler"),
     )
     spec["containers"][0]["image"] = IMAGE
-    cluster.kube.create(manifests.pod(name, "default", spec, group=name, queue="team-a"))
+    cluster.kube.create(builders.pod(name, "default", spec, group=name, queue="team-a"))
     cluster.kube.wait(
         "Pod",
         "default",

@@ -7,10 +7,10 @@ from pathlib import Path
 from devkit.checks import disagg, suite
 from devkit.checks.sandbox import Sandbox
 from devkit.core import paths
+from devkit.core.objects import is_finished, requested
 from devkit.core.progress import Progress
 from devkit.jobs.run import Record, Run
 from devkit.lifecycle.connect import connect
-from devkit.model.objects import is_finished, requested
 from devkit.system import clients, programs
 from devkit.system.kube import Kube
 

@@ -11,6 +11,7 @@ from unittest import mock
 
 import psutil
 
+from devkit.clusters.cluster import Cluster
 from devkit.jobs import judge
 from devkit.jobs.report.evidence import Evidence
 from devkit.jobs.run import Record, Run
@@ -18,8 +19,7 @@ from devkit.lifecycle.connect import connect
 from devkit.pod.workloads import tracing
 from devkit.providers.embedded import processes, prometheus
 from devkit.providers.embedded.machine import Machine
-from devkit.stack import helmfile, tree
-from devkit.stack.cluster import Cluster
+from devkit.stack import helmfile, queue_release
 
 from ._tools import Devkit, Figures, seconds
 
@@ -59,7 +59,7 @@ def _installing(cluster: Cluster) -> float:
     """The steps of `up` that are there for monitoring: its release beside the others, and its settings."""
     assert cluster.local
     node = Machine(cluster.local).tree
-    with helmfile.opened(cluster.kube.api, "embedded", tree.state_values(cluster.kube, [])) as stack:
+    with helmfile.opened(cluster.kube.api, "embedded", queue_release.state_values(cluster.kube, [])) as stack:
         every = [release for release in stack.releases() if release.enabled]
         others = [release for release in every if release.name != "devkit-monitoring"]
         extra = [seconds(stack.sync, every) - seconds(stack.sync, others) for _ in range(3)]

@@ -6,11 +6,12 @@ import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
+from devkit.clusters import builders
+from devkit.clusters.cluster import Cluster
+from devkit.core.objects import GPU, Obj, dig
 from devkit.core.units import quantity
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests, rehearsal
-from devkit.model.objects import GPU, Obj, dig
-from devkit.stack.cluster import Cluster
+from devkit.queues import rehearsal
 from devkit.system import clients
 
 from ._tools import Devkit, Figures, seconds
@@ -38,7 +39,7 @@ def measure(devkit: Devkit) -> Figures:
 
 def large_gang(cluster: Cluster, nodes: int) -> Figures:
     size = nodes * GPUS_PER_NODE
-    _create(cluster, [manifests.queue("whole", quota=size, parentQueue="org")])
+    _create(cluster, [builders.queue("whole", quota=size, parentQueue="org")])
     taken = _time_to_bind(cluster, _gang(cluster, "gang", "whole", size), size)
     yield f"a {size}-pod gang bound on {nodes} nodes", taken, "s"
 
@@ -47,8 +48,8 @@ def full_cluster(cluster: Cluster, nodes: int) -> Figures:
     """Each node holds a gang of one-GPU pods, all borrowed. They are created bound, to save time."""
     size = nodes * GPUS_PER_NODE
     quotas = {"borrower": 0, "owner": size}
-    _create(cluster, [manifests.queue("all", quota=size)])
-    _create(cluster, [manifests.queue(name, quota=n, parentQueue="all") for name, n in quotas.items()])
+    _create(cluster, [builders.queue("all", quota=size)])
+    _create(cluster, [builders.queue(name, quota=n, parentQueue="all") for name, n in quotas.items()])
     gangs = [
         _gang(cluster, f"on-{node}", "borrower", GPUS_PER_NODE, nodeName=node)
         for node in (node["metadata"]["name"] for node in cluster.kube.each("Node", labels="type=kwok"))
@@ -80,8 +81,8 @@ def full_cluster(cluster: Cluster, nodes: int) -> Figures:
 
 
 def _gang(cluster: Cluster, name: str, queue: str, size: int, **spec: str) -> list[Obj]:
-    pod = manifests.idle_pod_spec(cluster.profile, 1) | rehearsal.placement() | spec
-    return manifests.gang(name, NAMESPACE, queue, pod, size)
+    pod = builders.idle_pod_spec(cluster.profile, 1) | rehearsal.placement() | spec
+    return builders.gang(name, NAMESPACE, queue, pod, size)
 
 
 def _create(cluster: Cluster, objects: Iterable[Obj]) -> None:
@@ -91,7 +92,7 @@ def _create(cluster: Cluster, objects: Iterable[Obj]) -> None:
 
 def _time_to_bind(cluster: Cluster, gang: list[Obj], size: int) -> float:
     """From the first request to the last binding. Watching only the unbound pods keeps the watch cheap."""
-    members = f"{manifests.GROUP_LABEL}={gang[0]['metadata']['name']}"
+    members = f"{builders.GROUP_LABEL}={gang[0]['metadata']['name']}"
     started = time.monotonic()
     _create(cluster, gang)
     cluster.kube.wait(

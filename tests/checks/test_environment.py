@@ -6,9 +6,9 @@ import pytest
 
 from devkit.checks import environment, junit
 from devkit.checks.suite import Result
-from devkit.model.profile import Profile
+from devkit.clusters.cluster import Cluster
+from devkit.clusters.profile import Profile
 from devkit.providers.base import LocalCluster
-from devkit.stack.cluster import Cluster
 from devkit.system.api import Forbidden
 
 RESULTS = [Result("sft", True, 1, {"claims": [], "simulated_gpus": False, "node": "gpu-1", "ray": "2.40.0"})]

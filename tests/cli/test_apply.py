@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import documents, paths
-from devkit.model import manifests
 
 APPLY = ("apply", "--env", "prod", "--context", "prod")
 
@@ -46,8 +46,8 @@ def test_values_that_helmfile_would_ignore(devkit, text, expected):
 @pytest.mark.parametrize(
     ("obj", "code", "expected"),
     [
-        (manifests.queue("a", parentQueue="absent"), 1, "its parent 'absent' does not exist"),
-        (manifests.namespace("a"), 2, "queues.yaml:1: this 'Namespace' is not a Queue"),
+        (builders.queue("a", parentQueue="absent"), 1, "its parent 'absent' does not exist"),
+        (builders.namespace("a"), 2, "queues.yaml:1: this 'Namespace' is not a Queue"),
     ],
 )
 def test_up_lints_the_queues_before_it_makes_anything(devkit, obj, code, expected):

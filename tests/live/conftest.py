@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +64,7 @@ def cluster(shared_home, monkeypatch):
 def namespace(cluster):
     """A namespace for one test. Its GPUs are free again before the next test starts."""
     kube, name = cluster.kube, f"test-{secrets.token_hex(3)}"
-    kube.create(manifests.namespace(name))
+    kube.create(builders.namespace(name))
     kube.wait("ServiceAccount", name, until=bool, what="the default account", seconds=60)
     yield name
     for kind in ("RayJob", "RayCluster", "Job", "Pod", "PodGroup"):

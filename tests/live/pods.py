@@ -3,20 +3,20 @@
 import secrets
 import time
 
-from devkit.model import manifests
-from devkit.model.objects import dig, is_finished
+from devkit.clusters import builders
+from devkit.core.objects import dig, is_finished
 
 
 def start(cluster, namespace, code, **spec):
     """Start a pod that runs Python code, and return its name."""
     name = f"python-{secrets.token_hex(3)}"
     pod = (
-        manifests.idle_pod_spec(cluster.profile, 0, scheduler="default-scheduler")
+        builders.idle_pod_spec(cluster.profile, 0, scheduler="default-scheduler")
         | {"restartPolicy": "Never"}
         | spec
     )
     pod["containers"][0]["command"] = ["python", "-u", "-c", code]
-    cluster.kube.create(manifests.pod(name, namespace, pod, group=name, queue="team-a"))
+    cluster.kube.create(builders.pod(name, namespace, pod, group=name, queue="team-a"))
     return name
 
 

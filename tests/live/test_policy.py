@@ -8,10 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from devkit.model import manifests
-from devkit.model.gangs import SKIP_GROUPER_ANNOTATION
-from devkit.model.objects import QUEUE_LABEL, dig, is_bound, name_of
+from devkit.clusters import builders
+from devkit.core.objects import QUEUE_LABEL, dig, is_bound, name_of
 from devkit.providers.base import LocalCluster
+from devkit.queues.gangs import SKIP_GROUPER_ANNOTATION
 from devkit.stack import policy
 from devkit.system.api import Api, ApiError
 from devkit.system.kube import API_VERSION, Kube
@@ -127,7 +127,7 @@ def home(start_cluster):
         local = LocalCluster.load("devkit")
         config, admin = local.kubeconfig, local.connect()
         patch.undo()
-        admin.create(manifests.namespace("work"))
+        admin.create(builders.namespace("work"))
         users = {name: log_in(admin, config, name) for name in ("alice", "bob")}
         yield SimpleNamespace(env={"DEVKIT_HOME": folder}, admin=admin, **users)
 
@@ -143,7 +143,7 @@ def site(request, home, devkit):
 
 
 def log_in(admin, kubeconfig, name):
-    admin.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": manifests.metadata(name, "work")})
+    admin.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": builders.metadata(name, "work")})
     admin.create(
         {
             "apiVersion": API_VERSION["ClusterRoleBinding"],
@@ -161,7 +161,7 @@ def log_in(admin, kubeconfig, name):
 
 
 def keep(admin, data, name="queue-access"):
-    named = manifests.metadata(name, "devkit-system", policy.ACCESS_LABELS)
+    named = builders.metadata(name, "devkit-system", policy.ACCESS_LABELS)
     admin.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named, "data": data})
 
 

@@ -4,10 +4,11 @@ import json
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import paths
+from devkit.core.objects import allocatable, dig, is_bound, is_leaving, name_of
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests, rehearsal
-from devkit.model.objects import allocatable, dig, is_bound, is_leaving, name_of
+from devkit.queues import rehearsal
 
 EXAMPLES = paths.SHIPPED / "manifests"
 
@@ -43,9 +44,9 @@ def test_status_keeps_fake_gpus_apart(cluster, devkit):
 
 
 def test_real_work_never_seems_to_run_there(cluster, namespace):
-    kube, too_large = cluster.kube, manifests.idle_pod_spec(cluster.profile, 8)
+    kube, too_large = cluster.kube, builders.idle_pod_spec(cluster.profile, 8)
     for name, extra in {"plain": {}, "tolerant": {"tolerations": [{"operator": "Exists"}]}}.items():
-        kube.create(manifests.pod(name, namespace, too_large | extra, group=name, queue="pretraining"))
+        kube.create(builders.pod(name, namespace, too_large | extra, group=name, queue="pretraining"))
 
     def judged(pods):
         states = {name_of(pod): pod for pod in pods}

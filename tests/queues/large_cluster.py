@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from devkit.model import manifests
-from devkit.model.objects import GPU
+from devkit.clusters import builders
+from devkit.core.objects import GPU
 
 NODES, PODS, TEAMS, GANG = 500, 4000, 20, 4
 KINDS = ("Node", "Pod", "ConfigMap", "Queue", "PodGroup", "PriorityClass")
@@ -49,7 +49,7 @@ def _pod_group(index):
 
 def _queue(index):
     """The last team runs nothing."""
-    return manifests.queue(f"team-{index}", quota=PODS // (TEAMS + 1))
+    return builders.queue(f"team-{index}", quota=PODS // (TEAMS + 1))
 
 
 _LISTS = {

@@ -11,11 +11,11 @@ from pydantic_core import from_json
 
 from devkit.core import paths
 from devkit.core.errors import UsageError
+from devkit.core.objects import Obj
 from devkit.core.units import counted
+from devkit.jobs import metrics
 from devkit.jobs.report.samples import Samples
 from devkit.jobs.run import Outcome, Record, Run, lines
-from devkit.model import metrics
-from devkit.model.objects import Obj
 
 LOG_LINES = 40
 _MOST_CURVES = 200

@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from typing import Literal
 
+from devkit.core.objects import Obj
 from devkit.core.units import counted, show_seconds
 from devkit.jobs.report import timeline
 from devkit.jobs.report.evidence import Evidence, Step
-from devkit.model.objects import Obj
-from devkit.model.page import Page, Panel, charts
+from devkit.monitoring.page import Page, Panel, charts
 
 _BARS = 200
 _MOST_LINES = 6

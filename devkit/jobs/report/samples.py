@@ -15,8 +15,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from devkit.core import paths
 from devkit.core.errors import UsageError
-from devkit.model import dashboard
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
+from devkit.monitoring import grafana
 
 Labels = tuple[tuple[str, str], ...]
 Series = dict[float, float]  # a time and its value
@@ -79,7 +79,7 @@ def export(samples: Samples, folder: Path) -> list[Path]:
     times = [time for found in samples.series.values() for values in found.values() for time in values]
     if not times:
         raise UsageError(f"{samples.run} has no saved metrics", fix="leave out --export")
-    board = dashboard.cut_down(samples.run, samples.series, math.floor(min(times)), math.ceil(max(times)))
+    board = grafana.cut_down(samples.run, samples.series, math.floor(min(times)), math.ceil(max(times)))
     files = {"metrics.om": _open_metrics(samples), "dashboard.json": json.dumps(board, indent=1).encode()}
     for name, content in files.items():
         paths.write_atomically(folder / name, content)

@@ -2,7 +2,7 @@
 
 import json
 
-from devkit.model.objects import GPU, dig
+from devkit.core.objects import GPU, dig
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import driver

@@ -10,8 +10,8 @@ import json
 import tarfile
 from pathlib import Path
 
-from devkit.model.objects import Obj
-from devkit.model.profile import WORKLOAD_IMAGE
+from devkit.clusters.profile import WORKLOAD_IMAGE
+from devkit.core.objects import Obj
 from devkit.providers.embedded.imagecache.store import CachedImage
 from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.preflight import SYSTEM_PATH

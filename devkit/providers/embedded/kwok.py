@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from devkit.core import pins
-from devkit.model import rehearsal
-from devkit.model.objects import MANAGED, Obj, allocatable, dig, name_of
+from devkit.core.objects import MANAGED, Obj, allocatable, dig, name_of
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node.layout import CONFIG
 from devkit.providers.embedded.processes import Process
+from devkit.queues import rehearsal
 from devkit.system.kube import Kube
 
 _OURS = ",".join(f"{key}={value}" for key, value in (rehearsal.LABELS | MANAGED).items())

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from devkit.core import pins
-from devkit.model.objects import Obj, dig, name_of
+from devkit.core.objects import Obj, dig, name_of
 from devkit.providers.embedded.node.layout import CONFIG
 from devkit.providers.embedded.processes import Process, service_account
 from devkit.system.api import ApiError

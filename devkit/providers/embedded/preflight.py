@@ -12,10 +12,10 @@ from pathlib import Path
 
 from devkit.core import paths
 from devkit.core.units import GIB
-from devkit.model.findings import Finding
 from devkit.providers import hardware
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node import linux
+from devkit.providers.findings import Finding
 from devkit.system import host, programs
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -3,8 +3,8 @@
 import json
 
 from devkit.core import documents, paths, pins
-from devkit.model.dashboard import CHART
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
+from devkit.monitoring.grafana import CHART
 from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.processes import Process
 from devkit.providers.embedded.tree import Tree

@@ -4,18 +4,19 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from devkit.clusters import profile
 from devkit.core import paths
 from devkit.core.errors import UsageError
+from devkit.core.objects import GPU, Obj, dig, name_of
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
-from devkit.model import profile, rehearsal
-from devkit.model.objects import GPU, Obj, dig, name_of
 from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
 from devkit.providers.embedded import cards, credentials, kwok, kyverno, preflight, processes, prometheus
 from devkit.providers.embedded import tools as cached
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout
+from devkit.queues import rehearsal
 from devkit.system import host
 from devkit.system.api import ApiError, Unreachable
 from devkit.system.cache.store import Item

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from devkit.core import documents, pins
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
 from devkit.providers.base import LocalCluster
 from devkit.system import registry
 from devkit.system.cache import addons, conda, golang, model, nvidia, store, workload

@@ -5,8 +5,8 @@ import shutil
 from pathlib import Path
 from string import Template
 
+from devkit.clusters import profile
 from devkit.core import paths, pins
-from devkit.model import profile
 from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import driver, images, tools
 from devkit.providers.embedded.imagecache import store

@@ -4,9 +4,9 @@ import hashlib
 import io
 import tarfile
 
+from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import paths
 from devkit.core.progress import Progress
-from devkit.model.profile import WORKLOAD_IMAGE
 from devkit.system import docker
 
 DOCKERFILE = "cluster/image/Dockerfile"

@@ -3,15 +3,15 @@
 import hashlib
 import json
 
+from devkit.clusters import profile
 from devkit.core import paths
 from devkit.core.errors import UsageError
+from devkit.core.objects import Obj
 from devkit.core.units import counted
-from devkit.model import profile
-from devkit.model.gpus import spread
-from devkit.model.objects import Obj
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
 from devkit.system.cache import model
+from devkit.system.gpus import spread
 
 
 def name(cluster: LocalCluster) -> str:

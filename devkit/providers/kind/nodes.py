@@ -9,11 +9,11 @@ from pathlib import Path
 
 import yaml
 
+from devkit.clusters import profile
 from devkit.core import paths, pins
 from devkit.core.errors import TimedOut, UsageError
+from devkit.core.objects import condition_holds
 from devkit.core.progress import Progress
-from devkit.model import profile
-from devkit.model.objects import condition_holds
 from devkit.providers import gpus
 from devkit.providers.base import Component, LocalCluster
 from devkit.providers.kind import image, layout

@@ -8,18 +8,18 @@ from dataclasses import replace
 
 import yaml
 
+from devkit.clusters.profile import Profile
 from devkit.core import pins
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
-from devkit.model.findings import Finding
-from devkit.model.gpus import spread
-from devkit.model.profile import Profile
 from devkit.providers import gpus
 from devkit.providers.base import LocalCluster
+from devkit.providers.findings import Finding
 from devkit.providers.kind import image, layout, nodes, preflight
 from devkit.system import docker, programs
 from devkit.system.cache import model, nvidia
 from devkit.system.cache.store import Item
+from devkit.system.gpus import spread
 
 ENVIRONMENT = "kind"
 NEEDS_DEVICE_PLUGIN = True

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from devkit.core import documents, pins
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
 from devkit.system.cache import golang, store
 
 _INSTALL = "config/install-latest-testing.yaml"  # Kyverno's chart, as rendered at its tag

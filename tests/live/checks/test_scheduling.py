@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from devkit.model import manifests
-from devkit.model.objects import allocatable, is_leaving, name_of
+from devkit.clusters import builders
+from devkit.core.objects import allocatable, is_leaving, name_of
 from devkit.providers.embedded.machine import Machine
 from tests.live import pods
 
@@ -44,7 +44,7 @@ def test_they_pass_beside_a_bystander_and_leave_nothing(cluster, namespace, devk
 
 
 def test_they_do_not_run_where_they_could_evict_a_borrower(cluster, namespace, devkit):
-    for obj in manifests.gang(namespace, namespace, "team-a", manifests.idle_pod_spec(cluster.profile, 2), 1):
+    for obj in builders.gang(namespace, namespace, "team-a", builders.idle_pod_spec(cluster.profile, 2), 1):
         cluster.kube.create(obj)
     before = pods.wait(cluster, namespace, f"{namespace}-0", pods.is_running)
     result = json.loads(devkit("test", "gang", "fairshare", "sft", "grpo", "--json", code=1).stdout)

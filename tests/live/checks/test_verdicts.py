@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 from devkit.core import documents, paths, pins
-from devkit.model.objects import allocatable
+from devkit.core.objects import allocatable
 
 pytestmark = pytest.mark.any_provider
 

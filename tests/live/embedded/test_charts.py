@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import pins
 from devkit.core.imagenames import ImageName
+from devkit.core.objects import name_of
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests
-from devkit.model.objects import name_of
 from devkit.providers.embedded.imagecache import store
 from tests.live import pods
 from tests.standins import mirror
@@ -70,10 +70,10 @@ def test_two_halves_share_one_gpu(cluster, namespace, registry, tmp_path):
     source = Path(mirror.__file__).with_name("nvml.c")
     subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "nvml.so", source], check=True)
     mirror.add_kai_reservation(registry, tmp_path / "nvml.so")
-    spec = manifests.idle_pod_spec(cluster.profile, 0)
+    spec = builders.idle_pod_spec(cluster.profile, 0)
     spec["containers"][0]["command"] = ["bash", "-c", "echo $NVIDIA_VISIBLE_DEVICES $GPU_PORTION; sleep 600"]
     for name in ("first", "second"):
-        pod = manifests.pod(name, namespace, spec, group=name, queue="team-a")
+        pod = builders.pod(name, namespace, spec, group=name, queue="team-a")
         pod["metadata"]["annotations"] = {"gpu-fraction": "0.5"}
         cluster.kube.create(pod)
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core.imagenames import ImageName
-from devkit.model import manifests
-from devkit.model.objects import dig, is_finished
+from devkit.core.objects import dig, is_finished
 from devkit.providers.embedded.imagecache import store
 from devkit.system.cache import workload
 from tests.live import pods
@@ -56,7 +56,7 @@ def start(cluster, namespace, image, script, container=None, **spec):
     name = f"shell-{secrets.token_hex(3)}"
     main = {"name": "main", "image": image, "command": ["bash", "-ec", script], **(container or {})}
     spec |= {"containers": [main], "restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
-    cluster.kube.create(manifests.pod(name, namespace, spec, group=name, queue="team-a"))
+    cluster.kube.create(builders.pod(name, namespace, spec, group=name, queue="team-a"))
     return name
 
 
@@ -88,7 +88,7 @@ def test_a_pod_pulls_with_its_secret_and_runs_the_images_own_files(cluster, repo
     assert f"docker login {registry.address}" in failure(refused)
 
     login = base64.b64encode(json.dumps(registry.docker_config()).encode()).decode()
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": manifests.metadata("login", namespace)}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": builders.metadata("login", namespace)}
     cluster.kube.create(
         secret | {"type": "kubernetes.io/dockerconfigjson", "data": {".dockerconfigjson": login}}
     )

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import psutil
 
+from devkit.clusters import builders
+from devkit.clusters.cluster import count_gpus
+from devkit.core.objects import dig, is_bound, is_finished, name_of
 from devkit.lifecycle.connect import connect
-from devkit.model import manifests
-from devkit.model.objects import dig, is_bound, is_finished, name_of
 from devkit.providers.embedded.machine import Machine
-from devkit.stack.cluster import count_gpus
 from tests.live import pods
 
 HOG = "import time\nheld = []\nfor _ in range(80):\n    held.append(b'x' * 100_000_000)\n    time.sleep(0.1)"
@@ -35,7 +35,7 @@ def test_a_second_cluster_from_up_to_down(cluster, devkit, monkeypatch):
         second = connect(None)
         assert (count_gpus(second.kube), count_gpus(cluster.kube)) == (3, 2)
         assert second.kube.get("Queue", "team-b")["spec"]["resources"]["gpu"]["quota"] == 1.5
-        for obj in manifests.gang("kept", "default", "team-a", manifests.idle_pod_spec(second.profile, 1), 2):
+        for obj in builders.gang("kept", "default", "team-a", builders.idle_pod_spec(second.profile, 1), 2):
             second.kube.create(obj)
         pods.wait(second, "default", "kept-1", pods.is_running)
 
@@ -62,7 +62,7 @@ def dead_components_are_restarted(second, devkit):
         return all(states[name]["ready"] and states[name]["restarts"] for name in victims.values())
 
     pods.eventually(restarted)
-    for obj in manifests.gang("later", "default", "team-b", manifests.idle_pod_spec(second.profile, 1), 1):
+    for obj in builders.gang("later", "default", "team-b", builders.idle_pod_spec(second.profile, 1), 1):
         second.kube.create(obj)
     pods.wait(second, "default", "later-0", pods.is_running)
     assert json.loads(devkit("status", "--json").stdout)["gpus"] == 3

@@ -10,9 +10,9 @@ import psutil
 import pytest
 import urllib3
 
+from devkit.clusters import builders
 from devkit.core import pins
-from devkit.model import manifests
-from devkit.model.objects import name_of
+from devkit.core.objects import name_of
 from devkit.providers.embedded import preflight
 from devkit.providers.embedded.machine import Machine
 from devkit.system.api import Api, Unauthorized
@@ -115,11 +115,11 @@ def test_a_service_has_an_address_of_its_own(cluster, namespace):
     server = pods.start(
         cluster, namespace, "import http.server as h; h.test(h.SimpleHTTPRequestHandler, bind='0.0.0.0')"
     )
-    spec = {"selector": {manifests.GROUP_LABEL: server}, "ports": [{"port": 80, "targetPort": 8000}]}
+    spec = {"selector": {builders.GROUP_LABEL: server}, "ports": [{"port": 80, "targetPort": 8000}]}
     service = {
         "apiVersion": "v1",
         "kind": "Service",
-        "metadata": manifests.metadata("web", namespace),
+        "metadata": builders.metadata("web", namespace),
         "spec": spec,
     }
     address = cluster.kube.create(service)["spec"]["clusterIP"]

@@ -10,15 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from devkit.backends.kubernetes import collect
+from devkit.backends.kubernetes import submit as jobs
+from devkit.backends.kubernetes.follow import LogReader, follow
+from devkit.clusters import builders
+from devkit.clusters.profile import Profile
 from devkit.core import paths
+from devkit.core.objects import dig, is_bound
 from devkit.core.progress import Progress
-from devkit.jobs import collect
-from devkit.jobs import submit as jobs
-from devkit.jobs.follow import LogReader, follow
-from devkit.model import manifests
-from devkit.model.job import JobSpec
-from devkit.model.objects import dig, is_bound
-from devkit.model.profile import Profile
+from devkit.jobs.spec import JobSpec
 from tests.live import pods
 
 pytestmark = pytest.mark.any_provider
@@ -31,8 +31,8 @@ def states(devkit):
 def take_all_gpus(cluster, namespace):
     """With team-b's quota and team-a's together, so that KAI reclaims from a borrower but not from this."""
     for team in ("team-a", "team-b"):
-        for obj in manifests.gang(
-            f"{team}-{namespace}", namespace, team, manifests.idle_pod_spec(cluster.profile, 1), 1
+        for obj in builders.gang(
+            f"{team}-{namespace}", namespace, team, builders.idle_pod_spec(cluster.profile, 1), 1
         ):
             cluster.kube.create(obj)
 
@@ -44,7 +44,7 @@ def test_a_detached_script_resumes_after_a_reclaim_with_no_one_watching(cluster,
     assert detached["outcome"] == "submitted"
     pods.eventually((folder / "checkpoints/latest.pt").exists)
 
-    for obj in manifests.gang(namespace, namespace, "team-b", manifests.idle_pod_spec(cluster.profile, 1), 1):
+    for obj in builders.gang(namespace, namespace, "team-b", builders.idle_pod_spec(cluster.profile, 1), 1):
         cluster.kube.create(obj)
     pods.wait(cluster, namespace, f"{namespace}-0", is_bound)
     assert states(devkit)[name] == "queued"

@@ -3,7 +3,7 @@
 import pytest
 
 from devkit.core import documents, paths
-from devkit.model.objects import dig
+from devkit.core.objects import dig
 from tests.live import pods
 
 pytestmark = pytest.mark.any_provider

@@ -15,13 +15,14 @@ from pathlib import Path
 import pytest
 import requests
 
+from devkit.clusters import builders, profile
 from devkit.core import documents
+from devkit.core.objects import condition_holds
 from devkit.jobs.report.evidence import Evidence
 from devkit.jobs.run import Run
-from devkit.model import dashboard, manifests, profile
-from devkit.model.objects import condition_holds
+from devkit.monitoring import grafana
+from devkit.monitoring.prometheus import Prometheus
 from devkit.providers.embedded import tools
-from devkit.stack.prometheus import Prometheus
 from devkit.system import clients, programs
 
 pytestmark = pytest.mark.any_provider
@@ -78,7 +79,7 @@ def test_the_check_passes_and_the_page_follows_the_cluster(cluster, devkit, visi
         assert url.startswith("http://127.0.0.1:")
         assert get(url, headers={"Host": "example.com"}).status_code == 403
         page.locator("section:has(h2:text-is('Evictions by action')) .legend :text('reclaim')").wait_for()
-        cluster.kube.create(manifests.queue("newcomer", quota=-1))
+        cluster.kube.create(builders.queue("newcomer", quota=-1))
         try:
             page.locator("tr:has-text('newcomer'):has-text('unlimited')").wait_for()
         finally:
@@ -164,7 +165,7 @@ def render(**values):
     argv = [
         clients.program("helm"),
         "template",
-        dashboard.CHART,
+        grafana.CHART,
         "-n",
         profile.NAMESPACE,
         "-f",
@@ -185,7 +186,7 @@ def test_the_chart_takes_a_clusters_own_labels_and_prometheus(cluster, devkit):
         *["ServiceMonitor"] * 4,
     ]
     assert all(obj["metadata"]["labels"] == {"release": "theirs"} for obj in monitors)
-    assert json.loads(maps["devkit-dashboard"]["data"]["devkit.json"]) == dashboard.load()
+    assert json.loads(maps["devkit-dashboard"]["data"]["devkit.json"]) == grafana.load()
     address = maps[profile.OWN_PROMETHEUS]
     address["metadata"]["namespace"] = profile.NAMESPACE
     cluster.kube.create(address)
@@ -201,7 +202,7 @@ def test_the_chart_takes_a_clusters_own_labels_and_prometheus(cluster, devkit):
 def test_grafana_is_found_beside_prometheus_and_forwarded_with_its_login(cluster, namespace):
     """A plain web server stands in for Grafana, behind the Service and Secret that its chart makes."""
     kube, labels = cluster.kube, {"app.kubernetes.io/name": "grafana"}
-    named = {"apiVersion": "v1", "metadata": manifests.metadata("stack-grafana", namespace, labels)}
+    named = {"apiVersion": "v1", "metadata": builders.metadata("stack-grafana", namespace, labels)}
     container = {"name": "web", "image": cluster.profile.image, "command": ["python", "-m", "http.server"]}
     container["readinessProbe"] = {"tcpSocket": {"port": 8000}, "periodSeconds": 1}
     kube.create(named | {"kind": "Pod", "spec": {"containers": [container]}})
@@ -210,7 +211,7 @@ def test_grafana_is_found_beside_prometheus_and_forwarded_with_its_login(cluster
     )
     kube.create(named | {"kind": "Secret", "stringData": {"admin-user": "admin", "admin-password": "sesame"}})
     kube.wait("Pod", namespace, until=lambda pods: condition_holds(pods[0], "Ready"), what="it", seconds=300)
-    own = manifests.metadata(profile.OWN_PROMETHEUS, profile.NAMESPACE)
+    own = builders.metadata(profile.OWN_PROMETHEUS, profile.NAMESPACE)
     kube.create(
         {
             "apiVersion": "v1",

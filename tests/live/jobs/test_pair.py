@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from devkit.model import manifests
-from devkit.model.objects import is_bound, is_leaving
+from devkit.clusters import builders
+from devkit.core.objects import is_bound, is_leaving
 from tests.live import pods
 
 pytestmark = pytest.mark.any_provider
@@ -32,7 +32,7 @@ def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, 
     log = Path(run["dir"], "logs/attempt-1.log")
     pods.eventually(lambda: log.exists() and "gym" in log.read_text())
 
-    for obj in manifests.gang(namespace, namespace, "team-b", manifests.idle_pod_spec(cluster.profile, 1), 1):
+    for obj in builders.gang(namespace, namespace, "team-b", builders.idle_pod_spec(cluster.profile, 1), 1):
         cluster.kube.create(obj)
     ours = f"devkit.dev/run={run['name']}"
 

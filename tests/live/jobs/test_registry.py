@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import documents, paths
-from devkit.model import manifests
 from devkit.pod.agent.kube import ApiError, Client
 from devkit.pod.agent.registry import Registry, RegistryError
 from devkit.system.api import Conflict
@@ -50,7 +50,7 @@ def test_concurrent_writers_lose_no_key_and_the_map_goes_with_the_trainer(
     trainer, gym = new_cluster("trainer"), new_cluster("gym")
 
     def as_nemo_rl_does(key):
-        about = manifests.metadata(MAP, namespace) | {"ownerReferences": [gym]}
+        about = builders.metadata(MAP, namespace) | {"ownerReferences": [gym]}
         try:
             cluster.kube.create(
                 {"apiVersion": "v1", "kind": "ConfigMap", "metadata": about, "data": {key: key}}

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from devkit.clusters import builders
 from devkit.core import paths
-from devkit.model import manifests
-from devkit.model.objects import name_of
+from devkit.core.objects import name_of
 from devkit.providers.embedded import tools
 from devkit.system import programs
 
@@ -42,7 +42,7 @@ def wheel_of(name):
 def test_a_script_gets_what_it_was_given_and_can_be_run_again(
     cluster, namespace, submit, script, devkit, tmp_path_factory
 ):
-    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": manifests.metadata("hub", namespace)}
+    secret = {"apiVersion": "v1", "kind": "Secret", "metadata": builders.metadata("hub", namespace)}
     cluster.kube.create(secret | {"stringData": {"token": "s3cr3t-value"}})
     data = tmp_path_factory.mktemp("my data")
     (data / "rows").write_text("lent")

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 
+from devkit.backends.kubernetes.submit import draft, submit
+from devkit.core.objects import dig, name_of
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
-from devkit.jobs.submit import draft, submit
+from devkit.jobs.spec import JobSpec
 from devkit.lifecycle import up
 from devkit.lifecycle.status import status
-from devkit.model.job import JobSpec
-from devkit.model.objects import dig, name_of
 from devkit.providers.embedded import provider
 from devkit.system import host
 from devkit.system.cache import workload

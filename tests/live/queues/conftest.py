@@ -5,11 +5,11 @@ import time
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core.errors import TimedOut
-from devkit.model import manifests
-from devkit.model.nodes import KWOK_TAINT
-from devkit.model.objects import GPU, QUEUE_LABEL, is_bound, is_schedulable
-from devkit.queues.why import explain
+from devkit.core.objects import GPU, QUEUE_LABEL, is_bound, is_schedulable
+from devkit.queues.nodes import KWOK_TAINT
+from devkit.why.gather import explain
 
 ON_KWOK = {"nodeSelector": {"type": "kwok"}, "tolerations": [{"key": KWOK_TAINT, "operator": "Exists"}]}
 
@@ -27,16 +27,16 @@ class Stage:
     def queue(self, name, parent=None, **terms):
         parentage = {"parentQueue": self.q(parent)} if parent else {}
         self.queues.append(self.q(name))
-        return self.kube.apply(manifests.queue(self.q(name), **terms, **parentage))
+        return self.kube.apply(builders.queue(self.q(name), **terms, **parentage))
 
     def spec(self, gpus=0, *, kwok=False, **container):
-        spec = manifests.idle_pod_spec(self.cluster.profile, gpus) | (ON_KWOK if kwok else {})
+        spec = builders.idle_pod_spec(self.cluster.profile, gpus) | (ON_KWOK if kwok else {})
         spec["containers"][0] |= container
         return spec
 
     def gang(self, name, queue, gpus, size=1, *, priority="train", kwok=False, spec=None, **group):
         spec = spec or self.spec(gpus, kwok=kwok)
-        pod_group, *pods = manifests.gang(name, self.namespace, self.q(queue), spec, size)
+        pod_group, *pods = builders.gang(name, self.namespace, self.q(queue), spec, size)
         pod_group["spec"] |= {"priorityClassName": priority, **group}
         for obj in (pod_group, *pods):
             self.kube.create(obj)
@@ -46,11 +46,11 @@ class Stage:
         self.wait(name, lambda pods: all(map(is_bound, pods)))
 
     def workload(self, api_version, kind, name, queue, spec):
-        metadata = manifests.metadata(name, self.namespace, {QUEUE_LABEL: self.q(queue)})
+        metadata = builders.metadata(name, self.namespace, {QUEUE_LABEL: self.q(queue)})
         return self.kube.create({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
 
     def wait(self, name, until):
-        labels = f"{manifests.GROUP_LABEL}={name}"
+        labels = f"{builders.GROUP_LABEL}={name}"
         try:
             self.kube.wait("Pod", self.namespace, labels=labels, until=until, what=name, seconds=90)
         except TimedOut:
@@ -59,7 +59,7 @@ class Stage:
     def placed(self):
         """The gangs that have a pod on a node."""
         pods = filter(is_bound, self.kube.list("Pod", self.namespace))
-        return {pod["metadata"]["labels"].get(manifests.GROUP_LABEL) for pod in pods}
+        return {pod["metadata"]["labels"].get(builders.GROUP_LABEL) for pod in pods}
 
     def refused(self, name):
         """Wait until KAI has looked at the gang and left it waiting."""
@@ -82,7 +82,7 @@ class Stage:
         size = {GPU: gpus, "cpu": 64, "memory": "512Gi", "pods": 110}
         for name in names:
             labels = {"type": "kwok", "kubernetes.io/hostname": name}
-            node = {"apiVersion": "v1", "kind": "Node", "metadata": manifests.metadata(name, None, labels)}
+            node = {"apiVersion": "v1", "kind": "Node", "metadata": builders.metadata(name, None, labels)}
             self.kube.create(node | {"status": {"capacity": size, "allocatable": size}})
             self.nodes.append(name)
         self.heartbeat()

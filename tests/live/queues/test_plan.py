@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from devkit.model import manifests
-from devkit.model.objects import name_of
+from devkit.clusters import builders
+from devkit.core.objects import name_of
 from devkit.queues import live
 
 pytestmark = pytest.mark.any_provider
@@ -28,7 +28,7 @@ def trial(stage, devkit):
             stage.refused(name)
             stage.why(name, plan["reason"])
             assert stage.placed() == before
-            stage.kube.delete_all("Pod", stage.namespace, labels=f"{manifests.GROUP_LABEL}={name}", grace=0)
+            stage.kube.delete_all("Pod", stage.namespace, labels=f"{builders.GROUP_LABEL}={name}", grace=0)
         else:
             stage.start(name, queue, gpus, pods, priority=priority, kwok=kwok)
             assert stage.placed() == before - victims | {name}
@@ -73,7 +73,7 @@ def test_shares_of_random_trees_equal_the_schedulers(stage):
     stage.add_nodes(3, gpus=8)
     (node,) = stage.kube.list("Node", labels="type!=kwok")
     metrics = stage.kube.path("Node", f"http:{name_of(node)}:9001") + "/proxy/metrics"
-    unplaceable = manifests.pinned_to("nowhere")  # so that demand stays put
+    unplaceable = builders.pinned_to("nowhere")  # so that demand stays put
     dice = random.Random(6)
 
     def terms():

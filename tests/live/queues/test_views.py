@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from devkit.model import manifests
+from devkit.clusters import builders
 
 pytestmark = pytest.mark.any_provider
 
@@ -57,7 +57,7 @@ def test_every_command_works_with_read_only_rights(stage, viewer, devkit):
     assert [(h["name"], h["gpus"]) for h in holders if h["gpus"]] == [(f"{stage.namespace}/borrower", 2)]
     assert result("why", "starved")["reason"] == "over-share"
     assert result("plan", "--queue", stage.q("b"), "--gpus", 1)["ahead"] == [f"{stage.namespace}/starved"]
-    pod = json.dumps(manifests.pod("p", stage.namespace, stage.spec(3), group="p", queue=stage.q("a")))
+    pod = json.dumps(builders.pod("p", stage.namespace, stage.spec(3), group="p", queue=stage.q("a")))
     findings = result("lint", "-", stdin=pod, code=1)["findings"]
     assert any("the largest has 2 GPUs" in finding["message"] for finding in findings)
 

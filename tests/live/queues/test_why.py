@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from devkit.model import manifests
-from devkit.model.diagnosis import clock
-from devkit.model.objects import dig, is_bound, moment, name_of
-from devkit.model.queues import POOL_LABEL
+from devkit.clusters import builders
+from devkit.core.diagnosis import clock
+from devkit.core.objects import dig, is_bound, moment, name_of
+from devkit.queues.tree import POOL_LABEL
 
 pytestmark = pytest.mark.any_provider
 
@@ -52,7 +52,7 @@ def test_gangs_that_could_never_start(stage, devkit):
     stage.gang("urgent", "open", 1, priority="build")
     stage.gang("many", "open", 1, 3)
     stage.gang("huge", "open", 0, spec=stage.spec(resources={"requests": {"memory": "64Ti"}}))
-    stage.gang("picky", "open", 0, spec=stage.spec() | manifests.pinned_to("nowhere"))
+    stage.gang("picky", "open", 0, spec=stage.spec() | builders.pinned_to("nowhere"))
     stage.gang("half", "open", 0, minMember=2)
     stage.refused("many")
 
@@ -103,7 +103,7 @@ def test_pods_and_manifests_that_fail(stage):
     stage.why("large", "crashed", "code 137")
     (pod,) = stage.kube.list("Pod", stage.namespace, labels="job-name=large")
     about = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("namespace", "name", "uid")}}
-    event = {"apiVersion": "v1", "kind": "Event", "metadata": manifests.metadata("low", stage.namespace)}
+    event = {"apiVersion": "v1", "kind": "Event", "metadata": builders.metadata("low", stage.namespace)}
     said = {"type": "Warning", "reason": "HostMemoryLow", "message": "The host ran low on memory"}
     stage.kube.create(event | said | {"involvedObject": about})
     stage.why("large", "memory", f"the node ended pod {name_of(pod)}")
@@ -142,7 +142,7 @@ def test_holders_minimum_runtime_and_reclaim(stage):
 def test_preemption_and_a_stale_gang(stage):
     stage.queue("q", quota=2)
     job(stage, "low", "q", stage.spec(1))
-    stage.kube.create(manifests.pod("bare", stage.namespace, stage.spec(1), group="bare", queue=stage.q("q")))
+    stage.kube.create(builders.pod("bare", stage.namespace, stage.spec(1), group="bare", queue=stage.q("q")))
     stage.start("pair", "q", 0, 2)
     stage.why("low", "running")
     stage.why("bare", "running", stage.q("q"))
@@ -161,7 +161,7 @@ def test_preemption_and_a_stale_gang(stage):
 
 def test_a_hand_made_pod_group_is_the_gang(stage):
     stage.queue("q")
-    stage.kube.create(manifests.pod_group("both", stage.namespace, stage.q("q"), 4))
+    stage.kube.create(builders.pod_group("both", stage.namespace, stage.q("q"), 4))
     shared = {"pod-group-name": "both", "kai.scheduler/skip-podgrouper": "true"}
     ray_job(stage, "trainer", "q", 2, notes=shared)
     stage.why("trainer", "incomplete", "has only 2")

@@ -3,8 +3,8 @@
 import shutil
 from pathlib import Path
 
+from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import documents
-from devkit.model.profile import WORKLOAD_IMAGE
 from devkit.system import clients, programs
 
 

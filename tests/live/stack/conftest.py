@@ -5,11 +5,11 @@ import os
 
 import pytest
 
+from devkit.clusters import builders
+from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
 from devkit.core import documents, paths, pins
+from devkit.core.objects import dig
 from devkit.core.progress import Progress
-from devkit.model import manifests
-from devkit.model.objects import dig
-from devkit.model.profile import WORKLOAD_IMAGE, Profile
 from devkit.providers.embedded import tools
 from devkit.system import clients, programs
 from devkit.system.api import Api
@@ -79,13 +79,13 @@ def run_job(kube):
     """Start a gang of one-GPU pods in a queue."""
 
     def run(name, queue, *, gpus=1, bound=True):
-        spec = manifests.idle_pod_spec(Profile(image=WORKLOAD_IMAGE), 1)
-        for obj in manifests.gang(name, "default", queue, spec, gpus):
+        spec = builders.idle_pod_spec(Profile(image=WORKLOAD_IMAGE), 1)
+        for obj in builders.gang(name, "default", queue, spec, gpus):
             kube.create(obj)
         kube.wait(
             "Pod",
             "default",
-            labels=f"{manifests.GROUP_LABEL}={name}",
+            labels=f"{builders.GROUP_LABEL}={name}",
             until=lambda pods: not bound or all(dig(pod, "spec", "nodeName") for pod in pods),
             what=f"{name} to be bound",
             seconds=60,

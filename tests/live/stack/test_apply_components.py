@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
+from devkit.clusters.cluster import Cluster
+from devkit.clusters.profile import Profile
 from devkit.core import documents
 from devkit.core.errors import TimedOut
-from devkit.model import manifests
-from devkit.model.objects import name_of
-from devkit.model.profile import Profile
+from devkit.core.objects import name_of
 from devkit.stack import upstream
-from devkit.stack.cluster import Cluster
 from devkit.stack.helmfile import Release
 from devkit.system import clients, programs
 from tests.live.stack.charts import deployment, plain
@@ -163,7 +163,7 @@ def test_status_counts_the_gpus_of_tainted_nodes(devkit, kube):
 
 
 def test_logins_that_fail_are_not_called_unready(apply, devkit, kube, log_in, intern_token):
-    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+    Path("queues.yaml").write_text(documents.dump(builders.queue("a")))
     for token, cause, fix in [
         (intern_token, "forbidden", "administrator"),
         ("expired", "401", "log in again"),
@@ -184,7 +184,7 @@ def test_a_user_who_may_only_read_is_stopped_before_any_change(apply, kube, log_
     role = {"apiGroup": rbac, "kind": "ClusterRole", "name": "reader"}
     intern = {"kind": "ServiceAccount", "name": "intern", "namespace": "default"}
     kube.apply({**head, "kind": "ClusterRoleBinding", "roleRef": role, "subjects": [intern]})
-    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+    Path("queues.yaml").write_text(documents.dump(builders.queue("a")))
     log_in({"token": intern_token})
 
     said = apply("--only", "devkit-queues", "--queues", "queues.yaml", "--yes", code=3)["said"]
@@ -200,7 +200,7 @@ def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
     answer = {"apiVersion": version, "kind": "ExecCredential", "status": config["users"][0]["user"]}
     command = {"command": sys.executable, "args": ["-c", f"print({json.dumps(answer)!r})"]}
     log_in({"exec": {"apiVersion": version, "interactiveMode": "Never", **command}})
-    Path("queues.yaml").write_text(documents.dump(manifests.queue("a")))
+    Path("queues.yaml").write_text(documents.dump(builders.queue("a")))
 
     apply("--only", "devkit-queues", "--queues", "queues.yaml", "--yes", env={"KUBECONFIG": "kubeconfig"})
 

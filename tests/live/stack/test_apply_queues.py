@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import documents
-from devkit.model import manifests
-from devkit.model.objects import dig, name_of
+from devkit.core.objects import dig, name_of
 
 
 def write_tree(*extra, **quotas):
-    leaves = [manifests.queue(name, quota=quota, parentQueue="lab") for name, quota in quotas.items()]
-    Path("queues.yaml").write_text(documents.dump(manifests.queue("lab", quota=2), *leaves, *extra))
+    leaves = [builders.queue(name, quota=quota, parentQueue="lab") for name, quota in quotas.items()]
+    Path("queues.yaml").write_text(documents.dump(builders.queue("lab", quota=2), *leaves, *extra))
     return "queues.yaml"
 
 
@@ -70,8 +70,8 @@ def test_a_changed_quota_names_the_job_that_kai_then_evicts_and_rolls_back(apply
 
 
 def test_someone_elses_queues_are_taken_only_with_adopt(apply_tree, kube):
-    kube.create(manifests.queue("a", quota=7, priority=200))
-    bystander = kube.create(manifests.queue("theirs"))
+    kube.create(builders.queue("a", quota=7, priority=200))
+    bystander = kube.create(builders.queue("theirs"))
     file = write_tree(a=1)
 
     assert "--adopt" in apply_tree(file, "--yes", code=2)["said"]
@@ -80,13 +80,13 @@ def test_someone_elses_queues_are_taken_only_with_adopt(apply_tree, kube):
     adopted = apply_tree(file, "--yes", "--adopt", "--prune")
     assert changes(adopted)["a"][0] == "adopt"
     assert "spec.priority: 200 → (unset)" in changes(adopted)["a"]
-    assert kube.get("Queue", "a")["spec"] == manifests.queue("a", quota=1, parentQueue="lab")["spec"]
+    assert kube.get("Queue", "a")["spec"] == builders.queue("a", quota=1, parentQueue="lab")["spec"]
     assert kube.get("Queue", "theirs")["metadata"]["generation"] == bystander["metadata"]["generation"]
     assert documents.read(Path(adopted["previous_queues"]))[0]["spec"]["priority"] == 200
 
 
 def test_a_queue_goes_only_with_prune_and_never_from_under_a_job(apply_tree, kube, run_job):
-    apply_tree(write_tree(manifests.queue("b-1", parentQueue="b"), a=1, b=1), "--yes")
+    apply_tree(write_tree(builders.queue("b-1", parentQueue="b"), a=1, b=1), "--yes")
     run_job("busy", "b-1")
 
     assert apply_tree(write_tree(a=0.5), "--yes")["kept_queues"] == ["b", "b-1"]
@@ -102,9 +102,9 @@ def test_a_queue_goes_only_with_prune_and_never_from_under_a_job(apply_tree, kub
 def test_no_job_or_queue_is_stranded(apply_tree, kube, run_job):
     apply_tree(write_tree(a=1, b=1), "--yes")
     run_job("busy", "a")
-    kube.create(manifests.queue("theirs", parentQueue="b"))
+    kube.create(builders.queue("theirs", parentQueue="b"))
 
-    refused = apply_tree(write_tree(manifests.queue("a-1", parentQueue="a"), a=1), "--yes", "--prune", code=2)
+    refused = apply_tree(write_tree(builders.queue("a-1", parentQueue="a"), a=1), "--yes", "--prune", code=2)
 
     assert [refusal["problem"] for refusal in refused["refusals"]] == [
         "the queue 'b' cannot be removed: 'theirs' is below it",
@@ -114,7 +114,7 @@ def test_no_job_or_queue_is_stranded(apply_tree, kube, run_job):
 
 def test_text_in_a_queue_stays_text(apply_tree, kube):
     text = '{{ fail "é 🚀" }} ref+echo://fetched $(id) \\ "\n- 1e3'
-    apply_tree(write_tree(manifests.queue("odd", displayName=text, parentQueue="lab")), "--yes")
+    apply_tree(write_tree(builders.queue("odd", displayName=text, parentQueue="lab")), "--yes")
 
     (record,) = kube.list("Secret", "devkit-system", labels="owner=helm")
     assert record["metadata"]["labels"]["status"] == "deployed"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import documents, pins
-from devkit.model import manifests
-from devkit.model.objects import condition_holds, dig, name_of
+from devkit.core.objects import condition_holds, dig, name_of
 from devkit.stack import device_plugin, helmfile, preview, records, upstream
 from devkit.system.programs import ProgramFailed
 
@@ -89,7 +89,7 @@ def test_the_server_accepts_kai(upstream_charts, kube, environment, runtime_clas
     (config,) = documents.parse(carrier["data"]["kai-config.yaml"], "the Config")
 
     for namespace in {namespace for _, namespace, _ in objects}:
-        kube.apply(manifests.namespace(namespace))
+        kube.apply(builders.namespace(namespace))
     accepted = {obj["kind"]: kube.apply(obj, dry_run=True) for obj in [*objects.values(), config]}
 
     assert "Queue" not in accepted

@@ -2,10 +2,10 @@
 
 import pytest
 
+from devkit.clusters import builders
 from devkit.core import pins
+from devkit.core.objects import name_of
 from devkit.core.progress import Progress
-from devkit.model import manifests
-from devkit.model.objects import name_of
 from devkit.stack import install, records
 from tests.live.stack import charts
 from tests.live.stack.charts import definition, deployment, plain, values_file
@@ -132,7 +132,7 @@ def test_a_release_that_is_not_ready_is_not_called_unchanged(apply, kube):
     options = only(kuberay=charts.write(KUBERAY, OPERATOR))
     neighbour = deployment("someone-elses", {})
     neighbour["metadata"]["namespace"], neighbour["spec"]["replicas"] = "kuberay-system", 0
-    kube.apply(manifests.namespace("kuberay-system"))
+    kube.apply(builders.namespace("kuberay-system"))
     kube.create(neighbour)
     apply(*options, "--only", KUBERAY, "--yes")
     assert step() == ("unchanged", "")

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import pytest
 
+from devkit.clusters import profile
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.settings import Settings
 from devkit.lifecycle import up
-from devkit.model import profile
 from devkit.providers.base import LocalCluster
 from devkit.providers.kind import layout, provider
 from devkit.system.api import Api

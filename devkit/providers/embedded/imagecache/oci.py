@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devkit.core.errors import UsageError
-from devkit.model.objects import Obj, dig
+from devkit.core.objects import Obj, dig
 
 PLATFORM = "linux/amd64"
 _DEEPEST_INDEX = 4

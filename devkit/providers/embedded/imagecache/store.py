@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.imagenames import ImageName
-from devkit.model.objects import Obj
+from devkit.core.objects import Obj
 from devkit.providers.embedded import tools
 from devkit.providers.embedded.imagecache.oci import PackedImage
 from devkit.system import programs

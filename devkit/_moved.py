@@ -1,0 +1,92 @@
+"""Import paths of earlier releases. Each gives the very module that it gave then, from its new place."""
+
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+# A package's entry covers the modules in it.
+MOVED = {
+    "devkit.cli.curves": "devkit.cli.render.curves",
+    "devkit.cli.grid": "devkit.cli.render.grid",
+    "devkit.cli.outlook": "devkit.cli.render.outlook",
+    "devkit.cli.output": "devkit.cli.render.output",
+    "devkit.cli.runs": "devkit.cli.render.runs",
+    "devkit.cli.steps": "devkit.cli.render.steps",
+    "devkit.cli.views": "devkit.cli.render.views",
+    "devkit.jobs.admission": "devkit.backends.kubernetes.admission",
+    "devkit.jobs.collect": "devkit.backends.kubernetes.collect",
+    "devkit.jobs.follow": "devkit.backends.kubernetes.follow",
+    "devkit.jobs.inputs": "devkit.backends.kubernetes.inputs",
+    "devkit.jobs.listing": "devkit.backends.kubernetes.listing",
+    "devkit.jobs.otel": "devkit.backends.kubernetes.otel",
+    "devkit.jobs.submit": "devkit.backends.kubernetes.submit",
+    "devkit.jobs.why": "devkit.why.finished",
+    "devkit.model.changes": "devkit.stack.changes",
+    "devkit.model.dashboard": "devkit.monitoring.grafana",
+    "devkit.model.diagnosis": "devkit.core.diagnosis",
+    "devkit.model.evictions": "devkit.queues.evictions",
+    "devkit.model.expectations": "devkit.jobs.expectations",
+    "devkit.model.exposure": "devkit.queues.exposure",
+    "devkit.model.findings": "devkit.providers.findings",
+    "devkit.model.forecast": "devkit.queues.forecast",
+    "devkit.model.gangs": "devkit.queues.gangs",
+    "devkit.model.gpus": "devkit.system.gpus",
+    "devkit.model.job": "devkit.jobs.spec",
+    "devkit.model.lint": "devkit.lint",
+    "devkit.model.manifests": "devkit.clusters.builders",
+    "devkit.model.metrics": "devkit.jobs.metrics",
+    "devkit.model.mounts": "devkit.core.mounts",
+    "devkit.model.nodes": "devkit.queues.nodes",
+    "devkit.model.objects": "devkit.core.objects",
+    "devkit.model.obstacles": "devkit.queues.obstacles",
+    "devkit.model.occupancy": "devkit.queues.occupancy",
+    "devkit.model.page": "devkit.monitoring.page",
+    "devkit.model.pair": "devkit.backends.kubernetes.pair",
+    "devkit.model.patches": "devkit.backends.kubernetes.patches",
+    "devkit.model.plans": "devkit.queues.plans",
+    "devkit.model.presets": "devkit.jobs.presets",
+    "devkit.model.profile": "devkit.clusters.profile",
+    "devkit.model.queues": "devkit.queues.tree",
+    "devkit.model.rayjob": "devkit.backends.kubernetes.rayjob",
+    "devkit.model.raypods": "devkit.backends.kubernetes.raypods",
+    "devkit.model.readings": "devkit.backends.kubernetes.readings",
+    "devkit.model.rehearsal": "devkit.queues.rehearsal",
+    "devkit.model.shares": "devkit.queues.shares",
+    "devkit.model.snapshot": "devkit.queues.snapshot",
+    "devkit.model.why": "devkit.why",
+    "devkit.queues.why": "devkit.why.gather",
+    "devkit.stack.cluster": "devkit.clusters.cluster",
+    "devkit.stack.consoles": "devkit.monitoring.consoles",
+    "devkit.stack.panels": "devkit.monitoring.panels",
+    "devkit.stack.prometheus": "devkit.monitoring.prometheus",
+    "devkit.stack.tree": "devkit.stack.queue_release",
+    "devkit.stack.work": "devkit.queues.work",
+}
+
+
+class _OldPaths:
+    """A finder and loader, in the sense of Python's import system."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return ModuleSpec(name, self) if new_path(name) else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = importlib.import_module(str(new_path(module.__name__)))
+
+
+def new_path(name: str) -> str | None:
+    """Where the module of this name is now, or None if it has not moved."""
+    package, _, inner = name.rpartition(".")
+    if name in MOVED:
+        return MOVED[name]
+    if package in MOVED:
+        return f"{MOVED[package]}.{inner}"
+    return None
+
+
+def install() -> None:
+    sys.meta_path.insert(0, _OldPaths())

@@ -1,0 +1,63 @@
+"""Progress on stderr: live lines on a terminal, plain ones elsewhere."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import RenderableType
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.table import Table
+from rich.text import Text
+
+from devkit.cli.render.output import err, line
+from devkit.core.progress import Progress
+from devkit.core.units import show_seconds
+
+_LONG = 15  # seconds from which a step says what to expect
+
+
+class Steps(Progress):
+    def __init__(self) -> None:
+        self._running: dict[object, tuple[str, float, float | None]] = {}
+        self._lock = threading.Lock()
+        self._spinner = Spinner("dots", style="cyan")
+        self._live: Live | None = None
+
+    @contextmanager
+    def step(self, title: str, *, expect: float | None = None, quiet: bool = False) -> Iterator[None]:
+        key, started = object(), time.monotonic()
+        expect = expect if expect and expect >= _LONG else None
+        with self._lock:
+            self._running[key] = (title, started, expect)
+            if err.is_terminal and not self._live:
+                self._live = Live(
+                    console=err, get_renderable=self._draw, transient=True, redirect_stdout=False
+                )
+                self._live.start()
+        if expect and not err.is_terminal:
+            line(f"… {title} (about {show_seconds(expect)})", console=err)
+        try:
+            yield
+        finally:
+            with self._lock:
+                del self._running[key]
+                if self._live and not self._running:
+                    self._live.stop()
+                    self._live = None
+        if not quiet:
+            line(
+                ("✓ ", "green"), title, (f" ({show_seconds(time.monotonic() - started)})", "dim"), console=err
+            )
+
+    def note(self, text: str) -> None:
+        line(("· ", "yellow"), text, console=err)
+
+    def _draw(self) -> RenderableType:
+        grid = Table.grid(padding=(0, 1))
+        for title, started, expect in list(self._running.values()):
+            clock = show_seconds(time.monotonic() - started)
+            estimate = f" of about {show_seconds(expect)}" if expect else ""
+            grid.add_row(self._spinner, Text(title), Text(clock + estimate, "dim"))
+        return grid

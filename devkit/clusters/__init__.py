@@ -1,0 +1,1 @@
+"""The handle of a cluster, and its profile."""

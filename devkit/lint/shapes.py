@@ -1,0 +1,131 @@
+"""A small language for what an object must look like, and the check of a value against it."""
+
+import difflib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from devkit.core.names import suggest
+from devkit.core.units import quantity
+from devkit.lint.findings import Fault, error, warning
+from devkit.queues.gangs import Keys
+
+# A scalar's shape is a function. It returns None, or what the value should have been and the fix.
+Complaint = tuple[str, str] | None
+Shape: TypeAlias = "Fields | ListOf | Callable[[Any], Complaint] | None"
+
+
+@dataclass(frozen=True)
+class Fields:
+    known: Mapping[str, Shape]
+    required: tuple[str, ...] = ()
+    others: Shape = None  # the shape of values under any other key
+    closed: bool = False  # there are no other keys
+
+
+@dataclass(frozen=True)
+class ListOf:
+    item: Shape
+
+
+def check(value: Any, shape: Shape, keys: Keys = ()) -> Iterator[Fault]:
+    """With no error from this, the value can be read without care. As in Kubernetes, null is absence."""
+    complaint: Complaint = None
+    if isinstance(shape, Fields):
+        if isinstance(value, dict):
+            yield from _check_fields(value, shape, keys)
+        else:
+            complaint = "a mapping", "write `key: value` pairs below it"
+    elif isinstance(shape, ListOf):
+        if isinstance(value, list):
+            for index, item in enumerate(value):
+                yield from check(item, shape.item, (*keys, index))
+        else:
+            complaint = "a list", "write each item below it, after a '- '"
+    elif shape:
+        complaint = shape(value)
+    if complaint:
+        yield error(keys, f"{_place(keys)} is {_describe(value)}, but must be {complaint[0]}", complaint[1])
+
+
+def _check_fields(value: dict[str, Any], shape: Fields, keys: Keys) -> Iterator[Fault]:
+    for key in shape.required:
+        if value.get(key) in (None, "", []):
+            yield error((*keys, key), f"{_place((*keys, key))} is missing", "add it")
+    for key, item in value.items():
+        if shape.closed and key not in shape.known:
+            # Any other may be the field of a newer release.
+            verdict = error if difflib.get_close_matches(key, shape.known, cutoff=0.75) else warning
+            yield verdict((*keys, key), f"{_place(keys)} has no field {key!r}", suggest(key, shape.known))
+        elif item is not None:
+            yield from check(item, shape.known.get(key, shape.others), (*keys, key))
+
+
+def _place(keys: Keys) -> str:
+    """The end of a long way is enough: the line says the rest."""
+    steps = "".join(f"[{key}]" if isinstance(key, int) else f"\0{key}" for key in keys).split("\0")[1:]
+    steps = [step if step.isprintable() else repr(step) for step in steps]
+    return ".".join(steps[-4:] if len(steps) <= 4 else steps[-3:]) or "it"
+
+
+def _describe(value: Any) -> str:
+    if isinstance(value, str):
+        return repr(value if len(value) <= 80 else f"{value[:77]}...")
+    if isinstance(value, bool):
+        return f"the boolean {json.dumps(value)}"
+    if isinstance(value, int | float):
+        return f"the number {value}" if abs(value) < 1e30 else "a number out of range"
+    return "empty" if value is None else "a mapping" if isinstance(value, dict) else "a list"
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
+
+
+def text(value: Any) -> Complaint:
+    return None if isinstance(value, str) else ("text", "put the value in quotes")
+
+
+def boolean(value: Any) -> Complaint:
+    return None if isinstance(value, bool) else ("true or false", "write one of those, with no quotes")
+
+
+def number(least: float, *, whole: bool = False) -> Shape:
+    def shape(value: Any) -> Complaint:
+        if not is_number(value) or (whole and value % 1):
+            return "a whole number" if whole else "a number", "write one, with no quotes or unit"
+        return None if least <= value < 2**31 else (f"from {least} to {2**31 - 1}", "correct the number")
+
+    return shape
+
+
+def one_of(*choices: str) -> Shape:
+    return lambda value: None if value in choices else (" or ".join(choices), suggest(str(value), choices))
+
+
+def parsed_by(parse: Callable[[str], float], expected: str, *, least: float = 0) -> Shape:
+    """Text that holds an amount."""
+
+    def shape(value: Any) -> Complaint:
+        try:
+            if isinstance(value, str) and least <= parse(value) < 1e30:
+                return None
+        except ValueError:
+            pass
+        return expected, "correct the value" if isinstance(value, str) else "write it so, in quotes"
+
+    return shape
+
+
+def amount(value: Any) -> Complaint:
+    """A Kubernetes quantity."""
+    try:
+        if (is_number(value) or isinstance(value, str)) and 0 <= quantity(value) < 1e30:
+            return None
+    except ValueError:
+        pass
+    return (
+        "a quantity such as 2, 500m or 16Gi",
+        "use one of the units m, k, M, G, T, Ki, Mi, Gi and Ti, or none",
+    )

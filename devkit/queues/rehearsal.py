@@ -1,0 +1,53 @@
+"""Nodes that exist only in the API: the scheduler treats them as real, and their pods run nothing."""
+
+from devkit.clusters.builders import metadata
+from devkit.core.objects import GPU, HOST_LABEL, Obj, dig
+from devkit.core.units import counted
+from devkit.queues.nodes import KWOK_TAINT
+
+LABELS = {"type": "kwok"}
+TAINT = {"key": KWOK_TAINT, "value": "fake", "effect": "NoSchedule"}
+RACK_LABEL = "nvidia.com/gpu.clique"
+
+_FOR_EACH_GPU = {"cpu": 16, "memory_gib": 256}  # about what a training node has
+
+
+def node(name: str, gpus: int, rack: str, labels: dict[str, str]) -> Obj:
+    """A node that is ready from the start."""
+    room = {
+        GPU: str(gpus),
+        "cpu": str(_FOR_EACH_GPU["cpu"] * gpus),
+        "memory": f"{_FOR_EACH_GPU['memory_gib'] * gpus}Gi",
+        "ephemeral-storage": "10Ti",
+        "pods": str(110 + gpus),
+    }
+    system = {"kubernetes.io/os": "linux", HOST_LABEL: name, RACK_LABEL: rack}
+    ready = {"type": "Ready", "status": "True", "reason": "Rehearsal", "message": "its pods run nothing"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": metadata(name, labels=system | labels),
+        "spec": {"taints": [TAINT]},
+        "status": {"capacity": room, "allocatable": room, "conditions": [ready]},
+    }
+
+
+def fleet(count: int, gpus: int, rack_size: int) -> list[Obj]:
+    return [node(f"kwok-{n:03}", gpus, f"rack-{n // rack_size:02}", LABELS) for n in range(count)]
+
+
+def placement(labels: dict[str, str] = LABELS) -> Obj:
+    """The part of a pod spec that sends the pod to such nodes."""
+    return {"nodeSelector": labels, "tolerations": [TAINT]}
+
+
+def is_fake(found: Obj) -> bool:
+    return TAINT in dig(found, "spec", "taints", default=[])
+
+
+def note(count: int, gpus: int, rack_size: int) -> str:
+    racks = counted(-(-count // rack_size), "rack")
+    return (
+        f"rehearsal: {counted(count * gpus, 'more GPU')} on {counted(count, 'kwok node')} in {racks}; "
+        "their pods run nothing, and real jobs never land there"
+    )

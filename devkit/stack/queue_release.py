@@ -1,0 +1,183 @@
+"""The queue tree that devkit keeps on a cluster: from the user's file, through Helm, to pruning.
+
+Helm adds and changes queues. Removing is done here, since only a queue that holds no work may go.
+"""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from devkit import lint
+from devkit.clusters import profile
+from devkit.clusters.cluster import count_gpus
+from devkit.core import documents, paths
+from devkit.core.errors import DevkitError, UsageError
+from devkit.core.manifests import Manifest, read_manifests
+from devkit.core.objects import Obj, name_of, takes_jobs
+from devkit.core.progress import Progress
+from devkit.queues import work
+from devkit.queues.exposure import Exposure, Job, newly_exposed
+from devkit.queues.tree import API_VERSION, QueueTree
+from devkit.stack import records
+from devkit.stack.changes import as_written
+from devkit.system.api import NotFound
+from devkit.system.kube import Kube
+
+RELEASE = "devkit-queues"
+
+
+class LintFailed(DevkitError):
+    exit_code = 1
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """What putting a tree in place of the present one comes to."""
+
+    queues: list[Obj]
+    previous: list[Obj]  # the live queues that are ours, or are about to be
+    pruned: list[str] = field(default_factory=list)  # leaves first, as KAI's webhook insists
+    left_over: list[str] = field(default_factory=list)  # ours, not in the new tree, and not pruned
+    exposed: list[Exposure] = field(default_factory=list)
+    refusals: list[UsageError] = field(default_factory=list)
+
+
+def read(path: Path) -> list[Manifest]:
+    manifests = read_manifests([path])
+    if not manifests:
+        raise UsageError(f"{path} holds no Queue", fix="pass KAI Queue manifests, as in manifests/")
+    for manifest in manifests:
+        if manifest.obj["kind"] != "Queue" or not lint.is_checked(manifest):
+            place = f"{manifest.source}:{documents.line_of(manifest.obj)}"
+            raise UsageError(
+                f"{place}: this {manifest.obj['kind']!r} is not a Queue of {API_VERSION}",
+                fix="correct its kind and apiVersion, or take it out and apply it with kubectl",
+            )
+    return manifests
+
+
+def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None = None) -> None:
+    """Lint the tree: alone, or laid over a live cluster."""
+    nodes = list(filter(takes_jobs, kube.each("Node"))) if kube else []
+    findings = lint.lint(manifests, lint.Cluster(_live(kube) if kube else (), nodes))
+    if errors := [finding for finding in findings if finding.severity == "error"]:
+        more = f" (and {len(errors) - 1} more, which `devkit lint` lists)" if errors[1:] else ""
+        raise LintFailed(f"{errors[0].file}:{errors[0].line}: {errors[0].message}{more}", fix=errors[0].fix)
+    for finding in findings:
+        progress.note(f"{finding.file}:{finding.line}: {finding.message}; {finding.fix}")
+
+
+def objects(manifests: Sequence[Manifest]) -> list[Obj]:
+    return list({name_of(manifest.obj): as_written(manifest.obj) for manifest in manifests}.values())
+
+
+def state_values(kube: Kube, queues: Sequence[Obj]) -> dict[str, Any]:
+    """For these queues. With none, a tree that was given earlier stays, and a default one fits the GPUs."""
+    if queues:  # helmfile takes text that holds `ref+` for the address of a secret, and fetches it
+        tree = json.dumps(queues, ensure_ascii=False).replace("ref+", r"ref\u002b")
+        return {"queues": {"enabled": True, "tree": tree}}
+    record = records.latest(kube, RELEASE, profile.NAMESPACE)
+    given = record and record.values.get("tree")
+    return {"queues": {"enabled": False} if given else {"gpus": count_gpus(kube)}}
+
+
+def plan(kube: Kube, queues: list[Obj], *, prune: bool) -> Replacement:
+    live, names = _live(kube), set(map(name_of, queues))
+    ours = {name_of(queue) for queue in live if records.owner_of(queue) == (RELEASE, profile.NAMESPACE)}
+    if not live:
+        return Replacement(queues, [])
+    dropped = ours - names
+    pruned = dropped if prune else set()
+    ages = {name_of(queue): queue["metadata"] for queue in live}  # of two equal queues, KAI favours the older
+    old = QueueTree.from_objects(live)
+    new = QueueTree.from_objects(
+        [
+            *(queue for queue in live if name_of(queue) not in pruned),
+            *(queue | {"metadata": ages.get(name_of(queue), queue["metadata"])} for queue in queues),
+        ]
+    )
+    jobs = work.jobs(kube)
+    return Replacement(
+        queues,
+        previous=[queue for queue in live if name_of(queue) in ours | names],
+        pruned=sorted(pruned, key=lambda name: (-len(old.lineage(name)), name)),
+        left_over=sorted(dropped - pruned),
+        exposed=newly_exposed(old, new, count_gpus(kube), jobs),
+        refusals=_refusals(old, new, pruned, jobs),
+    )
+
+
+def save_previous(kube: Kube, replacement: Replacement) -> Path | None:
+    """Write the tree as it is now to a file that `--queues` takes, unless it is to stay as it is."""
+    before, after = (
+        {name_of(queue): as_written(queue) for queue in queues}
+        for queues in (replacement.previous, replacement.queues)
+    )
+    if not before or before == after:
+        return None
+    folder = paths.home() / "queues" / re.sub(r"[^\w-]+", "-", kube.api.context)[-100:]
+    file = folder / f"{datetime.now():%Y%m%d-%H%M%S-%f}.yaml"
+    paths.write_atomically(file, documents.dump(*before.values()))
+    return file
+
+
+def finish(kube: Kube, replacement: Replacement) -> None:
+    """What is left after Helm: drop the fields that others had set, then prune."""
+    live = {name_of(queue): queue["spec"] for queue in _live(kube)}
+    for queue in replacement.queues:
+        if live.get(name_of(queue)) != queue["spec"]:
+            edit = [{"op": "replace", "path": "/spec", "value": queue["spec"]}]
+            path = kube.path("Queue", name_of(queue))
+            kube.api.json("PATCH", path, body=edit, content_type="application/json-patch+json")
+    if replacement.pruned:
+        if busy := _holding_work(replacement.pruned, work.jobs(kube)):  # it may have come since the plan
+            raise busy[0]
+        for name in replacement.pruned:
+            _remove(kube, name)
+
+
+def _remove(kube: Kube, name: str) -> None:
+    kube.wait(  # KAI's webhook goes by the status, which lags behind the removal of a child
+        "Queue",
+        fields=f"metadata.name={name}",
+        until=lambda found: not any(queue.get("status", {}).get("childQueues") for queue in found),
+        what=f"KAI to see that the queue {name} has no children",
+        seconds=60,
+    )
+    kube.delete("Queue", name)
+
+
+def _live(kube: Kube) -> list[Obj]:
+    try:
+        return kube.list("Queue")
+    except NotFound:  # KAI is yet to be installed
+        return []
+
+
+def _refusals(
+    old: QueueTree, new: QueueTree, pruned: Collection[str], jobs: Sequence[Job]
+) -> list[UsageError]:
+    refusals = _holding_work(pruned, jobs)
+    for queue in new.orphans():
+        if queue.parent in pruned:
+            problem = f"the queue {queue.parent!r} cannot be removed: {queue.name!r} is below it"
+            refusals.append(UsageError(problem, fix=f"keep it in the file, or move {queue.name!r} first"))
+    for name, job in {job.queue: job for job in jobs}.items():
+        if name in old and name in new and new.children(name) and not old.children(name):
+            problem = f"the queue {name!r} holds {job.name}, and with children KAI would run nothing in it"
+            refusals.append(UsageError(problem, fix="let its work finish before you put queues below it"))
+    return refusals
+
+
+def _holding_work(queues: Collection[str], jobs: Sequence[Job]) -> list[UsageError]:
+    refusals = []
+    for name in sorted(queues):
+        if held := [job.name for job in jobs if job.queue == name]:
+            listed = ", ".join(held[:3]) + (f" and {len(held) - 3} more" if held[3:] else "")
+            problem = f"the queue {name!r} cannot be removed: it holds {listed}"
+            refusals.append(UsageError(problem, fix="let that work finish, or keep the queue in the file"))
+    return refusals

@@ -1,0 +1,83 @@
+"""What is known about one workload."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from devkit.clusters.profile import Profile
+from devkit.core.objects import Obj, dig, is_bound, is_finished, is_leaving, moment, name_of
+from devkit.queues.snapshot import Snapshot
+
+# What its controller adds to a workload's name to name a pod.
+_POD_SUFFIXES = {
+    "RayJob": r"-\w{0,5}(-head|-.+-worker)-\w{5}",
+    "RayCluster": r"(-head|-.+-worker)-\w{5}",
+    "Job": r"(-\d+)?-\w{5}",
+    "PodGroup": r"-\d+",
+    "Pod": "",
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: Obj
+    pods: Sequence[Obj] = ()
+    peers: Sequence[Obj] = ()  # the other pods of a hand-made PodGroup
+    pod_group: Obj | None = None
+    ray_cluster: Obj | None = None  # a RayJob's
+    warnings: Sequence[Obj] = ()  # the namespace's Warning events
+    evictions: Sequence[Obj] = ()  # its PodGroup's Evict and StaleJob events
+    evictor: Obj | None = None  # the PodGroup that the last of them was for
+    log: str = ""  # the end of the output of the container that crashed
+    snapshot: Snapshot | None = None  # only while pods wait, and if the reader may list the cluster
+    on_fake_nodes: bool = False
+    profile: Profile = field(default_factory=Profile)
+
+    @property
+    def kind(self) -> str:
+        return str(self.workload["kind"])
+
+    @property
+    def status(self) -> Obj:
+        return self.workload.get("status") or {}
+
+    @property
+    def alive(self) -> list[Obj]:
+        return [pod for pod in (*self.pods, *self.peers) if not is_finished(pod) and not is_leaving(pod)]
+
+    @property
+    def waiting(self) -> list[Obj]:
+        return [pod for pod in self.alive if not is_bound(pod)]
+
+    @property
+    def suspects(self) -> list[Obj]:
+        """The pods that can explain its state, newest first. A Job's new pods replace its failed ones."""
+        own = [pod for pod in self.pods if not is_leaving(pod)]
+        if self.kind == "Job" and self.alive:
+            return self.alive
+        own.sort(key=created, reverse=True)
+        return own + [pod for pod in self.peers if not is_finished(pod) and not is_leaving(pod)]
+
+    def warnings_on(self, *objects: Obj | None) -> list[Obj]:
+        """Newest first."""
+        uids = {obj["metadata"]["uid"] for obj in objects if obj}
+        found = [event for event in self.warnings if event["involvedObject"].get("uid") in uids]
+        return sorted(found, key=happened, reverse=True)
+
+    def had_pod(self, event: Obj) -> bool:
+        """Whether the event is about one of its pods, which may be gone."""
+        pattern = re.escape(name_of(self.workload)) + _POD_SUFFIXES[self.kind]
+        named = re.fullmatch(pattern, event["involvedObject"]["name"])
+        return bool(named) and happened(event) >= created(self.workload)
+
+    def kubectl(self, words: str) -> str:
+        program = "kubectl" if self.profile.provider == Profile.provider else "devkit kubectl"
+        return f"`{program} -n {self.workload['metadata']['namespace']} {words}`"
+
+
+def created(obj: Obj) -> float:
+    return moment(dig(obj, "metadata", "creationTimestamp"))
+
+
+def happened(event: Obj) -> float:
+    return moment(event.get("lastTimestamp") or event.get("eventTime")) or created(event)

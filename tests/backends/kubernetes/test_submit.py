@@ -1,0 +1,221 @@
+"""From a job's description to its manifests, with no cluster."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from devkit.backends.kubernetes.submit import draft
+from devkit.clusters.profile import Profile
+from devkit.core import documents, paths
+from devkit.core.errors import UsageError
+from devkit.jobs.spec import JobSpec
+from devkit.lint import lint
+from devkit.queues.gangs import gang_of, members_of
+
+LOCAL = Profile(image="workload", runs_path="/runs", host_root="/host")
+REMOTE = Profile(image="workload")
+
+
+def build(profile=LOCAL, **spec):
+    return draft(JobSpec(**{"name": "job", "queue": "team-a", "command": ["train"], **spec}), profile).objects
+
+
+def described(objects):
+    return json.loads(objects[1]["data"]["job.json"])
+
+
+@pytest.mark.parametrize(
+    ("shape", "pods", "gpus", "placement"),
+    [
+        ({}, 2, 1, {"entrypointNumGpus": 1}),
+        ({"gpus": 4}, 2, 4, {"entrypointNumGpus": 4}),
+        ({"gpus": 4, "driver": True}, 2, 4, {"entrypointResources": '{"devkit-worker": 0.01}'}),
+        ({"gpus": 0}, 2, 0, {"entrypointResources": '{"devkit-worker": 0.01}'}),
+        ({"gpus": 16, "gpus_per_worker": 8}, 3, 16, {}),
+        ({"workers": 3}, 4, 3, {}),
+        ({"gpus": 0, "workers": 3}, 4, 0, {}),
+        ({"gpus": 8, "workers": 4, "segment_size": 2}, 5, 8, {}),
+    ],
+)
+def test_the_whole_shape_is_one_gang(shape, pods, gpus, placement):
+    rayjob = build(**shape)[0]
+    gang = gang_of(rayjob)
+    assert (gang.queue, gang.size, gang.total()) == ("team-a", pods, gpus)
+    assert {
+        key: value
+        for key, value in rayjob["spec"].items()
+        if key.startswith("entrypoint") and key != "entrypoint"
+    } == placement
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        {"gpus": 3, "gpus_per_worker": 2},
+        {"gpus": 3, "workers": 2},
+        {"gpus": 4, "workers": 4, "gpus_per_worker": 2},
+        {"gpus": 0, "gpus_per_worker": 1},
+        {"workers": 3, "segment_size": 2},
+    ],
+)
+def test_a_shape_that_does_not_divide_is_refused(spec):
+    with pytest.raises(UsageError, match="cannot be divided"):
+        build(**spec)
+
+
+SETTINGS = {
+    "namespace": "lab",
+    "queue": "team-b",
+    "preset": "sft",
+    "cpus": "3",
+    "memory": "7Gi",
+    "priority": "build",
+    "timeout": "90m",
+    "segment_size": 1,
+    "image": "mine",
+    "env": {"A": "b"},
+    "secret": ["token"],
+    "setup": "make",
+    "requirements": "requirements.txt",
+    "patch": "patch.yaml",
+    "mount": [".:/data"],
+    "code": ".",
+    "pvc": "claim",
+    "gym": "serve",
+    "gym_url": "http://gym:1",
+}
+
+
+@pytest.mark.parametrize("key", SETTINGS)
+@pytest.mark.parametrize("profile", [LOCAL, replace(REMOTE, host_root="/host")], ids=["local", "remote"])
+def test_each_setting_changes_the_manifests_and_they_pass_lint(key, profile):
+    Path("requirements.txt").write_text("six")
+    Path("patch.yaml").write_text("spec: {hostIPC: true}")
+    drafted = draft(
+        JobSpec(**{"name": "job", "queue": "team-a", "command": ["train"], key: SETTINGS[key]}), profile
+    )
+    assert drafted.objects != build(profile)
+    assert lint(drafted.manifests()) == []
+
+
+@given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))
+def test_arguments_survive_the_saved_manifest(words):
+    assert described(documents.parse(documents.dump(*build(command=words)), "manifest"))["command"] == words
+
+
+def test_a_dry_run_keeps_accents_in_an_ascii_locale(devkit):
+    printed = devkit(
+        "submit", "--dry-run", "--queue=a", "--env=WHO=Zoë", "true", env={"PYTHONIOENCODING": "ascii"}
+    )
+    assert "value: Zoë" in printed.stdout
+
+
+def test_a_secret_is_only_referred_to():
+    for member in members_of(build(secret=["all", "TOKEN=hub:token"])[0]):
+        container = member.spec["containers"][0]
+        assert container["envFrom"] == [{"secretRef": {"name": "all"}}]
+        assert {"name": "TOKEN", "valueFrom": {"secretKeyRef": {"name": "hub", "key": "token"}}} in container[
+            "env"
+        ]
+
+
+def test_only_gpu_pods_get_the_runtime_class():
+    head, worker = members_of(build(replace(LOCAL, runtime_class="nvidia"))[0])
+    assert (head.spec.get("runtimeClassName"), worker.spec["runtimeClassName"]) == (None, "nvidia")
+
+
+def test_a_patch_merges_by_name_and_by_role():
+    Path("patch.yaml").write_text(
+        "spec:\n  containers: [{name: ray, env: [{name: A, value: b}], livenessProbe: null}]\n"
+        "worker:\n  spec:\n    containers: [{name: sandbox, image: workload}]\n"
+    )
+    head, worker = (member.spec["containers"] for member in members_of(build(patch="patch.yaml")[0]))
+    assert ([c["name"] for c in head], [c["name"] for c in worker]) == (["ray"], ["ray", "sandbox"])
+    assert {"A", "DEVKIT_CHECKPOINT_DIR"} <= {entry["name"] for entry in head[0]["env"]}
+    assert "livenessProbe" not in head[0]
+
+
+def test_code_inside_a_mount_is_not_packed(tmp_path):
+    (tmp_path / "src").mkdir()
+    objects = build(replace(LOCAL, mounts={"/workspace": str(tmp_path)}), code="src")
+    assert (described(objects)["workdir"], list(objects[1]["binaryData"])) == (
+        "/workspace/src",
+        ["agent.pyz"],
+    )
+
+
+def test_nemo_rl_is_fitted_to_the_workers_and_overrides_come_last():
+    spec = JobSpec(queue="q", preset="nemo-rl-sft", gpus=16, gpus_per_worker=8, command=["sft.seed=7"])
+    drafted = draft(spec, REMOTE)
+    command = described(drafted.objects)["command"]
+    assert command[:3] == ["uv", "run", "examples/run_sft.py"] and command[-1] == "sft.seed=7"
+    assert {"cluster.num_nodes=2", "cluster.gpus_per_node=8", "policy.model_name=Qwen/Qwen3-0.6B"} <= set(
+        command
+    )
+    assert drafted.job.spec.expect == ["train/loss@3 < 5.9"]
+    assert drafted.objects[0]["spec"]["rayClusterSpec"]["rayVersion"] == "2.55.1"
+
+
+def test_a_config_of_ones_own_drops_the_smoke_tests_model_and_bounds():
+    drafted = draft(JobSpec(queue="q", preset="nemo-rl-grpo", config="mine.yaml"), REMOTE)
+    command = described(drafted.objects)["command"]
+    assert command[3:5] == ["--config", "mine.yaml"] and "Qwen" not in " ".join(command)
+    assert drafted.job.spec.expect == []
+
+
+@pytest.mark.parametrize(
+    ("gym", "word"),
+    [({"gym": "serve"}, "+env.disagg_job_id=job"), ({"gym_url": "http://g"}, "+env.remote_gym_url=http://g")],
+)
+def test_nemo_rl_is_told_of_its_gym(gym, word):
+    assert word in described(build(REMOTE, preset="nemo-rl-grpo", **gym))["command"]
+
+
+def test_a_pair_is_one_gang_whose_account_writes_only_to_named_things():
+    objects = {obj["kind"]: obj for obj in build(gym="serve", workers=2)}
+    members = [member for kind in ("RayJob", "RayCluster") for member in members_of(objects[kind])]
+    assert objects["PodGroup"]["spec"]["minMember"] == sum(member.minimum for member in members) == 4
+    groups = {member.template["metadata"]["annotations"]["pod-group-name"] for member in members}
+    assert groups == {objects["PodGroup"]["metadata"]["name"]}
+    assert [rule["verbs"] for rule in objects["Role"]["rules"] if "resourceNames" not in rule] == [["get"]]
+
+
+def test_a_rayjob_of_ones_own_keeps_its_shape_and_gets_the_runner():
+    objects = draft(JobSpec(file=str(paths.SHIPPED / "manifests/sft.yaml"), queue="team-b"), LOCAL).objects
+    assert (objects[0]["metadata"]["name"], gang_of(objects[0]).queue) == ("sft", "team-b")
+    assert objects[0]["spec"]["backoffLimit"] == 3
+    shell, _, line = described(objects)["command"]
+    assert shell == "bash" and line.startswith("python -m devkit.pod.workloads.sft ")
+
+
+def test_a_name_that_devkit_makes_up_begins_with_a_letter():
+    assert build(name=None, command=["python", "01_train.py"])[0]["metadata"]["name"].startswith(
+        "job-01-train-"
+    )
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "spec:",
+        "metadata:",
+        "metadata: {annotations: x}",
+        "spec: {containers: [{image: x}]}",
+        "spec: {containers: {}}",
+    ],
+)
+def test_a_patch_that_wrecks_a_pairs_pods_is_refused(patch):
+    Path("patch.yaml").write_text(patch)
+    with pytest.raises(UsageError, match="the patch"):
+        build(gym="serve", patch="patch.yaml")
+
+
+def test_a_rayjob_of_ones_own_frees_its_gpus_unless_it_says_otherwise():
+    text = (paths.PACKAGE.parent / "manifests/sft.yaml").read_text()
+    for line, frees in (("", True), ("shutdownAfterJobFinishes: false", False)):
+        Path("job.yaml").write_text(text.replace("shutdownAfterJobFinishes: true", line))
+        assert build(file="job.yaml", command=[])[0]["spec"]["shutdownAfterJobFinishes"] is frees

@@ -1,0 +1,96 @@
+"""Causes that need cgroups, a GPU or KubeRay's plug-in, which the live tests' cluster lacks."""
+
+import pytest
+
+from devkit.why import Case, diagnose
+
+THEN = "2026-01-01T00:00:00Z"
+
+
+def thing(kind, name, spec=None, status=None, **metadata):
+    metadata |= {"name": name, "namespace": "ns", "uid": name, "creationTimestamp": THEN}
+    version = "ray.io/v1" if kind == "RayJob" else "v1"
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": metadata,
+        "spec": spec or {},
+        "status": status or {},
+    }
+
+
+def pod(state, last=None, **metadata):
+    spec = {"nodeName": "n", "containers": [{"name": "ray", "resources": {"limits": {"memory": "1Gi"}}}]}
+    status = {"containerStatuses": [{"name": "ray", "state": state, "lastState": last or {}}]}
+    return thing("Pod", "p", spec, status, **metadata)
+
+
+def about(subject, **known):
+    return diagnose(Case(subject, [subject] if subject["kind"] == "Pod" else [], **known), 0)
+
+
+def test_a_restarted_container_was_out_of_memory():
+    found = about(pod({"running": {}}, {"terminated": {"reason": "OOMKilled", "exitCode": 137}}))
+    assert found.reason == "memory" and "limit of 1Gi" in found.cause
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"), [('secret "s" not found', "set-up"), ("failed to sync secret cache", "starting")]
+)
+def test_a_mount_that_only_lags_is_no_fault(message, reason):
+    about_it = {"reason": "FailedMount", "message": message, "involvedObject": {"name": "p", "uid": "p"}}
+    assert about(pod({"waiting": {}}), warnings=[thing("Event", "e") | about_it]).reason == reason
+
+
+def test_a_restart_matters_only_for_the_head():
+    states = {"running": {}}, {"terminated": {"exitCode": 1}}
+    assert about(pod(*states)).reason == "starting"
+    assert "--previous" in about(pod(*states, labels={"ray.io/node-type": "head"})).fix
+
+
+@pytest.mark.parametrize(
+    ("log", "words"),
+    [
+        ("Failed to initialize NVML: Unknown Error", "create-dev-char-symlinks"),
+        ("failed to create FS watcher: too many open files", "fs.inotify"),
+        ("The configured object store size (20 GB) exceeds /dev/shm size (4 GB)", "object-store-memory"),
+        ("torch.OutOfMemoryError: CUDA out of memory.", "batch size"),
+    ],
+)
+def test_errors_that_mislead(log, words):
+    assert words in about(pod({"terminated": {"exitCode": 1}}), log=f"{log}\nexiting\n").fix
+
+
+def test_a_log_cannot_steer_the_terminal():
+    assert about(pod({"terminated": {"exitCode": 1}}), log="\x1b[2Jgone\n").cause.endswith("1: [2Jgone")
+
+
+def test_the_default_submission_mode_under_the_plug_in():
+    spec = {"submissionMode": "K8sJobMode", "clusterSelector": {"ray.io/cluster": "c"}, "entrypoint": "true"}
+    assert "SidecarMode" in about(thing("RayJob", "j", spec, {"rayClusterName": "c"})).fix
+
+
+def test_a_queue_written_as_an_annotation():
+    group = thing("PodGroup", "g", {"queue": "default-queue"})
+    found = about(pod({"running": {}}, annotations={"kai.scheduler/queue": "vision"}), pod_group=group)
+    assert "in queue 'default-queue', not 'vision'" in found.cause
+
+
+@pytest.mark.parametrize(
+    ("victim", "reason"), [("j-abcde-gpu-worker-fghij", "memory"), ("j-two-x", "evicted")]
+)
+def test_a_pod_that_is_gone_is_known_by_its_name(victim, reason):
+    status = {"jobDeploymentStatus": "Failed", "message": "Ray head pod not found.", "startTime": THEN}
+    event = thing("Event", "e") | {
+        "reason": "HostMemoryLow",
+        "message": "",
+        "involvedObject": {"name": victim},
+    }
+    job = thing("RayJob", "j", {"clusterSelector": {"ray.io/cluster": "c"}}, status)
+    assert about(job, warnings=[event]).reason == reason
+
+
+@pytest.mark.parametrize(("count", "reason"), [(24, "stale-gang"), (2, "no-pods")])
+def test_a_stale_gang_whose_evict_event_was_dropped(count, reason):
+    event = thing("Event", "e") | {"reason": "StaleJob", "count": count}
+    assert about(thing("PodGroup", "g"), evictions=[event]).reason == reason
