@@ -1,5 +1,25 @@
-"""The Ray-on-Kubernetes training stack on one workstation."""
+"""The Ray-on-Kubernetes training stack on one workstation. `Session` is the way in; see docs/python.md."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
 
 from devkit import _moved
+from devkit.core.errors import DevkitError, TimedOut, UsageError
+from devkit.core.progress import Progress
+
+if TYPE_CHECKING:
+    from devkit.api.session import Session
+
+__all__ = ["DevkitError", "Progress", "Session", "TimedOut", "UsageError"]
+
+# These are imported on first use, as the command line and the pytest plug-in must start quickly.
+_MODULE_OF = {"Session": "devkit.api.session"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'devkit' has no attribute {name!r}")
+    return getattr(importlib.import_module(_MODULE_OF[name]), name)
+
 
 _moved.install()

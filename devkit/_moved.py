@@ -1,8 +1,10 @@
-"""Import paths of earlier releases. Each gives the very module that it gave then, from its new place."""
+"""The names of earlier releases. Each gives the very object that it gave then, from its new place."""
 
 import importlib
 import sys
-from importlib.machinery import ModuleSpec
+from collections.abc import Sequence
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 # A package's entry covers the modules in it.
@@ -64,18 +66,47 @@ MOVED = {
     "devkit.stack.work": "devkit.queues.work",
 }
 
+# Single names that a module has lost, by that module's present path.
+RENAMED = {
+    "devkit.lifecycle.doctor": {"Report": "devkit.lifecycle.doctor.HostReport"},
+    "devkit.providers.base": {"FORMAT": "devkit.clusters.local.FORMAT"},
+    "devkit.queues.live": {"for_lint": "devkit.lint.live.for_lint"},
+}
+
 
 class _OldPaths:
     """A finder and loader, in the sense of Python's import system."""
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return ModuleSpec(name, self) if new_path(name) else None  # type: ignore[arg-type]
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        if new_path(name):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        spec = PathFinder.find_spec(name, path) if name in RENAMED else None
+        if spec and spec.origin:
+            spec.loader = _WithOldNames(name, spec.origin)
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = importlib.import_module(str(new_path(module.__name__)))
+
+
+class _WithOldNames(SourceFileLoader):
+    """Loads a module, and has it answer to its names in RENAMED."""
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        vars(module)["__getattr__"] = partial(_renamed, module.__name__)
+
+
+def _renamed(module: str, name: str) -> object:
+    if name not in RENAMED[module]:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    new_module, _, new_name = RENAMED[module][name].rpartition(".")
+    return getattr(importlib.import_module(new_module), new_name)
 
 
 def new_path(name: str) -> str | None:

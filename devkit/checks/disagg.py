@@ -4,10 +4,9 @@ import time
 from collections.abc import Callable
 
 from devkit.backends.kubernetes import pair
-from devkit.backends.kubernetes.raypods import RUN_LABEL
 from devkit.checks import training
 from devkit.checks.sandbox import PATIENCE, Failed, Sandbox
-from devkit.core.objects import dig, name_of
+from devkit.core.objects import RUN_LABEL, dig, name_of
 from devkit.core.units import show_seconds
 from devkit.jobs.run import Run
 

@@ -12,12 +12,12 @@ from functools import cached_property
 from typing import Any
 
 from devkit.backends.kubernetes import submit as jobs
-from devkit.backends.kubernetes.raypods import RUN_LABEL
 from devkit.clusters import builders
 from devkit.clusters.cluster import Cluster
 from devkit.core import paths
 from devkit.core.objects import (
     HOST_LABEL,
+    RUN_LABEL,
     SCHEDULER,
     Obj,
     allocatable,

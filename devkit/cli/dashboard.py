@@ -11,11 +11,11 @@ from devkit.cli.render.steps import Steps
 from devkit.cli.report import write_page
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, UsageError
+from devkit.core.units import duration
 from devkit.jobs.run import Run
 from devkit.lifecycle.connect import connect
 from devkit.monitoring import consoles, page, panels
 from devkit.monitoring.prometheus import Prometheus
-from devkit.queues.tree import duration
 from devkit.system import web
 
 app = command_app()

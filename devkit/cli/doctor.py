@@ -36,7 +36,7 @@ def doctor(
         raise typer.Exit(DevkitError.exit_code)
 
 
-def _show(report: lifecycle.Report) -> None:
+def _show(report: lifecycle.HostReport) -> None:
     """Lines and not a table, whose folding would break the commands for pasting."""
     for name, ready in report.ready.items():
         output.line((name, "bold"), (": ready", "green") if ready else (": not ready", "yellow"))
@@ -49,7 +49,7 @@ def _show(report: lifecycle.Report) -> None:
         output.line(("\n`devkit up` cannot start", "bold red"), ": see the lines marked ✗.")
 
 
-def _show_findings(report: lifecycle.Report, provider: str | None) -> None:
+def _show_findings(report: lifecycle.HostReport, provider: str | None) -> None:
     for finding, names in report.findings.items():
         if provider in names or not (provider or names):
             output.line("  ", _MARKS[finding.status], finding.detail)

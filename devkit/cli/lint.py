@@ -60,7 +60,7 @@ def lint(
 
 def _read(cluster: str | None, context: str | None) -> rules.Cluster:
     from devkit.lifecycle.connect import connect  # slow to import, and offline lint must be quick
-    from devkit.queues.live import for_lint
+    from devkit.lint.live import for_lint
 
     return for_lint(connect(cluster, context))
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core.objects import Obj, allocatable, dig, takes_jobs
-from devkit.providers.base import LocalCluster
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
 

@@ -10,6 +10,8 @@ Obj = dict[str, Any]
 GPU = "nvidia.com/gpu"
 SCHEDULER = "kai-scheduler"
 QUEUE_LABEL = "kai.scheduler/queue"
+RUN_LABEL = "devkit.dev/run"
+GYM_LABEL = "devkit.dev/gym"
 HOST_LABEL = "kubernetes.io/hostname"
 MANAGED = {"app.kubernetes.io/managed-by": "devkit"}
 # A job may tolerate any other taint, such as the one that many clusters put on their GPU nodes.

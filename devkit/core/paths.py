@@ -8,6 +8,8 @@ from pathlib import Path
 
 import platformdirs
 
+from devkit.core import scope
+
 PACKAGE = Path(__file__).resolve().parents[1]
 # helmfile.yaml, cluster/ and manifests/ lie beside the package in a checkout, and inside it in a wheel.
 SHIPPED = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
@@ -15,12 +17,12 @@ SHIPPED = PACKAGE / "_data" if (PACKAGE / "_data").is_dir() else PACKAGE.parent
 
 def home() -> Path:
     """Holds clusters and runs."""
-    return Path(os.environ.get("DEVKIT_HOME") or platformdirs.user_data_dir("devkit")).expanduser().resolve()
+    return Path(scope.variable("DEVKIT_HOME") or platformdirs.user_data_dir("devkit")).expanduser().resolve()
 
 
 def cache() -> Path:
     """Holds tools, images and models. Several homes may share it."""
-    folder = os.environ.get("DEVKIT_CACHE") or platformdirs.user_cache_dir("devkit")
+    folder = scope.variable("DEVKIT_CACHE") or platformdirs.user_cache_dir("devkit")
     return Path(folder).expanduser().resolve()
 
 

@@ -1,14 +1,13 @@
 """Settings: a flag wins over a DEVKIT_* variable, which wins over devkit.yaml in the working folder."""
 
 import getpass
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from devkit.core import documents
+from devkit.core import documents, scope
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name, suggest
 from devkit.core.units import quantity
@@ -83,7 +82,7 @@ def load(**flags: Any) -> Settings:
     """Merge the three sources. A flag that is None or an empty list was not given."""
     values, origins = read_file()
     for key in Settings.model_fields.keys() - {"defaults", "jobs"}:
-        if value := os.environ.get(f"DEVKIT_{key.upper()}"):
+        if value := scope.variable(f"DEVKIT_{key.upper()}"):
             values[key], origins[key] = value, f"DEVKIT_{key.upper()}"
     for key, value in flags.items():
         if value not in (None, []):
@@ -94,11 +93,18 @@ def load(**flags: Any) -> Settings:
         raise explain(error, origins, Settings) from error
 
 
+def file_name() -> Path:
+    """The session's settings file, by its bare name if it is in the working folder."""
+    file = scope.current().settings_file
+    return Path(file.name) if file.parent == Path.cwd() else file
+
+
 def read_file() -> tuple[dict[str, Any], dict[str, str]]:
     """What devkit.yaml sets, and the place where it sets each key."""
-    found = documents.read(FILE) if FILE.exists() else []
+    file = file_name()
+    found = documents.read(file) if file.exists() else []
     if len(found) > 1 or not all(isinstance(document, documents.Mapping) for document in found):
-        raise UsageError(f"{FILE} is not one mapping", fix="write one `key: value` on each line")
+        raise UsageError(f"{file} is not one mapping", fix="write one `key: value` on each line")
     return located(_with_user(found[0])) if found else ({}, {})
 
 
@@ -113,7 +119,7 @@ def _with_user(value: Any) -> Any:
 
 def located(mapping: documents.Mapping) -> tuple[dict[str, Any], dict[str, str]]:
     values = {str(key): value for key, value in mapping.items()}
-    origins = {key: f"{FILE}:{mapping.lines.get(key, mapping.line)}: {key}" for key in values}
+    origins = {key: f"{file_name()}:{mapping.lines.get(key, mapping.line)}: {key}" for key in values}
     return values, origins
 
 

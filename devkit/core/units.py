@@ -8,6 +8,8 @@ _SCALES = {"": 1.0, "n": 1e-9, "u": 1e-6, "m": 1e-3}
 _SCALES |= {prefix: 1000.0**power for power, prefix in enumerate("kMGTPE", 1)}
 _SCALES |= {f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGTPE", 1)}
 _QUANTITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,2})?)([A-Za-z]*)")
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_TERM = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})"
 
 
 def quantity(text: str | float) -> float:
@@ -16,6 +18,14 @@ def quantity(text: str | float) -> float:
     if not match or match[2] not in _SCALES:
         raise ValueError(f"{text!r} is not a quantity such as 2, 500m or 16Gi")
     return float(match[1]) * _SCALES[match[2]]
+
+
+def duration(text: str) -> float:
+    """The seconds in a Go duration such as `1h30m`. Raises ValueError for anything else."""
+    if not re.fullmatch(rf"[-+]?(0|({_TERM})+)", text):
+        raise ValueError(f"{text!r} is not a duration such as 90s, 15m or 4h")
+    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
+    return -seconds if text.startswith("-") else seconds
 
 
 def show_bytes(count: float) -> str:

@@ -6,11 +6,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from devkit.backends.kubernetes import inputs
 from devkit.core import documents, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
-from devkit.jobs.run import Run
+from devkit.jobs.run import SAVED, Run
 from devkit.jobs.spec import JobSpec
 
 _SHARED = ("queue", "namespace")  # these are also plain settings, with a DEVKIT_* variable each
@@ -92,7 +91,7 @@ def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
 
 def _saved(run: Run) -> dict[str, Any]:
     """The run's job, with the copies of its files in place of the originals."""
-    copies = {key: run.folder / "inputs" / name for key, name in inputs.SAVED.items()}
+    copies = {key: run.folder / "inputs" / name for key, name in SAVED.items()}
     values = {key: value for key, value in run.record.spec.items() if key != "name"}
     return values | {key: str(copy) for key, copy in copies.items() if copy.exists()}
 

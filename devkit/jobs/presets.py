@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from devkit.backends.kubernetes.raypods import CHECKPOINTS, RUN
 from devkit.core import pins
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
+from devkit.jobs.places import CHECKPOINTS, RUN
 from devkit.jobs.spec import JobSpec
 
 

@@ -19,6 +19,12 @@ from devkit.jobs import metrics
 
 FORMAT = 1
 LONGEST_LINE = 2**20
+SAVED = {
+    "code": "code.tar.gz",
+    "requirements": "requirements.txt",
+    "patch": "patch.yaml",
+    "file": "rayjob.yaml",
+}
 
 T = TypeVar("T")
 

@@ -9,9 +9,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.core.settings import Count, Quantity, Words
-from devkit.core.units import counted
+from devkit.core.units import counted, duration
 from devkit.jobs import expectations
-from devkit.queues.tree import duration
 
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
 DEFAULT_TOPOLOGY = "devkit:nvidia.com/gpu.clique"

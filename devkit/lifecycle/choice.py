@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import mounts
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
 from devkit.core.units import quantity
-from devkit.providers.base import LocalCluster
 from devkit.providers.findings import Finding
 from devkit.providers.registry import NAMES, provider
 from devkit.system import host

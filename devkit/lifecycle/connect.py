@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 
 from devkit.clusters.cluster import Cluster
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import RUNS_PATH, WORKLOAD_IMAGE, Profile
 from devkit.core import paths, settings
 from devkit.core.errors import DevkitError, UsageError
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node import layout
 from devkit.providers.registry import provider
 from devkit.system.api import Api, Unreachable

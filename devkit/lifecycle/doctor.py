@@ -4,13 +4,13 @@ import importlib.metadata
 import re
 from dataclasses import dataclass, replace
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
 from devkit.core.errors import UsageError
 from devkit.core.settings import Settings
 from devkit.core.units import GIB
 from devkit.lifecycle import choice
 from devkit.providers import hardware
-from devkit.providers.base import LocalCluster
 from devkit.providers.findings import Finding
 from devkit.providers.registry import NAMES, provider
 from devkit.system import clients, host, programs
@@ -20,7 +20,7 @@ _HELM_DIFF = (3, 15, 3)  # what the pinned helmfile asks for under Helm 4
 
 
 @dataclass(frozen=True)
-class Report:
+class HostReport:
     findings: dict[Finding, list[str]]  # each with the providers that it concerns
     ready: dict[str, bool]  # by provider
     provider: str | None  # the one that `up` would take
@@ -31,7 +31,7 @@ class Report:
         return all(finding.status != "error" for finding in self.findings)
 
 
-def examine(settings: Settings) -> Report:
+def examine(settings: Settings) -> HostReport:
     """A finding is an error if it stops `up`. One that only rules out another provider is a warning."""
     asked = settings.provider
     wanted = [choice.as_asked(asked, settings)] if asked else choice.candidates(settings)
@@ -52,9 +52,9 @@ def examine(settings: Settings) -> Report:
     except UsageError as refusal:  # the host is judged all the same
         findings[Finding("options", "error", refusal.problem, refusal.fix)], chosen = [], None
     if not chosen:
-        return Report(findings, ready, None, "")
+        return HostReport(findings, ready, None, "")
     why = choice.reason(chosen.cluster, tried[: tried.index(chosen)], settings)
-    return Report(findings, ready, chosen.cluster.provider, why)
+    return HostReport(findings, ready, chosen.cluster.provider, why)
 
 
 def _cache(cluster: LocalCluster) -> list[Finding]:

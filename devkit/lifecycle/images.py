@@ -6,12 +6,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.imagenames import ImageName
 from devkit.core.names import suggest
 from devkit.core.progress import Progress
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import tools
 from devkit.providers.embedded.imagecache import fetch, store
 from devkit.providers.embedded.images import BARE_IMAGES

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from devkit.backends.kubernetes import collect
 from devkit.clusters.cluster import Cluster
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core import paths
 from devkit.core.errors import DevkitError
@@ -18,7 +19,6 @@ from devkit.jobs import judge
 from devkit.jobs.run import Run
 from devkit.lifecycle import choice
 from devkit.providers import gpus
-from devkit.providers.base import LocalCluster
 from devkit.providers.registry import provider
 from devkit.stack import device_plugin, install, policy, probe, queue_release
 from devkit.system import clients

@@ -7,7 +7,7 @@ import difflib
 from typing import Any
 
 from devkit.core.objects import Obj
-from devkit.core.units import quantity
+from devkit.core.units import duration, quantity
 from devkit.lint.shapes import (
     Complaint,
     Fields,
@@ -22,7 +22,7 @@ from devkit.lint.shapes import (
     text,
 )
 from devkit.queues.gangs import MIN_MEMBER_ANNOTATION, PREEMPTIBILITY, PREEMPTIBILITY_LABEL
-from devkit.queues.tree import API_VERSION, RESOURCES, Resource, duration
+from devkit.queues.tree import API_VERSION, RESOURCES, Resource
 
 _COUNT = number(0, whole=True)
 _POSITIVE = number(1, whole=True)

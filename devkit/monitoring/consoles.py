@@ -9,9 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from devkit.backends.kubernetes.pair import GYM_LABEL
-from devkit.backends.kubernetes.raypods import RUN_LABEL
-from devkit.core.objects import Obj, dig, is_leaving, name_of
+from devkit.core.objects import GYM_LABEL, RUN_LABEL, Obj, dig, is_leaving, name_of
 from devkit.core.progress import Progress
 from devkit.monitoring import grafana as dashboard
 from devkit.system import clients, programs

@@ -2,10 +2,10 @@
 
 import contextlib
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.errors import DevkitError, TimedOut
 from devkit.core.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
 from devkit.core.units import counted
-from devkit.providers.base import LocalCluster
 from devkit.system import gpus as model
 from devkit.system import host
 from devkit.system.api import ApiError

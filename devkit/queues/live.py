@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from devkit import lint
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError
-from devkit.core.objects import Obj, name_of, takes_jobs
+from devkit.core.objects import Obj, name_of
 from devkit.queues.gangs import STOCK_PRIORITIES, label
 from devkit.queues.nodes import Node
 from devkit.queues.snapshot import Group, Pod, Snapshot
@@ -29,8 +28,8 @@ def snapshot(cluster: Cluster) -> Snapshot:
     with _collector_paused(), ThreadPoolExecutor(1) as beside:
         pods = beside.submit(_pods, kube)  # the server prepares their pages while the rest is parsed
         try:
-            tree = QueueTree(map(_queue, _queues(cluster)))
-            classes = _if_allowed(kube, "PriorityClass")
+            tree = QueueTree(map(_queue, queue_objects(cluster)))
+            classes = list_if_allowed(kube, "PriorityClass")
             priorities = {name_of(obj): obj.get("value", 0) for obj in classes} or STOCK_PRIORITIES
             nodes = [Node.from_object(obj) for obj in kube.each("Node")]
             groups = [Group.from_object(obj, priorities) for obj in kube.each("PodGroup")]
@@ -38,16 +37,6 @@ def snapshot(cluster: Cluster) -> Snapshot:
         except Forbidden as error:
             fix = "get the right to list queues, podgroups, nodes and pods: see manifests/viewer-role.yaml"
             raise Unreadable(error.problem, fix=fix) from error
-
-
-def for_lint(cluster: Cluster) -> lint.Cluster:
-    """Without the right to list nodes or priority classes, lint does without them."""
-    return lint.Cluster(
-        queues=_queues(cluster),
-        nodes=[node for node in _if_allowed(cluster.kube, "Node") if takes_jobs(node)],
-        priority_classes=_if_allowed(cluster.kube, "PriorityClass"),
-        runtime_class=cluster.profile.runtime_class,
-    )
 
 
 @contextmanager
@@ -60,7 +49,7 @@ def _collector_paused() -> Iterator[None]:
         gc.enable()
 
 
-def _queues(cluster: Cluster) -> list[Obj]:
+def queue_objects(cluster: Cluster) -> list[Obj]:
     try:
         return cluster.kube.list("Queue")
     except NotFound as error:
@@ -81,7 +70,7 @@ def _pods(kube: Kube) -> list[Pod]:
     return [Pod.from_object(obj) for obj in pods if label(obj, "app") != "kai-resource-reservation"]
 
 
-def _if_allowed(kube: Kube, kind: str) -> list[Obj]:
+def list_if_allowed(kube: Kube, kind: str) -> list[Obj]:
     try:
         return kube.list(kind)
     except Forbidden:

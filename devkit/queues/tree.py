@@ -1,14 +1,13 @@
 """KAI's queue tree. Amounts are in KAI's units (GPUs, millicores, MB), and its -1 is infinity here."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from devkit.core.names import suggest
 from devkit.core.objects import GPU, Obj, dig, name_of
-from devkit.core.units import counted
+from devkit.core.units import counted, duration
 
 API_VERSION = "scheduling.run.ai/v2"
 DEFAULT_QUEUE = "default-queue"
@@ -187,15 +186,3 @@ def pool_of(obj: Obj) -> str:
 
 def _first(runtimes: Iterable[float | None]) -> float:
     return next((runtime for runtime in runtimes if runtime is not None), 0)
-
-
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_TERM = rf"(\d+(?:\.\d*)?|\.\d+)({'|'.join(_SECONDS)})"
-
-
-def duration(text: str) -> float:
-    """The seconds in a Go duration such as `1h30m`. Raises ValueError for anything else."""
-    if not re.fullmatch(rf"[-+]?(0|({_TERM})+)", text):
-        raise ValueError(f"{text!r} is not a duration such as 90s, 15m or 4h")
-    seconds = sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_TERM, text))
-    return -seconds if text.startswith("-") else seconds

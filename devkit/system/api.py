@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +11,7 @@ from urllib.parse import urlencode
 import urllib3
 import yaml
 
+from devkit.core import scope
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.names import suggest
 
@@ -65,7 +65,7 @@ class Api:
         from kubernetes.config import ConfigException, kube_config
 
         self.context, self._own_file = context, bool(kubeconfig)
-        self.kubeconfig = str(kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
+        self.kubeconfig = str(kubeconfig or scope.variable("KUBECONFIG") or Path.home() / ".kube/config")
         self._config = Configuration()
         try:
             merged = kube_config.KubeConfigMerger(self.kubeconfig).config

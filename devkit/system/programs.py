@@ -8,6 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from devkit.core import scope
 from devkit.core.errors import DevkitError
 from devkit.core.units import show_seconds
 
@@ -73,6 +74,7 @@ def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess
             stdout=output,
             stderr=output,
             cwd="/",
+            env=_environ(None),
             pass_fds=keep_fds,
             start_new_session=True,
         )
@@ -85,7 +87,7 @@ def become(argv: Argv, *, env: Mapping[str, str | Path]) -> None:
 
 
 def _environ(extra: Mapping[str, str | Path] | None) -> dict[str, str]:
-    return {**os.environ, **{key: str(value) for key, value in (extra or {}).items()}}
+    return {**scope.current().variables, **{key: str(value) for key, value in (extra or {}).items()}}
 
 
 def _kill_group(pid: int) -> None:

@@ -7,8 +7,8 @@ import pytest
 from devkit.checks import environment, junit
 from devkit.checks.suite import Result
 from devkit.clusters.cluster import Cluster
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
-from devkit.providers.base import LocalCluster
 from devkit.system.api import Forbidden
 
 RESULTS = [Result("sft", True, 1, {"claims": [], "simulated_gpus": False, "node": "gpu-1", "ray": "2.40.0"})]

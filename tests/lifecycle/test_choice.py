@@ -1,10 +1,10 @@
 import pytest
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.settings import Settings
 from devkit.lifecycle import choice, up
-from devkit.providers.base import LocalCluster
 
 HOSTS = {
     "card": lambda station: station.add_cards(2),

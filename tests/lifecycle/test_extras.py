@@ -2,9 +2,9 @@
 
 import pytest
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.settings import Settings
 from devkit.lifecycle import choice
-from devkit.providers.base import LocalCluster
 
 
 def test_what_is_not_given_is_kept():

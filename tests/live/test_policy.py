@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 from devkit.clusters import builders
+from devkit.clusters.local import LocalCluster
 from devkit.core.objects import QUEUE_LABEL, dig, is_bound, name_of
-from devkit.providers.base import LocalCluster
 from devkit.queues.gangs import SKIP_GROUPER_ANNOTATION
 from devkit.stack import policy
 from devkit.system.api import Api, ApiError

@@ -3,7 +3,7 @@
 import json
 import os
 
-from devkit.providers.base import LocalCluster
+from devkit.clusters.local import LocalCluster
 from devkit.providers.embedded import cards, processes
 from devkit.providers.embedded.machine import Machine
 

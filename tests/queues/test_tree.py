@@ -1,6 +1,7 @@
 import pytest
 
-from devkit.queues.tree import UNLIMITED, Budget, Queue, QueueTree, duration
+from devkit.core.units import duration
+from devkit.queues.tree import UNLIMITED, Budget, Queue, QueueTree
 
 
 def tree_of(**parents):

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import documents, settings
-from devkit.providers.base import LocalCluster
 from tests.release import answers, surface
 
 

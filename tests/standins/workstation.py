@@ -9,8 +9,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.progress import Progress
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import preflight
 from devkit.system import clients, host
 from devkit.system.cache import model, nvidia

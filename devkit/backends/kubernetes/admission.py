@@ -6,6 +6,7 @@ from devkit import lint
 from devkit.backends.kubernetes import otel
 from devkit.backends.kubernetes.raypods import Job
 from devkit.clusters.cluster import Cluster
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import paths
 from devkit.core.errors import UsageError
@@ -16,9 +17,8 @@ from devkit.core.objects import Obj, dig, name_of
 from devkit.core.progress import Progress
 from devkit.jobs.run import name_taken
 from devkit.jobs.spec import DEFAULT_TOPOLOGY
-from devkit.providers.base import LocalCluster
+from devkit.lint.live import for_lint
 from devkit.providers.embedded.imagecache import fetch
-from devkit.queues import live
 from devkit.queues.gangs import RAY_KINDS, members_of
 from devkit.system.api import ApiError, Conflict, Forbidden, NotFound
 from devkit.system.kube import Kube
@@ -27,7 +27,7 @@ from devkit.system.kube import Kube
 def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progress) -> None:
     if (folder := paths.runs_dir() / job.name).exists():
         raise name_taken(job.name, f"by the run in {folder}")
-    check_offline(manifests, progress, live.for_lint(cluster))
+    check_offline(manifests, progress, for_lint(cluster))
     if not cluster.profile.pulls_images:
         _check_images(manifests, cluster.profile.image)
     with contextlib.suppress(Forbidden):  # a user may be allowed to use what they may not read

@@ -10,12 +10,11 @@ from itertools import takewhile
 from pathlib import Path
 
 from devkit.backends.kubernetes import collect
-from devkit.backends.kubernetes.pair import GYM_LABEL
-from devkit.backends.kubernetes.raypods import RUN_LABEL, SUBMITTER
+from devkit.backends.kubernetes.raypods import SUBMITTER
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import NO_FIX
 from devkit.core.errors import DevkitError
-from devkit.core.objects import dig, name_of
+from devkit.core.objects import GYM_LABEL, RUN_LABEL, dig, name_of
 from devkit.core.progress import Progress
 from devkit.jobs import judge
 from devkit.jobs.metrics import TENSORBOARD

@@ -13,16 +13,11 @@ from devkit.core.manifests import read_manifests
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
 from devkit.jobs import packing
+from devkit.jobs.run import SAVED
 from devkit.jobs.spec import JobSpec
 from devkit.system import programs
 
 # The names under which a run's folder keeps them, so that it can be run again.
-SAVED = {
-    "code": "code.tar.gz",
-    "requirements": "requirements.txt",
-    "patch": "patch.yaml",
-    "file": "rayjob.yaml",
-}
 
 _VENV = "/opt/devkit/venv"  # beside its own path, since Ray cannot run a Python whose path has a space
 _OLDEST_RAY = (2, 52)  # the first with token authentication

@@ -4,9 +4,8 @@ import contextlib
 from dataclasses import dataclass
 
 from devkit.backends.kubernetes import collect
-from devkit.backends.kubernetes.raypods import RUN_LABEL
 from devkit.clusters.cluster import Cluster
-from devkit.core.objects import QUEUE_LABEL, Obj, dig, is_bound, is_leaving, moment, name_of
+from devkit.core.objects import QUEUE_LABEL, RUN_LABEL, Obj, dig, is_bound, is_leaving, moment, name_of
 from devkit.jobs.run import Run
 from devkit.system.api import Forbidden
 

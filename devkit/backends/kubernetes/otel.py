@@ -3,10 +3,10 @@
 import os
 import re
 
-from devkit.backends.kubernetes.raypods import RUN_LABEL, Job
+from devkit.backends.kubernetes.raypods import Job
 from devkit.clusters.builders import metadata
 from devkit.core.errors import UsageError
-from devkit.core.objects import Obj
+from devkit.core.objects import RUN_LABEL, Obj
 from devkit.jobs.spec import JobSpec
 
 _WITH_LOGIN = re.compile(r"://[^/]*@|://.*\?")

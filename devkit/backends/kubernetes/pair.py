@@ -1,12 +1,12 @@
 """A trainer and its Gym: two Ray clusters that start as one gang, find each other, and end together."""
 
 from devkit.backends.kubernetes import patches, raypods
-from devkit.backends.kubernetes.raypods import AGENT, INPUTS, Job
+from devkit.backends.kubernetes.raypods import AGENT, Job
 from devkit.clusters import builders
-from devkit.core.objects import Obj
+from devkit.core.objects import GYM_LABEL, Obj
+from devkit.jobs.places import INPUTS
 from devkit.queues.gangs import DEFAULT_CLASS, POD_GROUP_ANNOTATION, SKIP_GROUPER_ANNOTATION, members_of
 
-GYM_LABEL = "devkit.dev/gym"
 REASON_ANNOTATION = "devkit.dev/pair-ended"  # a watcher leaves it on the RayJob
 WATCHER = "peer-watcher"
 _GYM_MEMORY = "2Gi"

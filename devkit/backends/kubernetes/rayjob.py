@@ -5,10 +5,10 @@ import copy
 import json
 
 from devkit.backends.kubernetes import pair, patches, raypods, readings
-from devkit.backends.kubernetes.raypods import AGENT, RAYLET_PORT, RUN_LABEL, Job
+from devkit.backends.kubernetes.raypods import AGENT, RAYLET_PORT, Job
 from devkit.clusters.builders import metadata
 from devkit.core import pins
-from devkit.core.objects import MANAGED, QUEUE_LABEL, Obj, dig
+from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, Obj, dig
 from devkit.core.units import quantity
 from devkit.jobs.spec import DEFAULT_TOPOLOGY
 from devkit.queues.gangs import RAY_PRIORITY_LABEL, members_of

@@ -5,15 +5,12 @@ from dataclasses import dataclass, field
 
 from devkit.clusters.builders import ON_GPU_NODES
 from devkit.clusters.profile import MODEL_PATH, Profile
-from devkit.core.objects import GPU, SCHEDULER, Obj, requested
+from devkit.core.objects import GPU, RUN_LABEL, SCHEDULER, Obj, requested
 from devkit.core.units import quantity
+from devkit.jobs.places import CACHE, CHECKPOINTS, INPUTS, RUN, SECRETS
 from devkit.jobs.spec import JobSpec
 
 CONTAINER, SUBMITTER = "ray", "ray-job-submitter"
-RUN_LABEL = "devkit.dev/run"
-# Where pods find things. devkit/pod/agent/job.py reads them from the same places.
-INPUTS, SECRETS, RUN, CACHE = (f"/opt/devkit/{name}" for name in ("job", "secrets", "run", "cache"))
-CHECKPOINTS = f"{RUN}/checkpoints"
 AGENT = ["python", f"{INPUTS}/agent.pyz"]
 
 DASHBOARD_PORT, RAYLET_PORT = 8265, 6380

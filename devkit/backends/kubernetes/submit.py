@@ -19,7 +19,7 @@ from devkit.core.names import check_name
 from devkit.core.objects import QUEUE_LABEL, Obj, dig, name_of
 from devkit.core.progress import Progress
 from devkit.jobs import presets
-from devkit.jobs.run import Record, Run
+from devkit.jobs.run import SAVED, Record, Run
 from devkit.jobs.spec import LONGEST_NAME, JobSpec
 from devkit.queues.gangs import gang_of
 
@@ -110,7 +110,7 @@ def _notes(job: Job) -> list[str]:
     ]
     if dig(job.inputs.rayjob, "spec", "shutdownAfterJobFinishes") is False:
         notes.append("shutdownAfterJobFinishes is false, so the GPUs stay held until you delete the RayJob")
-    if packed := job.inputs.files.get(inputs.SAVED["code"]):
+    if packed := job.inputs.files.get(SAVED["code"]):
         notes.append(f"Sending {job.spec.code} with the job ({math.ceil(len(packed) / 1024)} KiB)")
     if job.report_to:
         lost = "" if job.spec.pvc else ", and without --pvc an eviction loses the checkpoints"
@@ -144,10 +144,10 @@ def _record(cluster: Cluster, drafted: Draft) -> Record:
 def _files(drafted: Draft) -> dict[str, str | bytes]:
     read = drafted.job.inputs
     copies: dict[str, str | bytes] = {
-        name: data for name, data in read.files.items() if name in inputs.SAVED.values()
+        name: data for name, data in read.files.items() if name in SAVED.values()
     }
     if drafted.asked.patch:
-        copies[inputs.SAVED["patch"]] = documents.dump(*read.patches)
+        copies[SAVED["patch"]] = documents.dump(*read.patches)
     if read.rayjob:
-        copies[inputs.SAVED["file"]] = documents.dump(read.rayjob)
+        copies[SAVED["file"]] = documents.dump(read.rayjob)
     return {"manifest.yaml": documents.dump(*drafted.objects)} | {f"inputs/{n}": c for n, c in copies.items()}

@@ -2,9 +2,9 @@
 
 import json
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.objects import GPU, dig
 from devkit.providers import gpus
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import driver
 from devkit.providers.embedded.machine import Machine
 from devkit.providers.embedded.node import layout

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
 
-from devkit.providers.base import LocalCluster
+from devkit.clusters.local import LocalCluster
 from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.preflight import SYSTEM_PATH
 from devkit.system import host, programs

@@ -3,9 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import pins
 from devkit.core.objects import MANAGED, Obj, allocatable, dig, name_of
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node.layout import CONFIG
 from devkit.providers.embedded.processes import Process
 from devkit.queues import rehearsal

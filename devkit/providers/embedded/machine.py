@@ -12,9 +12,9 @@ from typing import Any
 
 import psutil
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import DevkitError
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import tools
 from devkit.providers.embedded.node import layout
 from devkit.providers.embedded.preflight import LAUNCHER, SYSTEM_PATH

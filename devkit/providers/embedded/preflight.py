@@ -10,10 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.units import GIB
 from devkit.providers import hardware
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded.node import linux
 from devkit.providers.findings import Finding
 from devkit.system import host, programs

@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.objects import GPU, Obj, dig, name_of
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
 from devkit.providers import gpus
-from devkit.providers.base import Component, LocalCluster
+from devkit.providers.base import Component
 from devkit.providers.embedded import cards, credentials, kwok, kyverno, preflight, processes, prometheus
 from devkit.providers.embedded import tools as cached
 from devkit.providers.embedded.machine import Machine

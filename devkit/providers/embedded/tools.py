@@ -4,9 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+from devkit.clusters.local import LocalCluster
 from devkit.core import documents, pins
 from devkit.core.objects import Obj
-from devkit.providers.base import LocalCluster
 from devkit.system import registry
 from devkit.system.cache import addons, conda, golang, model, nvidia, store, workload
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from string import Template
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
-from devkit.providers.base import LocalCluster
 from devkit.providers.embedded import driver, images, tools
 from devkit.providers.embedded.imagecache import store
 from devkit.providers.embedded.node import layout

@@ -4,12 +4,12 @@ import hashlib
 import json
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.objects import Obj
 from devkit.core.units import counted
 from devkit.providers import gpus
-from devkit.providers.base import LocalCluster
 from devkit.system.cache import model
 from devkit.system.gpus import spread
 

@@ -4,10 +4,10 @@ import json
 import tarfile
 from pathlib import Path
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.errors import UsageError
 from devkit.core.imagenames import ImageName
 from devkit.core.progress import Progress
-from devkit.providers.base import LocalCluster
 from devkit.providers.kind import layout, nodes
 from devkit.system import docker
 

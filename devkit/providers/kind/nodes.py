@@ -10,12 +10,13 @@ from pathlib import Path
 import yaml
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
 from devkit.core.errors import TimedOut, UsageError
 from devkit.core.objects import condition_holds
 from devkit.core.progress import Progress
 from devkit.providers import gpus
-from devkit.providers.base import Component, LocalCluster
+from devkit.providers.base import Component
 from devkit.providers.kind import image, layout
 from devkit.system import clients, docker, programs
 from devkit.system.api import ApiError, Unreachable

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import yaml
 
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core import pins
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.providers import gpus
-from devkit.providers.base import LocalCluster
 from devkit.providers.findings import Finding
 from devkit.providers.kind import image, layout, nodes, preflight
 from devkit.system import docker, programs

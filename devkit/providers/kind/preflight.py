@@ -6,11 +6,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core.objects import dig
 from devkit.core.units import GIB, counted
 from devkit.providers import hardware
-from devkit.providers.base import LocalCluster
 from devkit.providers.findings import Finding
 from devkit.providers.kind import layout, nodes
 from devkit.system import docker, host, programs

@@ -1,9 +1,9 @@
 """The kind provider: nodes in Docker, with simulated GPUs."""
 
+from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core.progress import Progress
 from devkit.providers import gpus
-from devkit.providers.base import LocalCluster
 from devkit.providers.findings import Finding
 from devkit.providers.kind import image, layout, nodes, preflight
 from devkit.system import docker

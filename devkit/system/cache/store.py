@@ -7,16 +7,16 @@ is downloaded or compiled on the way stays in downloads/, so an interrupted inst
 import hashlib
 import os
 import shutil
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from queue import Queue
 
 from filelock import FileLock, Timeout
 
-from devkit.core import paths
+from devkit.core import paths, threads
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
@@ -73,7 +73,7 @@ def ensure(items: Iterable[Item], progress: Progress) -> None:
             results.put(None)
 
     for item in wanted:
-        threading.Thread(target=work, args=[item], daemon=True).start()
+        threads.start(partial(work, item))
     try:
         for _ in wanted:
             if failure := results.get():

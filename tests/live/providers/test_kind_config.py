@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.progress import Progress
-from devkit.providers.base import LocalCluster
 from devkit.providers.kind import layout, nodes, nvkind
 from devkit.system import clients, programs
 from devkit.system.cache import golang, store

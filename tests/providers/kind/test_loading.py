@@ -2,9 +2,9 @@
 
 import pytest
 
+from devkit.clusters.local import LocalCluster
 from devkit.core.errors import UsageError
 from devkit.lifecycle import images as lifecycle
-from devkit.providers.base import LocalCluster
 from devkit.providers.kind import layout, provider
 from tests.standins import images
 

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 
 from devkit.clusters import profile
+from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.settings import Settings
 from devkit.lifecycle import up
-from devkit.providers.base import LocalCluster
 from devkit.providers.kind import layout, provider
 from devkit.system.api import Api
 from devkit.system.cache import model

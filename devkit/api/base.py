@@ -1,0 +1,79 @@
+"""What every method of a session shares: its folders, its settings and its cluster."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from devkit.clusters.cluster import Cluster
+from devkit.core import paths, scope, settings
+from devkit.core.errors import UsageError
+from devkit.core.progress import Progress
+from devkit.lifecycle.connect import connect
+
+PathLike = str | os.PathLike[str]
+
+
+class SessionBase:
+    def __init__(
+        self,
+        cluster: str | None = None,
+        *,
+        context: str | None = None,
+        home: PathLike | None = None,
+        cache: PathLike | None = None,
+        settings_file: PathLike | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        """No setting is read and no cluster is contacted until a method needs it.
+
+        cluster        one of devkit's own clusters; by default, the one that the settings name
+        context        someone else's cluster instead: a context in KUBECONFIG
+        home           holds clusters and runs; by default DEVKIT_HOME
+        cache          holds tools and images; by default DEVKIT_CACHE
+        settings_file  by default devkit.yaml in the working folder, if there is one
+        progress       hears of each step and warning; by default no one does
+
+        The session keeps the environment variables as they are now.
+        """
+        if cluster is not None and context is not None:
+            raise UsageError("--cluster and --context each name a cluster", fix="pass only one of them")
+        self.cluster, self.context, self.progress = cluster, context, progress or Progress()
+        self.home = Path(home).expanduser().resolve() if home else paths.home()
+        self.cache = Path(cache).expanduser().resolve() if cache else paths.cache()
+        variables = {**os.environ, "DEVKIT_HOME": str(self.home), "DEVKIT_CACHE": str(self.cache)}
+        if settings_file and not Path(settings_file).is_file():
+            raise UsageError(f"there is no file {settings_file}", fix="check settings_file")
+        self._scope = scope.Scope(Path(settings_file or settings.FILE).absolute(), variables)
+
+    def _settings(self, **flags: Any) -> settings.Settings:
+        return settings.load(cluster=self.cluster, **flags)
+
+    def _connect(self) -> Cluster:
+        return connect(self.cluster, self.context)
+
+    def _local_only(self, method: str) -> None:
+        if self.context is not None:
+            raise UsageError(
+                f"{method} is for devkit's own clusters, and this session is on the context {self.context!r}",
+                fix="use a session with cluster=NAME",
+            )
+
+
+AnySession = TypeVar("AnySession", bound=SessionBase)
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def scoped(
+    method: Callable[Concatenate[AnySession, Parameters], Result],
+) -> Callable[Concatenate[AnySession, Parameters], Result]:
+    """Run a method with its session's folders and variables in force."""
+
+    @functools.wraps(method)
+    def in_scope(session: AnySession, /, *args: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        with scope.entered(session._scope):
+            return method(session, *args, **keywords)
+
+    return in_scope

@@ -1,0 +1,11 @@
+"""The one class that has every command."""
+
+from devkit.api.clusters import ClusterCommands
+from devkit.api.status import StatusCommands
+
+
+class Session(
+    ClusterCommands,
+    StatusCommands,
+):
+    """devkit from Python: a method for each command, whose flags are its keywords."""

@@ -1,0 +1,64 @@
+"""Looking at a cluster: `status`, `kubeconfig` and `kubectl`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from devkit.api.base import SessionBase, scoped
+from devkit.lifecycle.connect import running_cluster
+from devkit.lifecycle.status import Status, status
+from devkit.system import clients, programs
+from devkit.system.cache import store
+
+
+@dataclass(frozen=True)
+class Kubeconfig:
+    path: Path
+    context: str
+
+
+@dataclass(frozen=True)
+class KubectlCommand:
+    """How to run the pinned kubectl against the cluster."""
+
+    argv: list[str]
+    variables: dict[str, str]  # to add to the environment
+
+
+@dataclass(frozen=True)
+class KubectlOutput:
+    stdout: str
+
+
+class StatusCommands(SessionBase):
+    @scoped
+    def status(self) -> Status:
+        """Whether each component is ready."""
+        return status(self._connect())
+
+    @scoped
+    def kubeconfig(self) -> Kubeconfig:
+        """The file and context by which any Kubernetes client reaches the cluster."""
+        self._local_only("kubeconfig")
+        local = running_cluster(self.cluster)
+        return Kubeconfig(local.kubeconfig, local.context)
+
+    @scoped
+    def kubectl(self, *args: str, stdin: str = "", timeout: float = 600) -> KubectlOutput:
+        """Run the pinned kubectl against the cluster. If it fails, the error holds its words."""
+        command = self.kubectl_command(*args)
+        return KubectlOutput(programs.run(command.argv, env=command.variables, stdin=stdin, timeout=timeout))
+
+    @scoped
+    def kubectl_command(self, *args: str) -> KubectlCommand:
+        """What `kubectl` would run, for a caller that wants its terminal or its streams."""
+        if self.context is not None:
+            options, variables = [f"--context={self.context}"], {}
+        else:
+            local = running_cluster(self.cluster)
+            options = []
+            variables = {
+                "KUBECONFIG": str(local.kubeconfig),
+                "KUBECACHEDIR": str(local.folder / "kubectl-cache"),
+            }
+        store.ensure([clients.item()], self.progress)
+        return KubectlCommand([str(clients.program("kubectl")), *options, *args], variables)

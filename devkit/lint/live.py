@@ -1,0 +1,16 @@
+"""What lint reads from a live cluster."""
+
+from devkit import lint
+from devkit.clusters.cluster import Cluster
+from devkit.core.objects import takes_jobs
+from devkit.queues.live import list_if_allowed, queue_objects
+
+
+def for_lint(cluster: Cluster) -> lint.Cluster:
+    """Without the right to list nodes or priority classes, lint does without them."""
+    return lint.Cluster(
+        queues=queue_objects(cluster),
+        nodes=[node for node in list_if_allowed(cluster.kube, "Node") if takes_jobs(node)],
+        priority_classes=list_if_allowed(cluster.kube, "PriorityClass"),
+        runtime_class=cluster.profile.runtime_class,
+    )
