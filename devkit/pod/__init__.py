@@ -1,1 +1,1 @@
-"""Code that runs inside pods. The host never imports it."""
+"""Code that runs inside pods. The host imports only `agent.contract` from here."""

@@ -1,0 +1,179 @@
+"""What the host and a job's pods must agree on: paths, file names, log markers, ports and records.
+
+This is the one module of `devkit.pod` that the host imports. It imports nothing else of devkit.
+
+A job keeps the agent that it was submitted with, so the host may meet what an older agent wrote.
+Add to this file, but do not change a value or remove a field.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+# Folders in a pod.
+ROOT = "/opt/devkit"
+INPUTS = f"{ROOT}/job"  # the job's ConfigMap
+SECRETS = f"{ROOT}/secrets"  # a folder for each secret, with a file for each key
+RUN = f"{ROOT}/run"  # the run's folder on the host, or else an empty volume
+CHECKPOINTS = f"{RUN}/checkpoints"
+CACHE = f"{ROOT}/cache"
+MODEL = f"{ROOT}/model"
+
+# Files in INPUTS.
+JOB_FILE = "job.json"
+AGENT_FILE = "agent.pyz"
+CODE_FILE = "code.tar.gz"
+REQUIREMENTS_FILE = "requirements.txt"
+
+# Files and folders in the run's folder.
+RUN_FILE = "run.json"
+LOGS = "logs"
+TELEMETRY = "telemetry"
+
+# Files in LOGS.
+RAY_START_LOG = "ray-start.log"
+GYM_LOG = "gym.log"
+SETUP_FAILURE_FILE = "setup-failed.json"
+ATTEMPT_RECORD_PATTERN = re.compile(r"attempt-(\d+)\.json")
+ATTEMPT_LOG_PATTERN = re.compile(r"attempt-(\d+)\.log")
+
+# Keys of the ConfigMap that a job reports to when it cannot reach the run's folder. That ConfigMap also
+# holds the attempts' records by their file names, and the telemetry files with ".gz" added to theirs.
+TAIL_KEY = "tail.gz"  # the end of the latest attempt's log
+TAIL_OF_KEY = "tail-of"  # the name of that log
+TAIL_SKIPPED_KEY = "tail-skipped"  # how many of its bytes come before the tail
+
+# Lines that the runner adds to the command's output.
+BEGIN_MARKER_PATTERN = re.compile(r"\[devkit\] begin of attempt (\d+)")
+TENSORBOARD_PREFIX = "[tensorboard] "
+
+DASHBOARD_PORT = 8265
+RAY_METRICS_PORT = 8080
+
+# On the trainer's RayJob: why a watcher ended the pair.
+PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
+
+
+def attempt_record_name(attempt: int) -> str:
+    """The file in LOGS that holds an attempt's `AttemptRecord`."""
+    return f"attempt-{attempt}.json"
+
+
+def attempt_log_name(attempt: int) -> str:
+    """The file in LOGS that holds an attempt's output."""
+    return f"attempt-{attempt}.log"
+
+
+def readings_name(attempt: int) -> str:
+    """The file in TELEMETRY that holds an attempt's metrics."""
+    return f"readings-{attempt}.jsonl"
+
+
+def spans_name(attempt: int | str, rank: int = 0) -> str:
+    """The file in TELEMETRY that holds one rank's OpenTelemetry spans."""
+    return f"spans-{attempt}-{rank}.jsonl"
+
+
+def begin_marker(attempt: int) -> str:
+    """The line on the runner's stdout before an attempt's output."""
+    return f"[devkit] begin of attempt {attempt}"
+
+
+def end_marker(attempt: int) -> str:
+    """The line on the runner's stdout after an attempt's output."""
+    return f"[devkit] end of attempt {attempt}"
+
+
+def registry_name(job_id: str) -> str:
+    """The ConfigMap in which a trainer and its Gym leave their addresses. The name is NeMo-RL's."""
+    return f"nemo-rl-endpoints-{job_id}"
+
+
+@dataclass(frozen=True)
+class ReadingSources:
+    """The metrics to save with a run, besides Ray's and the host's."""
+
+    prometheus: str | None = None  # its URL, as a pod reaches it
+    queries: list[str] = field(default_factory=list)
+    scrape: list[str] = field(default_factory=list)  # each is PORT or PORT/PATH
+
+
+@dataclass(frozen=True)
+class GymCommand:
+    """The shell command that starts a Gym, and the port on which it will listen."""
+
+    command: str
+    port: int
+
+
+@dataclass(frozen=True)
+class JobDescription:
+    """The content of job.json: what the pods are to do."""
+
+    command: list[str] = field(default_factory=list)
+    workdir: str | None = None
+    python_bin: str | None = None  # the folder of the user's own Python
+    setup: str | None = None  # a shell command that runs on each pod before Ray starts
+    image: str | None = None
+    timeout: float | None = None  # in seconds, for all attempts together
+    nodes: int = 0  # how many Ray nodes there are, the head included; 0 if that is not known
+    kuberay_retries: bool = False  # the RayJob is the user's own, and its backoffLimit applies to crashes
+    report_to: str | None = None  # the ConfigMap that stands in for the run's folder
+    readings: ReadingSources = field(default_factory=ReadingSources)
+    gym: GymCommand | None = None
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:
+        """Read parsed JSON. Unknown keys are ignored."""
+        values = _known_fields(cls, stored)
+        values["readings"] = ReadingSources(**_known_fields(ReadingSources, stored.get("readings") or {}))
+        values["gym"] = GymCommand(**_known_fields(GymCommand, stored["gym"])) if stored.get("gym") else None
+        return cls(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What to write as JSON."""
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class AttemptRecord:
+    """How one attempt went. With no `exit_code` and not `interrupted`, it still runs or was killed."""
+
+    number: int  # from 1
+    started: float
+    updated: float
+    job_id: str | None = None  # in Ray's Jobs API
+    ray: str | None = None  # Ray's version
+    interrupted: bool = False  # its pod was told to stop, as in an eviction
+    exit_code: int | None = None
+    reason: str = ""  # why the runner ended the command or did not start it
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> AttemptRecord:
+        """Read parsed JSON. Unknown keys are ignored."""
+        return cls(**_known_fields(cls, stored))
+
+    def to_dict(self) -> dict[str, Any]:
+        """What to write as JSON. The keys for an ending that has not happened are left out."""
+        stored = asdict(self)
+        if not self.interrupted:
+            del stored["interrupted"]
+        if self.exit_code is None:
+            del stored["exit_code"], stored["reason"]
+        return stored
+
+
+@dataclass(frozen=True)
+class SetupFailure:
+    """The content of SETUP_FAILURE_FILE: why a pod could not be prepared, and the last of the output."""
+
+    reason: str
+    output: str
+
+
+def _known_fields(record_class: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+    names = {known.name for known in fields(record_class)}
+    return {name: value for name, value in stored.items() if name in names}
