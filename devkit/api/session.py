@@ -1,10 +1,14 @@
 """The one class that has every command."""
 
+from devkit.api.apply import ApplyCommands
+from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
 from devkit.api.status import StatusCommands
 
 
 class Session(
+    ApplyCommands,
+    CheckCommands,
     ClusterCommands,
     StatusCommands,
 ):

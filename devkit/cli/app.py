@@ -2,15 +2,17 @@
 
 import errno
 import importlib
+import itertools
 import signal
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from devkit.cli.render import output
-from devkit.core.errors import DevkitError
+from devkit.cli.options import Verbose, command_app
+from devkit.cli.render import output, overview
+from devkit.core.errors import DevkitError, UsageError
 
 # Each name is a module in this package with a Typer `app`.
 COMMANDS = {
@@ -45,26 +47,70 @@ COMMANDS = {
     },
 }
 
+_DISK_FULL = "free some space, or move DEVKIT_HOME and DEVKIT_CACHE to a larger disk"
+_BAD_PATH = "check that path; DEVKIT_HOME and DEVKIT_CACHE must be folders that you can write to"
+_HOST_FIXES = {
+    errno.ENOSPC: _DISK_FULL,
+    errno.EDQUOT: _DISK_FULL,
+    errno.EACCES: _BAD_PATH,
+    errno.EROFS: _BAD_PATH,
+    errno.ENOTDIR: _BAD_PATH,
+    errno.EISDIR: _BAD_PATH,
+    errno.ENAMETOOLONG: _BAD_PATH,
+}
+
 
 class _Commands(TyperGroup):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.commands = {
-            name: TyperCommand(name, help=summary, rich_help_panel=panel)
-            for panel, commands in COMMANDS.items()
+            name: TyperCommand(name, help=summary)
+            for commands in COMMANDS.values()
             for name, summary in commands.items()
         }
+        self._asks_for_json = False
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
-        if args[0] in self.commands:
-            module = importlib.import_module(f"devkit.cli.{args[0]}")
-            self.commands[args[0]] = typer.main.get_command(module.app)
+        name = args[0]
+        if name in self.commands:
+            command = typer.main.get_command(importlib.import_module(f"devkit.cli.{name}").app)
+            if name != "kubectl":  # there -v is kubectl's own
+                command.params.append(_verbose_option())
+            self.commands[name] = command
+        self._asks_for_json = "--json" in itertools.takewhile(lambda word: word != "--", args)
         return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        output.begin_command()
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:  # a bad flag, which Typer goes on to explain on stderr
+            if self._asks_for_json and hasattr(error, "format_message"):
+                fix = f"see `devkit {ctx.invoked_subcommand or ''}".rstrip() + " --help`"
+                output.as_json(output.error_keys(UsageError(error.format_message(), fix=fix)))
+            raise
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        """Typer's own drawing would take half of the time of `devkit --help` to import."""
+        options = {", ".join(option.opts): getattr(option, "help", "") for option in self.get_params(ctx)}
+        overview.show(self.help or "", {"Options": options, **COMMANDS})
+
+
+def _verbose_option() -> Any:
+    """The option --verbose, for a command whose function does not take it."""
+
+    def carrier(verbose: Verbose = False) -> None:
+        pass
+
+    holder = command_app()
+    holder.command()(carrier)
+    (option,) = typer.main.get_command(holder).params
+    option.expose_value = False
+    return option
 
 
 app = typer.Typer(
     cls=_Commands,
-    add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -73,7 +119,9 @@ app = typer.Typer(
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        output.line(f"devkit {importlib.import_module('importlib.metadata').version('devkit')}")
+        from importlib.metadata import version  # slow to import, and needed only here
+
+        output.line(f"devkit {version('devkit')}")
         raise typer.Exit
 
 
@@ -82,6 +130,7 @@ def _devkit(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
+    verbose: Verbose = False,
 ) -> None:
     """The Ray-on-Kubernetes training stack on one workstation, with proof that it works."""
 
@@ -91,22 +140,16 @@ def main() -> None:
     try:
         app(prog_name="devkit")
     except DevkitError as error:
-        output.problem(error)
-        sys.exit(error.exit_code)
+        _fail(error)
     except OSError as error:
         if error.errno not in _HOST_FIXES:
             raise
         where = f": {error.filename}" if error.filename else ""
-        output.problem(DevkitError(f"{error.strerror}{where}", fix=_HOST_FIXES[error.errno]))
-        sys.exit(DevkitError.exit_code)
+        _fail(DevkitError(f"{error.strerror}{where}", fix=_HOST_FIXES[error.errno]))
 
 
-_HOST_FIXES = {
-    **dict.fromkeys(
-        [errno.ENOSPC, errno.EDQUOT], "free some space, or move DEVKIT_HOME and DEVKIT_CACHE to a larger disk"
-    ),
-    **dict.fromkeys(
-        [errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG],
-        "check that path; DEVKIT_HOME and DEVKIT_CACHE must be folders that you can write to",
-    ),
-}
+def _fail(error: DevkitError) -> NoReturn:
+    if output.json_is_due():
+        output.as_json(output.error_keys(error))
+    output.problem(error)
+    sys.exit(error.exit_code)

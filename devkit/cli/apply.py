@@ -1,17 +1,17 @@
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from devkit.api.apply import ApplyCommands, ApplyRefused, ApplyResult
 from devkit.cli.options import Json, QueuesFile, Yes, command_app
 from devkit.cli.render import output
 from devkit.cli.render.steps import Steps
-from devkit.core import settings
 from devkit.core.errors import UsageError
 from devkit.core.units import counted
-from devkit.lifecycle import apply as lifecycle
 
 app = command_app()
 
@@ -44,73 +44,63 @@ def apply(
     json: Json = False,
 ) -> None:
     """Show what the stack would add, change and remove on an existing cluster, ask, and then do it."""
-    if image and only and lifecycle.BASE not in only:
-        raise UsageError(f"the image is stored with {lifecycle.BASE}", fix=f"add --only {lifecycle.BASE}")
-    chosen = settings.load(image=image)
-    request = lifecycle.Request(
-        env, context, only or (), values or (), queues, chosen.image, adopt, prune, chosen.mirror
-    )
-    progress = Steps()
-    with lifecycle.planned(request, progress) as plan:
-        _show(plan, output.err if json else output.out)
-        wanted = not (plan.refusals or plan.empty or dry_run)
-        agreed = wanted and (yes or output.agrees(f"Apply this to {context}?"))
-        saved = lifecycle.carry_out(plan, progress) if agreed else None
+    console = output.err if json else output.out
+    asked = False
+
+    def approve(preview: ApplyResult) -> bool:
+        nonlocal asked
+        asked = True
+        _show(preview, console)
+        return yes or output.agrees(f"Apply this to {context}?")
+
+    try:
+        result = ApplyCommands(context=context, progress=Steps()).apply(
+            env,
+            queues=queues,
+            values=values or [],
+            image=image,
+            only=only or [],
+            adopt=adopt,
+            prune=prune,
+            dry_run=dry_run,
+            approve=approve,
+        )
+    except ApplyRefused as refused:
+        _show(refused.result, console)
+        if json:
+            output.as_json(asdict(refused.result) | output.error_keys(refused))
+        for earlier in refused.result.refusals[:-1]:
+            output.problem(UsageError(earlier.problem, fix=earlier.fix))
+        raise
+    if not asked:
+        _show(result, console)
     if json:
-        output.as_json({**_summary(plan), "applied": agreed, "previous_queues": saved})
-    if plan.refusals:
-        for refusal in plan.refusals[:-1]:
-            output.problem(refusal)
-        raise plan.refusals[-1]
-    if not json:
-        verdict = "Applied." if agreed else "Nothing to change." if plan.empty else "Nothing was changed."
-        output.line((verdict, "bold"))
-    if wanted and not agreed:
+        output.as_json(asdict(result))
+    elif result.applied:
+        output.line(("Applied.", "bold"))
+    else:
+        output.line(("Nothing was changed." if result.has_changes else "Nothing to change.", "bold"))
+    if asked and not result.applied:
         raise typer.Exit(1)
 
 
-def _show(plan: lifecycle.Plan, console: Console) -> None:
-    def line(*parts: str | tuple[str, str]) -> None:
-        output.line(*parts, console=console)
-
-    for step in plan.steps:
-        title = f"{step.release.name} {step.release.version}".strip()
-        line((title, "bold"), f": {step.action}", (f" ({step.reason})" if step.reason else "", "dim"))
-        for change in step.changes:
+def _show(result: ApplyResult, console: Console) -> None:
+    line = partial(output.line, console=console)
+    for release in result.releases:
+        title = f"{release.name} {release.version}".strip()
+        reason = f" ({release.reason})" if release.reason else ""
+        line((title, "bold"), f": {release.action}", (reason, "dim"))
+        for change in release.changes:
             mark, colour = _MARKS[change.action]
             line((f"  {mark} {change.action} ", colour), f"{change.kind} {change.name}")
             for detail in change.details:
                 line(f"      {detail}")
-    if plan.image:
-        line(("workload image", "bold"), f": {plan.cluster.profile.image or '(unset)'} → {plan.image}")
-    if not plan.queues:
-        return
-    if plan.queues.left_over:
-        line(
-            ("· ", "yellow"), f"Not in the file, and kept without --prune: {', '.join(plan.queues.left_over)}"
-        )
-    if plan.queues.exposed:
+    if result.image:
+        line(("workload image", "bold"), f": {result.previous_image or '(unset)'} → {result.image}")
+    if result.kept_queues:
+        line(("· ", "yellow"), f"Not in the file, and kept without --prune: {', '.join(result.kept_queues)}")
+    if result.reclaimable:
         line(("Running jobs that become reclaimable, once past their minimum runtime:", "bold red"))
-    for exposed in plan.queues.exposed:
+    for exposed in result.reclaimable:
         when = "now" if exposed.contested else "when another queue asks"
         line(f"  {exposed.job} ({counted(exposed.gpus, 'GPU')}), {when}: {exposed.reason}")
-
-
-def _summary(plan: lifecycle.Plan) -> dict[str, Any]:
-    return {
-        "environment": plan.request.environment,
-        "context": plan.request.context,
-        "releases": [
-            {
-                "name": step.release.name,
-                "action": step.action,
-                "reason": step.reason,
-                "changes": list(map(asdict, step.changes)),
-            }
-            for step in plan.steps
-        ],
-        "image": plan.image,
-        "reclaimable": list(map(asdict, plan.queues.exposed)) if plan.queues else [],
-        "kept_queues": plan.queues.left_over if plan.queues else [],
-        "refusals": [{"problem": refusal.problem, "fix": refusal.fix} for refusal in plan.refusals],
-    }

@@ -2,11 +2,11 @@ from dataclasses import asdict
 
 import typer
 
+from devkit.api.clusters import ClusterCommands
 from devkit.cli.options import ClusterName, Json, ProviderName, SimulateGpus, command_app
 from devkit.cli.render import output
-from devkit.core import settings
 from devkit.core.errors import DevkitError
-from devkit.lifecycle import doctor as lifecycle
+from devkit.lifecycle.doctor import HostReport
 
 app = command_app()
 
@@ -24,8 +24,7 @@ def doctor(
 
     Exits 3 if `devkit up` with the same options could not start.
     """
-    chosen = settings.load(cluster=cluster, provider=provider, simulate_gpus=simulate_gpus or None)
-    report = lifecycle.examine(chosen)
+    report = ClusterCommands(cluster).doctor(provider=provider, simulate_gpus=simulate_gpus)
     if json:
         findings = [asdict(finding) | {"providers": names} for finding, names in report.findings.items()]
         providers = [{"name": name, "ready": ready} for name, ready in report.ready.items()]
@@ -36,7 +35,7 @@ def doctor(
         raise typer.Exit(DevkitError.exit_code)
 
 
-def _show(report: lifecycle.HostReport) -> None:
+def _show(report: HostReport) -> None:
     """Lines and not a table, whose folding would break the commands for pasting."""
     for name, ready in report.ready.items():
         output.line((name, "bold"), (": ready", "green") if ready else (": not ready", "yellow"))
@@ -49,9 +48,11 @@ def _show(report: lifecycle.HostReport) -> None:
         output.line(("\n`devkit up` cannot start", "bold red"), ": see the lines marked ✗.")
 
 
-def _show_findings(report: lifecycle.HostReport, provider: str | None) -> None:
+def _show_findings(report: HostReport, provider: str | None) -> None:
+    """Those about one provider, or with None those about no provider."""
     for finding, names in report.findings.items():
-        if provider in names or not (provider or names):
+        concerns_it = provider in names if provider else not names
+        if concerns_it:
             output.line("  ", _MARKS[finding.status], finding.detail)
             if finding.fix:
                 output.line(("    fix: ", "bold"), finding.fix)

@@ -4,10 +4,11 @@ from typing import Annotated
 
 import typer
 
+from devkit.api.clusters import ClusterCommands
 from devkit.cli.options import Json, command_app
 from devkit.cli.render import output
 from devkit.core.units import show_bytes
-from devkit.lifecycle import images as lifecycle
+from devkit.lifecycle.images import ImageEntry
 
 app = command_app()
 
@@ -21,18 +22,17 @@ def images(
     json: Json = False,
 ) -> None:
     """List the images that embedded clusters have pulled or loaded. They stay in the cache after `down`."""
-    removed = lifecycle.remove(remove or [])
+    result = ClusterCommands().images(remove=remove or [])
     if json:
-        kept = [asdict(image) for image in lifecycle.cached()]
-        output.as_json({"images": kept, "removed": [image.name for image in removed]})
-    elif removed:
-        for image in removed:
-            output.line(f"Removed {image.name}.")
+        output.as_json(asdict(result))
+    elif result.removed:
+        for name in result.removed:
+            output.line(f"Removed {name}.")
     else:
-        _show(lifecycle.cached())
+        _show(result.images)
 
 
-def _show(cached: list[lifecycle.ImageEntry]) -> None:
+def _show(cached: list[ImageEntry]) -> None:
     if not cached:
         output.line("The cache has no images. `devkit load` and `devkit submit --image` add them.")
         return

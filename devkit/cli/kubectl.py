@@ -2,11 +2,10 @@ from typing import Annotated
 
 import typer
 
+from devkit.api.status import StatusCommands
 from devkit.cli.options import ClusterName, command_app
 from devkit.cli.render.steps import Steps
-from devkit.lifecycle.connect import running_cluster
-from devkit.system import clients, programs
-from devkit.system.cache import store
+from devkit.system import programs
 
 app = command_app()
 
@@ -17,7 +16,5 @@ def kubectl(
     cluster: ClusterName = None,
 ) -> None:
     """Run the pinned kubectl against the cluster. devkit's own options come before kubectl's."""
-    local = running_cluster(cluster)
-    store.ensure([clients.item()], Steps())
-    env = {"KUBECONFIG": local.kubeconfig, "KUBECACHEDIR": local.folder / "kubectl-cache"}
-    programs.become([clients.program("kubectl"), *(args or [])], env=env)
+    command = StatusCommands(cluster, progress=Steps()).kubectl_command(*(args or []))
+    programs.become(command.argv, env=command.variables)

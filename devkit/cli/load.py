@@ -3,11 +3,10 @@ from typing import Annotated
 
 import typer
 
+from devkit.api.clusters import ClusterCommands
 from devkit.cli.options import ClusterName, Json, command_app
 from devkit.cli.render import output
 from devkit.cli.render.steps import Steps
-from devkit.lifecycle import images
-from devkit.lifecycle.connect import running_cluster
 
 app = command_app()
 
@@ -25,7 +24,7 @@ def load(
     json: Json = False,
 ) -> None:
     """Put an image on a local cluster, for `submit --image` or any pod that names it."""
-    loaded = images.load(running_cluster(cluster), image, Steps())
+    loaded = ClusterCommands(cluster, progress=Steps()).load(image)
     if json:
         output.as_json(asdict(loaded))
         return

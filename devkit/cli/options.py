@@ -5,6 +5,21 @@ from typing import Annotated
 
 import typer
 
+from devkit.cli.render import output
+
+
+def _on_json(given: bool) -> bool:
+    if given:
+        output.want_json()
+    return given
+
+
+def _on_verbose(given: bool) -> bool:
+    if given:
+        output.be_verbose()
+    return given
+
+
 ClusterName = Annotated[
     str | None,
     typer.Option("--cluster", metavar="NAME", help="One of devkit's own clusters.", show_default="devkit"),
@@ -25,7 +40,16 @@ SimulateGpus = Annotated[bool, typer.Option("--simulate-gpus", help="Leave the h
 QueuesFile = Annotated[
     Path | None, typer.Option("--queues", metavar="FILE", help="The queue tree, as KAI Queue manifests.")
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+Json = Annotated[bool, typer.Option("--json", callback=_on_json, help="Print the result as one JSON object.")]
+Verbose = Annotated[
+    bool,
+    typer.Option(
+        "--verbose",
+        "-v",
+        callback=_on_verbose,
+        help="Show the programs run, the requests made, and errors passed over.",
+    ),
+]
 
 
 def command_app() -> typer.Typer:

@@ -3,14 +3,12 @@ from typing import Annotated
 
 import typer
 
+from devkit.api.clusters import ClusterCommands
 from devkit.cli.options import ClusterName, Json, ProviderName, QueuesFile, SimulateGpus, command_app
 from devkit.cli.render import output
+from devkit.cli.render.health import show
 from devkit.cli.render.steps import Steps
-from devkit.cli.status import show
-from devkit.core import settings
 from devkit.core.errors import UsageError
-from devkit.lifecycle import up as lifecycle
-from devkit.lifecycle.status import status
 
 app = command_app()
 
@@ -91,22 +89,23 @@ def up(
     for extra in added:
         if extra in left_out:
             raise UsageError(f"--with and --without both name {extra.value}", fix="pass only one of them")
-    switches = {extra.value: extra in added for extra in [*added, *left_out]}
-    chosen = settings.load(
-        cluster=cluster,
+    switches = {extra: extra in added for extra in [*added, *left_out]}
+    status = ClusterCommands(cluster, progress=Steps()).up(
         provider=provider,
         gpus=gpus,
-        simulate_gpus=simulate_gpus or None,
+        simulate_gpus=simulate_gpus,
         workers=workers,
         mount=mount,
         reserve_memory=reserve_memory,
+        stack=stack,
+        mirror=mirror,
+        kyverno=switches.get(Extra.KYVERNO),
+        prometheus=switches.get(Extra.PROMETHEUS),
         nodes=nodes,
         gpus_per_node=gpus_per_node,
         rack_size=rack_size,
-        stack=stack,
-        mirror=mirror,
-        **switches,
+        queues=queues,
     )
-    show(status(lifecycle.up(chosen, Steps(), queues)), json=json, brief=True)
+    show(status, json=json, brief=True)
     if not json:
         output.line(("Next: devkit test", "dim"), console=output.err)

@@ -1,5 +1,7 @@
 """Expected failures. Each names its cause and its fix; the command line turns it into an exit code."""
 
+from dataclasses import dataclass
+
 
 class DevkitError(Exception):
     """The host or the cluster is not usable."""
@@ -20,3 +22,17 @@ class UsageError(DevkitError):
 
 class TimedOut(DevkitError):
     """Something that was waited for did not happen."""
+
+
+class Declined(DevkitError):
+    """The user was asked, and said no."""
+
+    exit_code = 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An error as part of a result."""
+
+    problem: str
+    fix: str

@@ -2,7 +2,9 @@
 
 import io
 import json
+import logging
 import sys
+from dataclasses import dataclass
 from typing import Any
 
 from rich.console import Console
@@ -19,6 +21,39 @@ for _console in (out, err):
         _console.file.reconfigure(errors="backslashreplace")  # an ASCII locale cannot show every name
     if not _console.is_terminal:
         _console.width = 200  # a pipe has no edge to fold a table at
+
+
+@dataclass
+class _JsonState:
+    """With --json, stdout must hold exactly one object, even if the command fails."""
+
+    wanted: bool = False
+    printed: bool = False
+
+
+_json = _JsonState()
+
+
+def begin_command() -> None:
+    _json.wanted = _json.printed = False
+
+
+def want_json() -> None:
+    _json.wanted = True
+
+
+def json_is_due() -> bool:
+    return _json.wanted and not _json.printed
+
+
+def be_verbose() -> None:
+    """Show devkit's log on stderr."""
+    logger = logging.getLogger("devkit")
+    if not logger.handlers:
+        handler = logging.StreamHandler(sys.stderr)
+        handler.setFormatter(logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S"))
+        logger.addHandler(handler)
+    logger.setLevel(logging.DEBUG)
 
 
 def line(*parts: str | tuple[str, str], console: Console = out) -> None:
@@ -38,14 +73,22 @@ def as_yaml(text: str) -> None:
 
 
 def as_json(result: dict[str, Any]) -> None:
+    _json.printed = True
     out.file.write(json.dumps(result, indent=2, default=str) + "\n")
 
 
+def error_keys(error: DevkitError) -> dict[str, Any]:
+    """What a failure adds to the object of --json."""
+    return {"error": {"problem": error.problem, "fix": error.fix}}
+
+
 def table(*headers: str) -> Table:
+    """A table with no borders, and with no header row if all headers are empty."""
     return Table(*headers, box=None, pad_edge=False, header_style="dim", show_header=any(headers))
 
 
 def agrees(question: str) -> bool:
+    """Ask a question whose answer is no unless the user says yes."""
     try:
         return err.input(f"{question} [y/N] ", markup=False).strip().lower() in ("y", "yes")
     except EOFError:

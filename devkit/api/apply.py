@@ -1,0 +1,113 @@
+"""`apply`: bringing someone else's cluster to the stack."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from devkit.api.base import PathLike, SessionBase, scoped
+from devkit.core.errors import Problem, UsageError
+from devkit.lifecycle import apply as lifecycle
+from devkit.queues.exposure import Exposure
+from devkit.stack.changes import Change
+
+
+@dataclass(frozen=True)
+class ReleaseChanges:
+    name: str
+    version: str  # empty for devkit's own charts
+    action: str  # install, upgrade, unchanged, or left alone
+    reason: str
+    changes: list[Change]
+
+
+@dataclass(frozen=True)
+class ApplyResult:
+    """What `apply` would do, and whether it has done it."""
+
+    environment: str
+    context: str
+    releases: list[ReleaseChanges]
+    image: str | None  # the new workload image, if it changes
+    previous_image: str | None
+    reclaimable: list[Exposure]  # running jobs that the new queues put at risk
+    kept_queues: list[str]  # not in the file, and kept for want of `prune`
+    refusals: list[Problem]
+    applied: bool = False
+    previous_queues: Path | None = None  # a file to roll the queues back with
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.image) or any(release.action in ("install", "upgrade") for release in self.releases)
+
+
+class ApplyRefused(UsageError):
+    """The changes cannot be made safely. This is the last of `result.refusals`."""
+
+    def __init__(self, result: ApplyResult) -> None:
+        super().__init__(result.refusals[-1].problem, fix=result.refusals[-1].fix)
+        self.result = result
+
+
+class ApplyCommands(SessionBase):
+    @scoped
+    def apply(
+        self,
+        env: str,
+        *,
+        queues: PathLike | None = None,
+        values: Sequence[PathLike] | PathLike = (),
+        image: str | None = None,
+        only: Sequence[str] | str = (),
+        adopt: bool = False,
+        prune: bool = False,
+        dry_run: bool = False,
+        approve: Callable[[ApplyResult], bool] | None = None,
+    ) -> ApplyResult:
+        """Install or upgrade the stack on the session's context.
+
+        If there is something to change, `approve` is shown it first, and may say no. Without one, the
+        changes are made.
+        """
+        if self.context is None:
+            raise UsageError("apply is for someone else's cluster", fix="use a session with context=NAME")
+        releases = [only] if isinstance(only, str) else only
+        if image and releases and lifecycle.BASE not in releases:
+            raise UsageError(f"the image is stored with {lifecycle.BASE}", fix=f"add --only {lifecycle.BASE}")
+        settings = self._settings(image=image)
+        request = lifecycle.Request(
+            environment=env,
+            context=self.context,
+            only=releases,
+            values=[Path(values)]
+            if isinstance(values, str | os.PathLike)
+            else [Path(file) for file in values],
+            queues=Path(queues) if queues else None,
+            image=settings.image,
+            adopt=adopt,
+            prune=prune,
+            mirror=settings.mirror,
+        )
+        with lifecycle.planned(request, self.progress) as plan:
+            preview = _preview(plan)
+            if preview.refusals:
+                raise ApplyRefused(preview)
+            if dry_run or plan.empty or (approve and not approve(preview)):
+                return preview
+            return replace(preview, applied=True, previous_queues=lifecycle.carry_out(plan, self.progress))
+
+
+def _preview(plan: lifecycle.Plan) -> ApplyResult:
+    return ApplyResult(
+        environment=plan.request.environment,
+        context=plan.request.context,
+        releases=[
+            ReleaseChanges(step.release.name, step.release.version, step.action, step.reason, step.changes)
+            for step in plan.steps
+        ],
+        image=plan.image,
+        previous_image=plan.cluster.profile.image,
+        reclaimable=plan.queues.exposed if plan.queues else [],
+        kept_queues=plan.queues.left_over if plan.queues else [],
+        refusals=[Problem(refusal.problem, refusal.fix) for refusal in plan.refusals],
+    )
