@@ -84,9 +84,13 @@ class _Dumper(yaml.SafeDumper):
     def text(self, value: str) -> yaml.ScalarNode:
         # Kubernetes reads these as booleans or numbers, though PyYAML does not.
         ambiguous = re.fullmatch(r"[yYnN]|[-+]?(0[oOxXbB]\w+|[\d_.]+)", value)
-        style = "'" if ambiguous else "|" if "\n" in value else None
+        style = None
         if re.search("[\x85\u2028\u2029]", value):  # line breaks to YAML, which survive only when escaped
             style = '"'
+        elif ambiguous:
+            style = "'"
+        elif "\n" in value:
+            style = "|"
         return self.represent_scalar("tag:yaml.org,2002:str", value, style=style)
 
 
@@ -111,6 +115,7 @@ def read(path: Path) -> list[Any]:
 
 
 def read_text(path: Path) -> str:
+    """A user's file as text, within the limit on size."""
     try:
         with path.open("rb") as file:
             return decode(file, str(path))
@@ -134,6 +139,7 @@ def decode(stream: BinaryIO, source: str) -> str:
 
 
 def parse(text: str, source: str) -> list[Any]:
+    """The documents of a text, less the empty ones. Errors call it `source`."""
     text = _json_as_yaml(text) or text
     try:
         _check_limits(text, source)
@@ -169,7 +175,9 @@ def _json_as_yaml(text: str) -> str | None:
             _, end = json.JSONDecoder().raw_decode(text, gap.end())
         except (ValueError, RecursionError):
             return None
-        newlines = "\n" * max(gap[0].count("\n"), bool(documents))
+        newlines = "\n" * gap[0].count("\n")
+        if documents and not newlines:  # each YAML document must start on a line of its own
+            newlines = "\n"
         documents.append(f"{newlines}--- {text[gap.end() : end]}")
     if text[end:].strip():
         return None
@@ -206,26 +214,26 @@ def _check_limits(text: str, source: str) -> None:
 
 
 def line_of(document: Any, *keys: str | int) -> int:
-    """The line of `document[key1][key2]...`, or of as much of that way as exists. 0 if it was never text.
+    """The line of `document[key1][key2]...`, or of the deepest part of it that exists. 0 if it is unknown.
 
     A number after the key of a block of text is a line within that text.
     """
     line, in_block = getattr(document, "line", 0), False
     for key in keys:
         if isinstance(document, dict) and key in document:
-            line, in_block = (
-                getattr(document, "lines", {}).get(key, line),
-                key in getattr(document, "blocks", ()),
-            )
+            line = getattr(document, "lines", {}).get(key, line)
+            in_block = key in getattr(document, "blocks", ())
             document = document[key]
         elif isinstance(document, list) and isinstance(key, int) and key < len(document):
             document = document[key]
             line = getattr(document, "line", line)
+        elif in_block and isinstance(key, int):
+            return line + key
         else:
-            return line + key if in_block and isinstance(key, int) else line
+            break
     return line
 
 
 def dump(*documents: Any) -> str:
-    """YAML in which Kubernetes finds every string a string."""
+    """Write YAML, quoting each string that Kubernetes would read as a number or a boolean."""
     return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**16)

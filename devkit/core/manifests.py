@@ -28,12 +28,11 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     manifests: list[Manifest] = []
     seen: set[str] = set()
     for path in paths:
-        in_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - it never raises
-        files = [
-            file for file in (_files_in(path) if in_folder else [path]) if os.path.realpath(file) not in seen
-        ]
-        seen.update(map(os.path.realpath, files))
-        manifests += [manifest for file in files for manifest in _read(file, in_folder=in_folder)]
+        in_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - unlike Path.is_dir, it never raises
+        for file in _files_in(path) if in_folder else [path]:
+            if os.path.realpath(file) not in seen:
+                seen.add(os.path.realpath(file))
+                manifests += _read(file, in_folder=in_folder)
     return manifests
 
 
@@ -62,7 +61,7 @@ def _read(file: Path, *, in_folder: bool) -> list[Manifest]:
     if not in_folder:
         return parse_manifests(documents.read_text(file), str(file))
     # Folders also hold Helm values, settings and patches.
-    found = [d for d in documents.read(file) if isinstance(d, dict) and "kind" in d]
+    found = [value for value in documents.read(file) if isinstance(value, dict) and "kind" in value]
     return list(_objects(found, str(file)))
 
 

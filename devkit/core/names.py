@@ -8,6 +8,7 @@ from devkit.core.errors import UsageError
 
 
 def is_dns_label(name: str) -> bool:
+    """Whether Kubernetes takes this as the name of a namespace or a Service."""
     return len(name) <= 63 and re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", name) is not None
 
 

@@ -27,14 +27,17 @@ def cache() -> Path:
 
 
 def cluster_dir(name: str) -> Path:
+    """Holds all the state of one local cluster."""
     return home() / "clusters" / name
 
 
 def runs_dir() -> Path:
+    """Holds a folder for each run."""
     return home() / "runs"
 
 
 def nearest_existing(path: Path) -> Path:
+    """The path itself if it exists, or else its closest parent that does."""
     return next(folder for folder in (path, *path.parents) if folder.exists())
 
 
@@ -44,8 +47,12 @@ def write_atomically(path: Path, content: str | bytes | Iterable[bytes], *, mode
     handle, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with os.fdopen(handle, "wb") as file:
-            content = content.encode() if isinstance(content, str) else content
-            file.writelines([content] if isinstance(content, bytes) else content)
+            if isinstance(content, str):
+                file.write(content.encode())
+            elif isinstance(content, bytes):
+                file.write(content)
+            else:
+                file.writelines(content)
             os.fchmod(handle, mode)
             file.flush()
             os.fsync(handle)

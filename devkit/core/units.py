@@ -29,10 +29,12 @@ def duration(text: str) -> float:
 
 
 def show_bytes(count: float) -> str:
+    """`512 MiB`, `1.5 GiB`."""
     return f"{count / GIB:.1f} GiB" if count >= GIB else f"{count / 2**20:.0f} MiB"
 
 
 def show_seconds(seconds: float) -> str:
+    """`2.5 s`, `40 s`, `3 min 20 s`, `1 h 5 min`."""
     if seconds < 9.95:
         return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import some
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.objects import Obj
@@ -38,6 +39,8 @@ _PROMETHEUS = "kube-prometheus-stack"
 
 @dataclass(frozen=True)
 class Request:
+    """The options of `apply`."""
+
     environment: str
     context: str
     only: Sequence[str] = ()
@@ -61,6 +64,8 @@ class Step:
 
 @dataclass
 class Plan:
+    """Everything that `apply` would do, and the reasons why it must not."""
+
     request: Request
     cluster: Cluster
     stack: Helmfile
@@ -71,16 +76,18 @@ class Plan:
 
     @property
     def releases(self) -> list[Release]:
+        """Those to install or upgrade."""
         return [step.release for step in self.steps if step.action in ("install", "upgrade")]
 
     @property
     def empty(self) -> bool:
+        """Whether there is nothing to change."""
         return not self.releases and not self.image
 
 
 @contextmanager
 def planned(request: Request, progress: Progress) -> Iterator[Plan]:
-    """Making the plan changes nothing. It can be carried out until the block ends."""
+    """Work out the plan, changing nothing. `carry_out` can be called with it inside the `with` block."""
     if request.environment not in ENVIRONMENTS:
         problem = f"there is no environment {request.environment!r}"
         raise UsageError(problem, fix=suggest(request.environment, ENVIRONMENTS))
@@ -93,17 +100,21 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
     if queues:
         queue_release.check(queues, progress, kube)
     store.ensure([clients.item()], progress)
-    values = queue_release.state_values(kube, queue_release.objects(queues)) | policy.state_values(
-        cluster.profile
-    )
-    values |= device_plugin.state_values(kube) | {"monitoring": {"operator": prometheus.has_operator(kube)}}
-    values |= upstream.state_values(kube) | {"mirror": request.mirror or ""}
-    with helmfile.opened(kube.api, request.environment, values, *layers) as stack:
+    from_cluster = {
+        **queue_release.state_values(kube, queue_release.objects(queues)),
+        **policy.state_values(cluster.profile),
+        **device_plugin.state_values(kube),
+        **upstream.state_values(kube),
+        "monitoring": {"operator": prometheus.has_operator(kube)},
+        "mirror": request.mirror or "",
+    }
+    with helmfile.opened(kube.api, request.environment, from_cluster, *layers) as stack:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
             _compare(plan, chosen)
-        if request.image not in (None, cluster.profile.image) and any(r.name == BASE for r in chosen):
+        has_new_image = request.image not in (None, cluster.profile.image)
+        if has_new_image and any(release.name == BASE for release in chosen):
             if cluster.profile.pulls_images:
                 plan.image = request.image
             else:
@@ -112,9 +123,10 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
 
 
 def carry_out(plan: Plan, progress: Progress) -> Path | None:
-    """Returns the file with the queues as they were, if they changed."""
+    """Make the changes. If the queues change, return the file that holds them as they were."""
     kube, request = plan.cluster.kube, plan.request
-    queues = plan.queues if any(release.name == queue_release.RELEASE for release in plan.releases) else None
+    changes_queues = any(release.name == queue_release.RELEASE for release in plan.releases)
+    queues = plan.queues if changes_queues else None
     saved = queue_release.save_previous(kube, queues) if queues else None
     if saved:  # said now, so that it is known even if a later step fails
         target = ["--env", request.environment, "--context", request.context, "--only", queue_release.RELEASE]
@@ -129,41 +141,49 @@ def carry_out(plan: Plan, progress: Progress) -> Path | None:
 
 
 def _choose(releases: list[Release], request: Request) -> list[Release]:
+    """The releases that are switched on, narrowed by --only."""
     known = {release.name: release for release in releases}
     for name in request.only:
         if name not in known:
             raise UsageError(f"there is no release {name!r}", fix=suggest(name, known))
         if not known[name].enabled:
-            switch = f"set {known[name].key}.enabled in a file for --values"
-            fix = "pass --queues FILE" if name == queue_release.RELEASE and not request.queues else switch
+            fix = f"set {known[name].key}.enabled in a file for --values"
+            if name == queue_release.RELEASE and not request.queues:
+                fix = "pass --queues FILE"
             raise UsageError(f"{name} is switched off in {request.environment}", fix=fix)
-    chosen = [r for r in releases if r.enabled and (r.name in request.only or not request.only)]
+    chosen = [release for release in releases if release.enabled]
+    if request.only:
+        chosen = [release for release in chosen if release.name in request.only]
     if request.queues and known[queue_release.RELEASE] not in chosen:
-        fix = (
-            f"add --only {queue_release.RELEASE}"
-            if request.only
-            else "take queues.enabled out of your values"
-        )
+        fix = "take queues.enabled out of your values"
+        if request.only:
+            fix = f"add --only {queue_release.RELEASE}"
         raise UsageError(f"--queues needs the release {queue_release.RELEASE}, which is left out", fix=fix)
     return chosen
 
 
 def _compare(plan: Plan, chosen: list[Release]) -> None:
-    found = {r.name: records.latest(plan.cluster.kube, r.name, r.namespace) for r in chosen}
-    theirs = {r.name: trace for r in chosen if (trace := _someone_elses(plan, r, found[r.name]))}
-    if _PROMETHEUS not in found or _PROMETHEUS in theirs:
-        plan.stack.override({"prometheus": {"enabled": False}})  # so no operator comes with this apply
-    if _GPU_OPERATOR not in found or _GPU_OPERATOR in theirs:
-        plan.stack.override({"gpuOperator": {"enabled": False}})  # so it brings KAI no RuntimeClass
+    """Add a step to the plan for each release."""
+    kube = plan.cluster.kube
+    installed = {release.name: records.latest(kube, release.name, release.namespace) for release in chosen}
+    traces = {release.name: _someone_elses(plan, release, installed[release.name]) for release in chosen}
+    ours = [name for name, trace in traces.items() if not trace]
+    # Other releases' values depend on whether these two come with this apply.
+    if _PROMETHEUS not in ours:
+        plan.stack.override({"prometheus": {"enabled": False}})
+    if _GPU_OPERATOR not in ours:
+        plan.stack.override({"gpuOperator": {"enabled": False}})
     for release in chosen:
-        if trace := theirs.get(release.name):
-            plan.steps.append(Step(release, "left alone", f"someone else installed it: {trace}"))
+        if release.name in ours:
+            plan.steps.append(_step(plan, release, installed[release.name]))
         else:
-            plan.steps.append(_step(plan, release, found[release.name]))
+            plan.steps.append(
+                Step(release, "left alone", f"someone else installed it: {traces[release.name]}")
+            )
 
 
 def _someone_elses(plan: Plan, release: Release, record: records.Record | None) -> str | None:
-    """What shows that an upstream component is to be left alone."""
+    """The evidence that someone else installed this upstream component, or None if there is none."""
     if release.name not in upstream.BY_RELEASE or release.name in plan.request.only:
         return None
     if record:
@@ -172,7 +192,7 @@ def _someone_elses(plan: Plan, release: Release, record: records.Record | None) 
 
 
 def _unknown_kinds(plan: Plan, release: Release, objects: Iterable[Obj]) -> Iterator[UsageError]:
-    """Helm would fail on these, and only after the releases before it were installed."""
+    """Refuse kinds that the cluster lacks. Helm would fail on them only after installing other releases."""
     for owner, kind in upstream.lacking(plan.cluster.kube, objects).items():
         if owner not in (coming.name for coming in plan.releases):
             otherwise = "policy.engine: native" if owner == "kyverno" else f"{release.key}.enabled: false"
@@ -194,10 +214,9 @@ def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
     changes = preview.crd_changes(kube, definitions) + preview.changes(kube, release, wanted, record)
     if release.name not in upstream.BY_RELEASE:
         plan.refusals += _unknown_kinds(plan, release, wanted.values())
-    if not request.adopt and (taken := [change for change in changes if change.action == "adopt"]):
-        names = ", ".join(f"{change.kind} {change.name}" for change in taken[:3])
-        more = f" and {len(taken) - 3} more" if taken[3:] else ""
-        problem = f"{release.name} would take over what someone else made: {names}{more}"
+    taken = [f"{change.kind} {change.name}" for change in changes if change.action == "adopt"]
+    if taken and not request.adopt:
+        problem = f"{release.name} would take over what someone else made: {some(taken)}"
         plan.refusals.append(UsageError(problem, fix="pass --adopt to let it, or leave those out"))
     if release.name == queue_release.RELEASE:
         plan.queues = queue_release.plan(kube, list(wanted.values()), prune=request.prune)

@@ -21,14 +21,16 @@ class NoCluster(DevkitError):
 def local_cluster(name: str | None) -> LocalCluster:
     """The cluster that the flag, or else the settings, name."""
     name = settings.load(cluster=name).cluster
-    if found := LocalCluster.load(name):
-        return found
+    local = LocalCluster.load(name)
+    if local:
+        return local
     others = sorted(record.parent.name for record in paths.home().glob("clusters/*/cluster.json"))
     choice = f", or pass --cluster with one of: {', '.join(others)}" if others else ""
     raise NoCluster(f"there is no cluster named {name!r}", fix=f"run `{up_command(name)}`{choice}")
 
 
 def running_cluster(name: str | None) -> LocalCluster:
+    """Like `local_cluster`, and it must be running."""
     local = local_cluster(name)
     if not local.kubeconfig.exists() or not provider(local.provider).running(local):
         raise not_running(local)
@@ -36,6 +38,7 @@ def running_cluster(name: str | None) -> LocalCluster:
 
 
 def connect(name: str | None, context: str | None = None) -> Cluster:
+    """Reach one of devkit's own clusters by its name, or someone else's by its context."""
     if context is not None:
         if name is not None:
             raise UsageError("--cluster and --context each name a cluster", fix="pass only one of them")
@@ -60,14 +63,16 @@ def profile_without_asking(name: str | None, context: str | None) -> Profile:
 
 
 def with_chosen_image(profile: Profile) -> Profile:
-    """The setting `image` replaces the workload image on every cluster that can pull one."""
+    """The setting `image` replaces the workload image unless an earlier devkit's node cannot pull it."""
     image = settings.load().image
     return replace(profile, image=image) if image and profile.pulls_images else profile
 
 
 def not_running(local: LocalCluster) -> NoCluster:
+    """The error for a cluster that exists and does not answer."""
     return NoCluster(f"the cluster {local.name!r} is not running", fix=f"run `{up_command(local.name)}`")
 
 
 def up_command(name: str) -> str:
+    """The command that starts the cluster of this name."""
     return "devkit up" if name == settings.Settings().cluster else f"devkit up --cluster {name}"

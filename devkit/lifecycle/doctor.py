@@ -17,59 +17,81 @@ from devkit.system import clients, host, programs
 from devkit.system.cache import store
 
 _HELM_DIFF = (3, 15, 3)  # what the pinned helmfile asks for under Helm 4
+_CLIENTS = {
+    "kubectl": "kubernetes-client",
+    "helm": "kubernetes-helm",
+    "helmfile": "helmfile",
+    "kind": "kubernetes-kind",
+}
 
 
 @dataclass(frozen=True)
 class HostReport:
+    """What `doctor` found."""
+
     findings: dict[Finding, list[str]]  # each with the providers that it concerns
     ready: dict[str, bool]  # by provider
     provider: str | None  # the one that `up` would take
-    reason: str
+    reason: str  # why it would take that one
 
     @property
     def passed(self) -> bool:
+        """Whether `up` can start."""
         return all(finding.status != "error" for finding in self.findings)
 
 
 def examine(settings: Settings) -> HostReport:
-    """A finding is an error if it stops `up`. One that only rules out another provider is a warning."""
-    asked = settings.provider
-    wanted = [choice.as_asked(asked, settings)] if asked else choice.candidates(settings)
-    names = [asked] if asked else NAMES
-    verdicts = {name: choice.judge(choice.as_asked(name, settings)) for name in names}
-    tried = [verdicts[cluster.provider] for cluster in wanted]
-    chosen = next((verdict for verdict in tried if not verdict.obstacle), None)
-    findings: dict[Finding, list[str]] = {}
-    stoppers = [] if chosen else [finding for verdict in tried for finding in verdict.findings]
-    for name, verdict in verdicts.items():
-        for finding in verdict.findings:
-            harmless = finding.status == "error" and finding not in stoppers
-            findings.setdefault(replace(finding, status="warning") if harmless else finding, []).append(name)
-    findings |= {finding: [] for finding in [*_cache((chosen or tried[0]).cluster), _client(), *_own_helm()]}
-    ready = {name: not verdict.obstacle for name, verdict in verdicts.items()}
+    """Judge the host. What stops `up` is an error; what only rules out another provider is a warning."""
+    if settings.provider:
+        shown: list[str] = [settings.provider]
+        tried_by_up = shown
+    else:
+        shown, tried_by_up = list(NAMES), [cluster.provider for cluster in choice.candidates(settings)]
+    candidates = {name: choice.judge(choice.as_asked(name, settings)) for name in shown}
+    ready = {name: not candidate.obstacle for name, candidate in candidates.items()}
+    tried = [candidates[name] for name in tried_by_up]
+    chosen = next((candidate for candidate in tried if not candidate.obstacle), None)
+
+    findings = _by_finding(candidates, stopping=[] if chosen else tried)
+    for finding in [*_cache((chosen or tried[0]).cluster), _client(), *_own_helm()]:
+        findings[finding] = []
     try:
         choice.candidates(settings)
-    except UsageError as refusal:  # the host is judged all the same
-        findings[Finding("options", "error", refusal.problem, refusal.fix)], chosen = [], None
+    except UsageError as refusal:  # the host has been judged all the same
+        findings[Finding("options", "error", refusal.problem, refusal.fix)] = []
+        chosen = None
     if not chosen:
-        return HostReport(findings, ready, None, "")
-    why = choice.reason(chosen.cluster, tried[: tried.index(chosen)], settings)
-    return HostReport(findings, ready, chosen.cluster.provider, why)
+        return HostReport(findings, ready, provider=None, reason="")
+    refused = tried[: tried.index(chosen)]
+    return HostReport(
+        findings, ready, chosen.cluster.provider, choice.reason(chosen.cluster, refused, settings)
+    )
+
+
+def _by_finding(
+    candidates: dict[str, choice.Candidate], *, stopping: list[choice.Candidate]
+) -> dict[Finding, list[str]]:
+    """Each finding with its providers. An error stays one only if a `stopping` candidate has it."""
+    fatal = [finding for candidate in stopping for finding in candidate.findings]
+    providers: dict[Finding, list[str]] = {}
+    for name, candidate in candidates.items():
+        for finding in candidate.findings:
+            if finding.status == "error" and finding not in fatal:
+                finding = replace(finding, status="warning")
+            providers.setdefault(finding, []).append(name)
+    return providers
 
 
 def _cache(cluster: LocalCluster) -> list[Finding]:
     missing = store.missing([*provider(cluster.provider).tools(cluster), clients.item()])
-    versions = ", ".join(
-        f"{package.removeprefix('kubernetes-').replace('client', 'kubectl')} {version}"
-        for package, version in pins.table()["conda"]["client"].items()
-    )
+    versions = ", ".join(f"{name} {pins.conda_version(package)}" for name, package in _CLIENTS.items())
     if not missing:
         return [Finding("tools", "ok", f"the cache holds all that {cluster.provider} needs, with {versions}")]
+    names = ", ".join(item.name for item in missing)
+    needed = sum(item.gib for item in missing) * GIB
     return [
-        Finding("tools", "ok", f"`up` will get {', '.join(item.name for item in missing)}, with {versions}"),
-        hardware.disk(
-            "cache disk", paths.cache(), sum(item.gib for item in missing) * GIB, setting="DEVKIT_CACHE"
-        ),
+        Finding("tools", "ok", f"`up` will get {names}, with {versions}"),
+        hardware.disk("cache disk", paths.cache(), needed, setting="DEVKIT_CACHE"),
     ]
 
 
@@ -77,9 +99,8 @@ def _client() -> Finding:
     version = importlib.metadata.version("kubernetes")
     detail = f"Python's Kubernetes client is at {version}"
     if version == "36.0.0":
-        return Finding(
-            "client", "error", f"{detail}, which sends no token", "pip install 'kubernetes>=36.0.1'"
-        )
+        fix = "pip install 'kubernetes>=36.0.1'"
+        return Finding("client", "error", f"{detail}, which sends no token", fix)
     return Finding("client", "ok", detail)
 
 
@@ -90,13 +111,12 @@ def _own_helm() -> list[Finding]:
         plugins = programs.run(["helm", "plugin", "list"], timeout=30)
     except programs.ProgramFailed:
         return []
-    if not (diff := re.search(r"^diff\s+(\S+)", plugins, re.MULTILINE)):
-        return [
-            Finding("helm", "ok", f"your own Helm {helm} has no helm-diff: use `helmfile sync`, not `apply`")
-        ]
+    diff = re.search(r"^diff\s+(\S+)", plugins, re.MULTILINE)
+    if not diff:
+        detail = f"your own Helm {helm} has no helm-diff: use `helmfile sync`, not `apply`"
+        return [Finding("helm", "ok", detail)]
     detail = f"your own Helm {helm} has helm-diff {diff[1]}"
     if host.version(helm) >= (4,) and host.version(diff[1]) < _HELM_DIFF:
-        return [
-            Finding("helm", "warning", f"{detail}, too old for `helmfile apply`", "helm plugin update diff")
-        ]
+        detail += ", too old for `helmfile apply`"
+        return [Finding("helm", "warning", detail, "helm plugin update diff")]
     return [Finding("helm", "ok", detail)]

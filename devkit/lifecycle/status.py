@@ -10,6 +10,8 @@ from devkit.stack import upstream
 
 @dataclass(frozen=True)
 class Status:
+    """What `status` and `up` report."""
+
     cluster: str
     ready: bool
     provider: str
@@ -20,6 +22,7 @@ class Status:
 
 
 def status(cluster: Cluster) -> Status:
+    """A cluster is ready when `up` has finished and every component that jobs need is ready."""
     kube, profile, local = cluster.kube, cluster.profile, cluster.local
     finished = not local or profile.provider == local.provider  # `up` stores the profile near its end
     components = provider(local.provider).components(local) if local else []

@@ -1,6 +1,5 @@
-"""`up` and `down`. Every step of `up` may be repeated, so the cure for a half-done one is another."""
+"""`up` and `down`. Every step of `up` can be repeated, so running it again finishes an interrupted one."""
 
-import contextlib
 import json
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -11,6 +10,7 @@ from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core import paths
 from devkit.core.errors import DevkitError
+from devkit.core.log import passed_over
 from devkit.core.manifests import Manifest
 from devkit.core.objects import Obj
 from devkit.core.progress import Progress
@@ -27,44 +27,50 @@ from devkit.system.kube import Kube
 
 
 def up(settings: Settings, progress: Progress, queues_file: Path | None = None) -> Cluster:
+    """Start or repair the cluster that the settings describe. A new one that fails early is removed."""
     queues = queue_release.read(queues_file) if queues_file else []
     queue_release.check(queues, progress)
     wanted = choice.choose(settings, progress)
     store.ensure([*provider(wanted.provider).tools(wanted), clients.item()], progress)
-    with _alone(wanted.name, progress):
-        new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
+    with _cluster_lock(wanted.name, progress):
+        is_new = LocalCluster.load(wanted.name) is None and not wanted.kubeconfig.exists()
         profile = None
         try:
             wanted.save()
             profile = provider(wanted.provider).start(wanted, progress)
-            return _equip(wanted, profile, queues, progress)
+            return _install_stack(wanted, profile, queues, progress)
         except BaseException:
-            if profile and profile.runs_charts:  # its images took minutes, and its events tell the cause
+            if profile and profile.runs_charts:  # pulling its images again would take minutes
                 progress.note(
                     "The cluster stays: `devkit up` goes on from here, and `devkit down` removes it"
                 )
-            elif new:
-                with contextlib.suppress(DevkitError, OSError):  # the first failure is the one to report
+            elif is_new:
+                with passed_over("removing the cluster", DevkitError, OSError):  # report the first failure
                     _remove(wanted)
             raise
 
 
 def down(name: str, progress: Progress) -> bool:
     """Remove a cluster, and say whether there was one."""
-    if not (local := LocalCluster.load(name)):
+    local = LocalCluster.load(name)
+    if not local:
         return False
-    with _alone(name, progress), progress.step(f"Removing the cluster {name}"):
+    with _cluster_lock(name, progress), progress.step(f"Removing the cluster {name}"):
         _close_runs(local)
         _remove(local)
     return True
 
 
-def _equip(local: LocalCluster, profile: Profile, queues: list[Manifest], progress: Progress) -> Cluster:
+def _install_stack(
+    local: LocalCluster, profile: Profile, queues: list[Manifest], progress: Progress
+) -> Cluster:
     kube = local.connect()
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)
     environment = "kind" if profile.runs_charts else provider(local.provider).ENVIRONMENT
-    install.on_own_cluster(kube, environment, queues, progress, policy.state_values(profile), _choices(local))
+    install.on_own_cluster(
+        kube, environment, queues, progress, policy.state_values(profile), _state_values(local)
+    )
     kube.apply(profile.to_config_map())
     paths.write_atomically(local.folder / "profile.json", json.dumps(profile.to_config_map()))
     with progress.step("Scheduling a first gang"):
@@ -73,7 +79,7 @@ def _equip(local: LocalCluster, profile: Profile, queues: list[Manifest], progre
     return Cluster(kube, profile, local)
 
 
-def _choices(local: LocalCluster) -> Obj:
+def _state_values(local: LocalCluster) -> Obj:
     """The state values for what the user has chosen."""
     values: Obj = {"mirror": local.mirror or ""}
     if local.stack == "charts":
@@ -89,10 +95,10 @@ def _start_device_plugin(local: LocalCluster, kube: Kube, progress: Progress) ->
 
 
 def _close_runs(local: LocalCluster) -> None:
-    """Give each run that has no outcome yet its own, while the cluster can still tell."""
+    """Record how each unfinished run ended, while the cluster can still be asked."""
     for run in Run.all():
         if run.record.cluster == local.name and not run.outcome:
-            with contextlib.suppress(DevkitError):
+            with passed_over(f"collecting {run.name}", DevkitError):
                 collect.refresh(local.connect(), run)
             if not run.outcome:
                 judge.conclude(run, cancelled="its cluster was removed")
@@ -104,6 +110,6 @@ def _remove(local: LocalCluster) -> None:
         paths.remove_tree(local.folder)
 
 
-def _alone(name: str, progress: Progress) -> AbstractContextManager[None]:
+def _cluster_lock(name: str, progress: Progress) -> AbstractContextManager[None]:
     lock = paths.cluster_dir(name).with_name(f".{name}.lock")
     return store.locked(lock, progress, f"Waiting for another command that is changing the cluster {name}")

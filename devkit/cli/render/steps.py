@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from rich.console import RenderableType
 from rich.live import Live
@@ -18,19 +19,29 @@ from devkit.core.units import show_seconds
 _LONG = 15  # seconds from which a step says what to expect
 
 
+@dataclass(frozen=True, eq=False)
+class _RunningStep:
+    title: str
+    started: float
+    expect: float | None
+
+
 class Steps(Progress):
+    """Draws each step while it runs, and leaves a line when it is done."""
+
     def __init__(self) -> None:
-        self._running: dict[object, tuple[str, float, float | None]] = {}
+        self._running: list[_RunningStep] = []
         self._lock = threading.Lock()
         self._spinner = Spinner("dots", style="cyan")
         self._live: Live | None = None
 
     @contextmanager
     def step(self, title: str, *, expect: float | None = None, quiet: bool = False) -> Iterator[None]:
-        key, started = object(), time.monotonic()
-        expect = expect if expect and expect >= _LONG else None
+        if expect and expect < _LONG:
+            expect = None
+        step = _RunningStep(title, time.monotonic(), expect)
         with self._lock:
-            self._running[key] = (title, started, expect)
+            self._running.append(step)
             if err.is_terminal and not self._live:
                 self._live = Live(
                     console=err, get_renderable=self._draw, transient=True, redirect_stdout=False
@@ -42,22 +53,21 @@ class Steps(Progress):
             yield
         finally:
             with self._lock:
-                del self._running[key]
+                self._running.remove(step)
                 if self._live and not self._running:
                     self._live.stop()
                     self._live = None
         if not quiet:
-            line(
-                ("✓ ", "green"), title, (f" ({show_seconds(time.monotonic() - started)})", "dim"), console=err
-            )
+            took = show_seconds(time.monotonic() - step.started)
+            line(("✓ ", "green"), title, (f" ({took})", "dim"), console=err)
 
     def note(self, text: str) -> None:
         line(("· ", "yellow"), text, console=err)
 
     def _draw(self) -> RenderableType:
         grid = Table.grid(padding=(0, 1))
-        for title, started, expect in list(self._running.values()):
-            clock = show_seconds(time.monotonic() - started)
-            estimate = f" of about {show_seconds(expect)}" if expect else ""
-            grid.add_row(self._spinner, Text(title), Text(clock + estimate, "dim"))
+        for step in list(self._running):
+            clock = show_seconds(time.monotonic() - step.started)
+            estimate = f" of about {show_seconds(step.expect)}" if step.expect else ""
+            grid.add_row(self._spinner, Text(step.title), Text(clock + estimate, "dim"))
         return grid
