@@ -8,12 +8,14 @@ from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.progress import Progress
 
 if TYPE_CHECKING:
+    from devkit.api.jobs import RunHandle
     from devkit.api.session import Session
+    from devkit.jobs.run import Outcome
 
-__all__ = ["DevkitError", "Progress", "Session", "TimedOut", "UsageError"]
+__all__ = ["DevkitError", "Outcome", "Progress", "RunHandle", "Session", "TimedOut", "UsageError"]
 
 # These are imported on first use, as the command line and the pytest plug-in must start quickly.
-_MODULE_OF = {"Session": "devkit.api.session"}
+_MODULE_OF = {"Outcome": "devkit.jobs.run", "RunHandle": "devkit.api.jobs", "Session": "devkit.api.session"}
 
 
 def __getattr__(name: str) -> Any:

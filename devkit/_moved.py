@@ -69,6 +69,7 @@ MOVED = {
 # Single names that a module has lost, by that module's present path.
 RENAMED = {
     "devkit.lifecycle.choice": {"Verdict": "devkit.lifecycle.choice.Candidate"},
+    "devkit.backends.kubernetes.follow": {"LogReader": "devkit.jobs.logs.LogReader"},
     "devkit.lifecycle.doctor": {"Report": "devkit.lifecycle.doctor.HostReport"},
     "devkit.providers.base": {"FORMAT": "devkit.clusters.local.FORMAT"},
     "devkit.queues.live": {"for_lint": "devkit.lint.live.for_lint"},

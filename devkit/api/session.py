@@ -3,6 +3,7 @@
 from devkit.api.apply import ApplyCommands
 from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
+from devkit.api.jobs import JobCommands
 from devkit.api.status import StatusCommands
 
 
@@ -10,6 +11,7 @@ class Session(
     ApplyCommands,
     CheckCommands,
     ClusterCommands,
+    JobCommands,
     StatusCommands,
 ):
     """devkit from Python: a method for each command, whose flags are its keywords."""

@@ -3,11 +3,11 @@ from typing import Annotated
 import typer
 
 from devkit.backends.kubernetes import collect
-from devkit.backends.kubernetes.follow import LogReader
 from devkit.cli.options import ClusterName, ContextName, RunName, command_app
 from devkit.cli.render import output, runs
 from devkit.cli.render.steps import Steps
 from devkit.core.errors import DevkitError
+from devkit.jobs.logs import LogReader
 from devkit.jobs.run import Run
 
 app = command_app()

@@ -2,6 +2,7 @@
 
 import getpass
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -53,6 +54,8 @@ Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance
 
 
 class Settings(BaseModel):
+    """The keys at the top of devkit.yaml. docs/settings.md explains each."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     cluster: Annotated[str, AfterValidator(lambda name: check_name(name, "cluster", longest=32))] = "devkit"
@@ -78,19 +81,40 @@ class Settings(BaseModel):
     jobs: dict[str, dict[str, Any]] | None = None
 
 
+@dataclass(frozen=True)
+class SettingsFile:
+    """What devkit.yaml sets. Read it once, and hand it to all who need a part of it."""
+
+    values: dict[str, Any]
+    origins: dict[str, str]  # for each key, its file and line, as an error shows them
+
+    @classmethod
+    def read(cls) -> "SettingsFile":
+        """Read the session's file. One that does not exist sets nothing."""
+        values, origins = read_file()
+        return cls(values, origins)
+
+    def settings(self, **flags: Any) -> Settings:
+        """Lay the variables and the flags over the file. A flag that is None or [] was not given."""
+        values, origins = dict(self.values), dict(self.origins)
+        for key in Settings.model_fields.keys() - {"defaults", "jobs"}:
+            variable = f"DEVKIT_{key.upper()}"
+            if scope.variable(variable):
+                values[key] = scope.variable(variable)
+                origins[key] = variable
+        for key, value in flags.items():
+            if value not in (None, []):
+                values[key] = value
+                origins[key] = f"--{key.replace('_', '-')}"
+        try:
+            return Settings(**values)
+        except ValidationError as error:
+            raise explain(error, origins, Settings) from error
+
+
 def load(**flags: Any) -> Settings:
-    """Merge the three sources. A flag that is None or an empty list was not given."""
-    values, origins = read_file()
-    for key in Settings.model_fields.keys() - {"defaults", "jobs"}:
-        if value := scope.variable(f"DEVKIT_{key.upper()}"):
-            values[key], origins[key] = value, f"DEVKIT_{key.upper()}"
-    for key, value in flags.items():
-        if value not in (None, []):
-            values[key], origins[key] = value, f"--{key.replace('_', '-')}"
-    try:
-        return Settings(**values)
-    except ValidationError as error:
-        raise explain(error, origins, Settings) from error
+    """Read devkit.yaml, and lay the variables and these flags over it."""
+    return SettingsFile.read().settings(**flags)
 
 
 def file_name() -> Path:
@@ -105,26 +129,32 @@ def read_file() -> tuple[dict[str, Any], dict[str, str]]:
     found = documents.read(file) if file.exists() else []
     if len(found) > 1 or not all(isinstance(document, documents.Mapping) for document in found):
         raise UsageError(f"{file} is not one mapping", fix="write one `key: value` on each line")
-    return located(_with_user(found[0])) if found else ({}, {})
+    if not found:
+        return {}, {}
+    return located(_with_user(found[0]))
 
 
 def _with_user(value: Any) -> Any:
     """Replace ${user}, in place, with the login name in a form that can be part of a Kubernetes name."""
     if isinstance(value, str) and "${user}" in value:
-        return value.replace("${user}", "-".join(re.findall("[a-z0-9]+", getpass.getuser().lower())))
+        user = "-".join(re.findall("[a-z0-9]+", getpass.getuser().lower()))
+        return value.replace("${user}", user)
     if isinstance(value, dict):
         value.update({key: _with_user(entry) for key, entry in value.items()})
-    return list(map(_with_user, value)) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_with_user(entry) for entry in value]
+    return value
 
 
 def located(mapping: documents.Mapping) -> tuple[dict[str, Any], dict[str, str]]:
+    """A part of devkit.yaml as its values, and the file and line of each key."""
     values = {str(key): value for key, value in mapping.items()}
     origins = {key: f"{file_name()}:{mapping.lines.get(key, mapping.line)}: {key}" for key in values}
     return values, origins
 
 
 def explain(error: ValidationError, origins: dict[str, str], model: type[BaseModel]) -> UsageError:
-    """The first complaint, in terms of the flag, variable or line that caused it."""
+    """Turn pydantic's first error into one that names the flag, variable or line at fault."""
     first = error.errors()[0]
     key = str(first["loc"][0])
     if first["type"] == "extra_forbidden":

@@ -1,16 +1,21 @@
 """From flags, variables, devkit.yaml and saved runs to one JobSpec."""
 
+import numbers
 import os
+from collections.abc import Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from devkit.core import documents, settings
+from devkit.core import documents, scope, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.jobs.run import SAVED, Run
 from devkit.jobs.spec import JobSpec
+
+Layer = dict[str, Any]  # the options that one source sets, by the names of JobSpec's fields
 
 _SHARED = ("queue", "namespace")  # these are also plain settings, with a DEVKIT_* variable each
 _MERGED = {"env", "secret", "mount"}  # a later source adds to these, and replaces the others
@@ -28,80 +33,167 @@ _OWN_TO_A_FILE = {
     *_MERGED,
 }
 
+# Flags of the command line that are something else in Python.
+_NOT_KEYWORDS = {
+    "dry_run": "call session.dry_run(...) with the same arguments",
+    "detach": "leave it out: submit returns at once, and its result has wait()",
+    "from": "pass saved_run",
+    "cluster": "pass it to Session(...)",
+    "context": "pass it to Session(...)",
+}
 
-def describe(flags: dict[str, Any], *, job: str | None = None, saved_run: str | None = None) -> JobSpec:
-    """Each source overrules the one before: devkit.yaml's defaults, its named job, variables, flags."""
+
+def describe(
+    flags: dict[str, Any],
+    *,
+    job: str | None = None,
+    saved_run: str | None = None,
+    file: settings.SettingsFile | None = None,
+) -> JobSpec:
+    """Merge the sources of a job. Each overrules the one before: defaults, named job, variables, flags.
+
+    A saved run takes the place of all but the flags. `file` is devkit.yaml, if the caller has read it.
+    """
     if job and saved_run:
         raise UsageError("--job and --from each name a job", fix="pass only one of them")
     given = {key: value for key, value in flags.items() if value is not None and value != []}
-    typed = _validate(given, {key: _flag(key) for key in given})
+    from_flags = _validate(given, {key: _flag(key) for key in given})
     if saved_run:
-        saved = _saved(Run.find(saved_run))
-        if (saved | typed).get("file"):
-            _refuse_what_a_file_decides(typed)
-        return _merge([saved, typed])
-    settings.load()
-    top, places = settings.read_file()
-    layers = [_validate({key: top[key] for key in _SHARED if key in top}, places), _section(top, "defaults")]
-    if job and job not in (top.get("jobs") or {}):
-        raise UsageError(f"{settings.FILE} has no job {job!r}", fix=suggest(job, top.get("jobs") or {}))
-    named = _section(top["jobs"], job) if job else {}
-    variables = {key: os.environ[name] for key in _SHARED if os.environ.get(name := f"DEVKIT_{key.upper()}")}
-    layers += [named, _validate(variables, {key: f"DEVKIT_{key.upper()}" for key in variables})]
-    if (named | typed).get("file"):
-        _refuse_what_a_file_decides(named | typed)
-        layers = [{key: layer[key] for key in layer.keys() & _OWN_TO_A_FILE} for layer in layers]
-    return _with_code(_merge([*layers, typed]))
+        saved = _saved_layer(Run.find(saved_run))
+        if (saved | from_flags).get("file"):
+            _refuse_what_a_file_decides(from_flags)
+        return _merge([saved, from_flags])
+
+    file = file or settings.SettingsFile.read()
+    file.settings()  # refuses a file whose other keys are wrong
+    top_level = _validate({key: file.values[key] for key in _SHARED if key in file.values}, file.origins)
+    defaults = _section_layer(file.values.get("defaults"))
+    named = _named_layer(file, job) if job else {}
+    layers = [top_level, defaults, named, _variables_layer()]
+    if (named | from_flags).get("file"):
+        _refuse_what_a_file_decides(named | from_flags)
+        layers = [_only_what_applies_to_a_file(layer) for layer in layers]
+    return _with_code(_merge([*layers, from_flags]))
 
 
-def _refuse_what_a_file_decides(values: dict[str, Any]) -> None:
-    for key in sorted(values.keys() - _OWN_TO_A_FILE):
-        raise UsageError(
-            f"{_flag(key)} cannot change a RayJob of your own", fix="edit the file, or use --patch"
-        )
+def flags_from_python(keywords: dict[str, Any]) -> dict[str, Any]:
+    """Turn the keywords of `Session.submit` into flags: paths and numbers as text, tuples as lists."""
+    flags: dict[str, Any] = {}
+    for key, value in keywords.items():
+        if key not in JobSpec.model_fields:
+            fix = _NOT_KEYWORDS.get(key) or suggest(key, JobSpec.model_fields)
+            raise UsageError(f"submit has no option {key!r}", fix=fix)
+        if isinstance(value, list | tuple):
+            flags[key] = [_as_text(entry) for entry in value]
+        elif isinstance(value, Mapping):
+            flags[key] = {name: _as_text(entry) for name, entry in value.items()}
+        elif isinstance(value, os.PathLike):
+            flags[key] = [os.fspath(value)] if key == "command" else os.fspath(value)
+        elif isinstance(value, timedelta):
+            flags[key] = value.total_seconds()
+        else:
+            flags[key] = value
+    return flags
 
 
-def _merge(layers: list[dict[str, Any]]) -> JobSpec:
-    values: dict[str, Any] = {}
-    for layer in layers:
-        if "gpus" in layer:  # a new total replaces the old shape, except for the size of a worker
-            values.pop("workers", None)
-            if not layer["gpus"] or layer["gpus"] % (values.get("gpus_per_worker") or 1):
-                values.pop("gpus_per_worker", None)
-        for key, value in layer.items():
-            if key == "env":
-                value = values.get(key, {}) | value
-            elif key in _MERGED:
-                value = list(dict.fromkeys([*values.get(key, []), *value]))
-            values[key] = value
-    return JobSpec(**values)
+def _as_text(value: object) -> object:
+    """Anything but a path or a number is left for JobSpec to judge."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, numbers.Real):
+        return str(value)
+    return value
 
 
-def _validate(values: dict[str, Any], origins: dict[str, str]) -> dict[str, Any]:
+def _named_layer(file: settings.SettingsFile, job: str) -> Layer:
+    jobs = file.values.get("jobs") or {}
+    if job not in jobs:
+        raise UsageError(f"{settings.file_name()} has no job {job!r}", fix=suggest(job, jobs))
+    return _section_layer(jobs[job])
+
+
+def _section_layer(section: object) -> Layer:
+    if not isinstance(section, documents.Mapping):
+        return {}
+    values, origins = settings.located(section)
+    return _validate(values, origins)
+
+
+def _variables_layer() -> Layer:
+    origins = {key: f"DEVKIT_{key.upper()}" for key in _SHARED}
+    values = {key: scope.variable(name) for key, name in origins.items() if scope.variable(name)}
+    return _validate(values, origins)
+
+
+def _saved_layer(run: Run) -> Layer:
+    """The run's job, with the copies of its files in place of the originals."""
+    layer = {key: value for key, value in run.record.spec.items() if key != "name"}
+    for key, file_name in SAVED.items():
+        copy = run.folder / "inputs" / file_name
+        if copy.exists():
+            layer[key] = str(copy)
+    return layer
+
+
+def _validate(values: dict[str, Any], origins: dict[str, str]) -> Layer:
     try:
         return JobSpec(**values).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise settings.explain(error, origins, JobSpec) from error
 
 
-def _section(parent: dict[str, Any], key: str) -> dict[str, Any]:
-    section = parent.get(key)
-    return _validate(*settings.located(section)) if isinstance(section, documents.Mapping) else {}
+def _only_what_applies_to_a_file(layer: Layer) -> Layer:
+    return {key: value for key, value in layer.items() if key in _OWN_TO_A_FILE}
 
 
-def _saved(run: Run) -> dict[str, Any]:
-    """The run's job, with the copies of its files in place of the originals."""
-    copies = {key: run.folder / "inputs" / name for key, name in SAVED.items()}
-    values = {key: value for key, value in run.record.spec.items() if key != "name"}
-    return values | {key: str(copy) for key, copy in copies.items() if copy.exists()}
+def _refuse_what_a_file_decides(layer: Layer) -> None:
+    refused = sorted(layer.keys() - _only_what_applies_to_a_file(layer).keys())
+    if refused:
+        raise UsageError(
+            f"{_flag(refused[0])} cannot change a RayJob of your own", fix="edit the file, or use --patch"
+        )
+
+
+def _merge(layers: list[Layer]) -> JobSpec:
+    merged: Layer = {}
+    for layer in layers:
+        if "gpus" in layer:
+            _forget_shape(merged, layer["gpus"])
+        for key, value in layer.items():
+            if key in merged and key in _MERGED:
+                merged[key] = _joined(merged[key], value)
+            elif key in _MERGED and isinstance(value, list):
+                merged[key] = _joined([], value)
+            else:
+                merged[key] = value
+    return JobSpec(**merged)
+
+
+def _forget_shape(merged: Layer, gpus: int | None) -> None:
+    """A new total of GPUs replaces the earlier shape. The size of a worker stays if it divides the total."""
+    merged.pop("workers", None)
+    gpus_per_worker = merged.get("gpus_per_worker") or 1
+    if not gpus or gpus % gpus_per_worker:
+        merged.pop("gpus_per_worker", None)
+
+
+def _joined(earlier: Any, later: Any) -> Any:
+    """Two mappings as one, or two lists as one with no repeats."""
+    if isinstance(later, dict):
+        return earlier | later
+    return list(dict.fromkeys([*earlier, *later]))
 
 
 def _with_code(spec: JobSpec) -> JobSpec:
-    """`submit -- python train.py` means the train.py that is here."""
-    commands = [*([] if spec.preset else spec.command), *(spec.gym or "").split()]
-    words = [word for word in commands if not word.startswith("/")]
-    if not spec.code and any(os.path.isfile(word) for word in words):  # noqa: PTH113 - a word may be too long
-        return spec.model_copy(update={"code": str(Path.cwd())})
+    """Send the working folder along if a command names a file in it, as `python train.py` does."""
+    if spec.code:
+        return spec
+    words = (spec.gym or "").split()
+    if not spec.preset:
+        words += spec.command
+    for word in words:
+        if not word.startswith("/") and os.path.isfile(word):  # noqa: PTH113 - a word may be too long
+            return spec.model_copy(update={"code": str(Path.cwd())})
     return spec
 
 

@@ -18,6 +18,7 @@ from devkit.core.objects import Obj
 from devkit.jobs import metrics
 
 FORMAT = 1
+KUBERNETES = "kubernetes"  # the backend of a run whose record names none
 LONGEST_LINE = 2**20
 SAVED = {
     "code": "code.tar.gz",
@@ -44,6 +45,7 @@ class Record:
     context: str | None = None
     uid: str | None = None  # of the RayJob, once it exists
     created: float = field(default_factory=time.time)
+    backend: str = KUBERNETES
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,11 @@ class Run:
         records = filter(None, map(_read_json, self.folder.glob("logs/attempt-*.json")))
         return sorted(records, key=lambda record: record["number"])
 
+    def is_in_an_attempt(self) -> bool:
+        """Whether the command has been started, and was not interrupted since."""
+        attempts = self.attempts()
+        return bool(attempts) and not attempts[-1].get("interrupted")
+
     def events(self) -> list[Obj]:
         return list(self.rows("events.jsonl"))
 
@@ -155,6 +162,13 @@ class Run:
             for name in found.keys() & values.keys():
                 found[name][step] = values[name]
         return found
+
+
+def has_ended(run: Run) -> bool:
+    """Whether the command has exited and will not be run again. A job from the user's own file may be."""
+    if run.record.spec.get("file"):
+        return False
+    return any("exit_code" in attempt for attempt in run.attempts())
 
 
 def name_taken(name: str, how: str) -> UsageError:

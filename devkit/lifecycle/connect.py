@@ -18,9 +18,9 @@ class NoCluster(DevkitError):
     """The local cluster is not there, or not running."""
 
 
-def local_cluster(name: str | None) -> LocalCluster:
+def local_cluster(name: str | None, loaded: settings.Settings | None = None) -> LocalCluster:
     """The cluster that the flag, or else the settings, name."""
-    name = settings.load(cluster=name).cluster
+    name = (loaded or settings.load(cluster=name)).cluster
     local = LocalCluster.load(name)
     if local:
         return local
@@ -37,13 +37,13 @@ def running_cluster(name: str | None) -> LocalCluster:
     return local
 
 
-def connect(name: str | None, context: str | None = None) -> Cluster:
+def connect(name: str | None, context: str | None = None, loaded: settings.Settings | None = None) -> Cluster:
     """Reach one of devkit's own clusters by its name, or someone else's by its context."""
     if context is not None:
         if name is not None:
             raise UsageError("--cluster and --context each name a cluster", fix="pass only one of them")
         return Cluster.at(Kube(Api(context)))
-    local = local_cluster(name)
+    local = local_cluster(name, loaded)
     if not local.kubeconfig.exists():
         raise not_running(local)
     try:
@@ -52,19 +52,21 @@ def connect(name: str | None, context: str | None = None) -> Cluster:
         raise not_running(local) from error
 
 
-def profile_without_asking(name: str | None, context: str | None) -> Profile:
+def profile_without_asking(
+    name: str | None, context: str | None, loaded: settings.Settings | None = None
+) -> Profile:
     """For a dry run: a local cluster's profile as `up` left it, or the one that a plain `up` would give."""
     if context is not None:
         return Profile()
-    saved = paths.cluster_dir(settings.load(cluster=name).cluster) / "profile.json"
+    saved = paths.cluster_dir((loaded or settings.load(cluster=name)).cluster) / "profile.json"
     if saved.exists():
         return Profile.from_config_map(json.loads(saved.read_text()))
     return Profile(image=WORKLOAD_IMAGE, runs_path=RUNS_PATH, host_root=layout.HOST)
 
 
-def with_chosen_image(profile: Profile) -> Profile:
+def with_chosen_image(profile: Profile, loaded: settings.Settings | None = None) -> Profile:
     """The setting `image` replaces the workload image unless an earlier devkit's node cannot pull it."""
-    image = settings.load().image
+    image = (loaded or settings.load()).image
     return replace(profile, image=image) if image and profile.pulls_images else profile
 
 

@@ -5,9 +5,9 @@ import tracemalloc
 
 import pytest
 
-from devkit.backends.kubernetes.follow import LogReader
 from devkit.core.errors import DevkitError, UsageError
 from devkit.jobs import judge
+from devkit.jobs.logs import LogReader
 from devkit.jobs.run import Record, Run
 
 

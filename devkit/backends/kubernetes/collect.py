@@ -13,7 +13,7 @@ from devkit.backends.kubernetes.raypods import SUBMITTER
 from devkit.core import paths
 from devkit.core.objects import Obj, dig, is_leaving, moment, name_of
 from devkit.jobs.judge import conclude
-from devkit.jobs.run import Outcome, Run, lines
+from devkit.jobs.run import Outcome, Run, has_ended, lines
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
 
@@ -35,11 +35,6 @@ def refresh(kube: Kube, run: Run, *, stream: Callable[[], object] | None = None)
     if ending is not None or not stream:
         _add_tail(run, report)
     return None if ending is None else conclude(run, **ending)
-
-
-def has_ended(run: Run) -> bool:
-    """Whether the command has ended for good. A RayJob of the user's own may be retried."""
-    return not run.record.spec.get("file") and any("exit_code" in attempt for attempt in run.attempts())
 
 
 def _ending(kube: Kube, run: Run, rayjob: Obj | None, *, reported: bool) -> dict[str, str] | None:

@@ -54,6 +54,14 @@ class Samples:
             (dict(labels), sorted(values.items())) for labels, values in self.series.get(name, {}).items()
         ]
 
+    def failed_sources(self) -> dict[str, str]:
+        """The sources whose every reading failed, each with its first error."""
+        return {
+            job: next(iter(source.errors))
+            for job, source in sorted(self.sources.items())
+            if source.errors.total() == source.readings
+        }
+
     def _add_line(self, line: str, job: str, instance: str, time: float) -> bool:
         try:
             if not (sample := _SAMPLE.match(line)):

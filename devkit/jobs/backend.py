@@ -1,0 +1,58 @@
+"""What devkit asks of a system that runs jobs. The API reaches such a system only through `Backend`."""
+
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from devkit.core.diagnosis import Diagnosis
+from devkit.core.progress import Progress
+from devkit.jobs.entries import Entry
+from devkit.jobs.run import Outcome, Run
+from devkit.jobs.spec import JobSpec
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What a backend would create for a job."""
+
+    name: str
+    manifests: list[dict[str, Any]]
+    text: str  # the same, as the file that the backend's own tools would take
+
+
+class RunWatch(Protocol):
+    """Keeps one run's folder up to date for as long as someone follows the run."""
+
+    def wait_for_change(self, seconds: float) -> bool:
+        """Wait at most this long for a sign that the job has changed state, and say whether one came."""
+
+    def observe(self) -> Outcome | None:
+        """Like `Backend.observe`, but a short outage is not an error."""
+
+    def why_waiting(self) -> Diagnosis | None:
+        """What keeps the job from starting, if it is something that the user can act on."""
+
+
+class Backend(Protocol):
+    """Renders, starts, observes and cancels jobs. It refuses by name an option that it cannot honour.
+
+    `stem` begins the name that is made up for a job that has none.
+    """
+
+    def render(self, spec: JobSpec, progress: Progress, *, stem: str | None = None) -> DryRun:
+        """Show what `start` would create, without contacting anything."""
+
+    def start(self, spec: JobSpec, progress: Progress, *, stem: str | None = None) -> Run:
+        """Create the job and its run folder. If that fails, neither is left behind."""
+
+    def observe(self, run: Run) -> Outcome | None:
+        """Bring the run's folder up to date. Return its outcome, or None if it is still active."""
+
+    def watch(self, run: Run) -> AbstractContextManager[RunWatch]:
+        """Observe a run closely until the block ends."""
+
+    def cancel(self, run: Run, reason: str) -> Outcome:
+        """End the run, unless it has ended by itself."""
+
+    def entries(self) -> list[Entry]:
+        """Every saved run, and the jobs that others have started here, oldest first."""

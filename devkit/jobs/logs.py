@@ -1,0 +1,39 @@
+"""Reading a run's output from its folder, while it grows."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from devkit.jobs.metrics import TENSORBOARD
+from devkit.jobs.run import LONGEST_LINE, Run
+
+
+class LogReader:
+    """Reads a run's logs from where it last stopped: attempt after attempt, and its Gym's if it has one."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._attempt = 1
+        self._positions: dict[Path, int] = {}
+
+    def read(self, *, to_the_end: bool = False) -> Iterator[str]:
+        """Yield the new lines, with their endings. An unfinished line is held back unless `to_the_end`."""
+        for line in self._new_lines(self._run.folder / "logs/gym.log", to_the_end=to_the_end):
+            yield f"[gym] {line}"
+        while self._run.log(self._attempt + 1).exists():
+            yield from self._new_lines(self._run.log(self._attempt), to_the_end=True)
+            self._attempt += 1
+            yield f"[devkit] attempt {self._attempt}\n"
+        yield from self._new_lines(self._run.log(self._attempt), to_the_end=to_the_end)
+
+    def _new_lines(self, log: Path, *, to_the_end: bool) -> Iterator[str]:
+        if not log.exists():
+            return
+        with log.open("rb") as file:
+            file.seek(self._positions.get(log, 0))
+            while line := file.readline(LONGEST_LINE):
+                is_whole = line.endswith((b"\n", b"\r")) or len(line) == LONGEST_LINE
+                if not is_whole and not to_the_end:
+                    return
+                self._positions[log] = file.tell()
+                if not line.startswith(TENSORBOARD.encode()):
+                    yield line.replace(b"\0", b"").decode(errors="replace")  # a gap in a log reads as zeros
