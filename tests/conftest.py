@@ -1,10 +1,10 @@
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import commandline
 
 settings.register_profile("seeded", derandomize=True, max_examples=100, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -12,6 +12,15 @@ settings.load_profile("seeded")
 pytest_plugins = ["tests.standins.browser", "tests.standins.workstation"]
 
 LIVE = Path(__file__).parent / "live"
+
+# Seconds for a test's own body. Its fixtures, which may have tools to build, are not counted.
+# A quick test has the limit in pyproject.toml.
+LIVE_TIME_LIMIT = 900
+FULL_TIME_LIMIT = 2400
+
+# The live tests below these paths go to one worker, and the others to the second. They hold nearly all the
+# Ray clusters, so those seldom compete, and only one worker starts the extra cluster of live/stack.
+FIRST_WORKER = [LIVE / "backends", LIVE / "checks/test_training.py", LIVE / "release"]
 
 
 def pytest_addoption(parser):
@@ -39,8 +48,14 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_itemcollected(item):
-    if LIVE in item.path.parents:
-        item.add_marker(pytest.mark.live)
+    if LIVE not in item.path.parents:
+        return
+    item.add_marker(pytest.mark.live)
+    item.add_marker(
+        pytest.mark.timeout(FULL_TIME_LIMIT if item.get_closest_marker("full") else LIVE_TIME_LIMIT)
+    )
+    on_first_worker = any(item.path.is_relative_to(path) for path in FIRST_WORKER)
+    item.add_marker(pytest.mark.xdist_group("first" if on_first_worker else "second"))
 
 
 @pytest.fixture(autouse=True)
@@ -63,19 +78,5 @@ def private_folders(request, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def devkit():
-    """Run the command line as a user would, and insist on the exit code `code` (None accepts any)."""
-
-    def run(*args, code=0, env=None, stdin="", timeout=600):
-        done = subprocess.run(
-            [sys.executable, "-m", "devkit", *map(str, args)],
-            env={**os.environ, **{key: str(value) for key, value in (env or {}).items()}},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=timeout,
-        )
-        assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
-        assert code != 2 or "Traceback" not in done.stderr, done.stderr
-        return done
-
-    return run
+    """`devkit(*args, code=0)` runs the command line: see `commandline.run`."""
+    return commandline.run

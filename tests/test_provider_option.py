@@ -21,10 +21,10 @@ def run_pytest(*args):
 
 
 def test_only_the_neutral_tests_are_picked():
-    folders = [ROOT / "tests" / name for name in ("live/checks", "live/embedded", "checks")]
+    folders = [ROOT / "tests" / name for name in ("live/checks", "live/providers/embedded", "checks")]
     listed = run_pytest("--provider=kind", "--collect-only", *folders).stdout
     assert "test_they_pass_beside_a_bystander" in listed
-    for left_out in ("test_a_stopped_scheduler", "tests/live/embedded", "tests/checks"):
+    for left_out in ("test_a_stopped_scheduler", "tests/live/providers/embedded", "tests/checks"):
         assert left_out not in listed
 
 

@@ -55,6 +55,6 @@ jobs:
           name: kind
           path: |
             ${{ runner.temp }}/junit.xml
-            ${{ runner.temp }}/tests/cluster0/home/verdicts
-            ${{ runner.temp }}/tests/cluster0/home/failures
-            ${{ runner.temp }}/tests/cluster0/home/runs/*/logs
+            ${{ runner.temp }}/tests/devkit0/verdicts
+            ${{ runner.temp }}/tests/devkit0/failures
+            ${{ runner.temp }}/tests/devkit0/runs/*/logs

@@ -92,6 +92,7 @@ def test_ctrl_c_removes_what_a_check_made(cluster):
     assert leftovers(cluster) == []
 
 
+@pytest.mark.full
 def test_on_a_named_context_it_says_what_it_will_use_and_asks(cluster, devkit):
     env = {"KUBECONFIG": cluster.local.kubeconfig}
     declined = devkit("test", "gang", "--context", cluster.local.context, env=env, stdin="n\n", code=1)
@@ -100,3 +101,10 @@ def test_on_a_named_context_it_says_what_it_will_use_and_asks(cluster, devkit):
     assert (
         "PASS gang" in devkit("test", "gang", "--context", cluster.local.context, env=env, stdin="y\n").stdout
     )
+
+
+@pytest.mark.embedded_only("its made-up nodes need a cluster with no DaemonSet")
+def test_with_no_racks_the_topology_check_brings_its_own(cluster, devkit):
+    (result,) = json.loads(devkit("test", "topology", "--json").stdout)["checks"]
+    assert set(result["evidence"]["racks"].values()) == {"rack-a", "rack-b"}
+    assert list(map(name_of, cluster.kube.list("Node"))) == ["node"]

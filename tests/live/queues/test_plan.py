@@ -69,6 +69,7 @@ def test_fragments_repacking_and_a_parents_limit(stage, trial):
 
 
 @pytest.mark.embedded_only("it reads the scheduler's metrics at a port of the node")
+@pytest.mark.full
 def test_shares_of_random_trees_equal_the_schedulers(stage):
     stage.add_nodes(3, gpus=8)
     (node,) = stage.kube.list("Node", labels="type!=kwok")

@@ -21,8 +21,8 @@ CONTEXT = "arn:aws:eks:eu-north-1:123:cluster/prod"
 
 @pytest.fixture(scope="package")
 def prod_home(start_cluster):
-    with start_cluster() as home:
-        yield home
+    with start_cluster() as session:
+        yield session.home
 
 
 @pytest.fixture
@@ -96,13 +96,20 @@ def run_job(kube):
 
 @pytest.fixture(scope="package")
 def upstream_charts():
-    """State values that name the two upstream charts which ship in Go modules."""
-    store.ensure([clients.item(), tools.stack(), golang.toolchain()], Progress())
+    """State values that name KAI's own chart, which ships in its Go module."""
+    store.ensure([clients.item(), tools.stack()], Progress())
+    return {"kai": {"chart": str(tools.stack().path / "kai-chart")}}
+
+
+@pytest.fixture
+def device_plugin_chart():
+    """The folder of NVIDIA's own chart, which ships in the plugin's Go module."""
+    store.ensure([golang.toolchain()], Progress())
     module = "github.com/NVIDIA/k8s-device-plugin"
     golang.go("mod", "download", "-modfile=device-plugin.mod", module)
-    plugin = golang.source(module, modfile="device-plugin.mod") / "deployments/helm/nvidia-device-plugin"
-    assert pins.go_version(module, "device-plugin.mod")[1:] in (plugin / "Chart.yaml").read_text()
-    return {"kai": {"chart": str(tools.stack().path / "kai-chart")}, "devicePlugin": {"chart": str(plugin)}}
+    chart = golang.source(module, modfile="device-plugin.mod") / "deployments/helm/nvidia-device-plugin"
+    assert pins.go_version(module, "device-plugin.mod")[1:] in (chart / "Chart.yaml").read_text()
+    return chart
 
 
 @pytest.fixture

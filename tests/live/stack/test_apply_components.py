@@ -68,6 +68,7 @@ def test_prod_leaves_others_components_alone_and_stores_the_image(
     assert profile == Profile(image="registry.example/ml/train:7")
 
 
+@pytest.mark.full
 def test_everyone_may_read_where_the_clusters_own_prometheus_is(apply, kube, log_in, intern_token):
     address = "http://thanos.observability:9090"
     apply("--only", "devkit-base", "--yes")
@@ -81,6 +82,7 @@ def test_everyone_may_read_where_the_clusters_own_prometheus_is(apply, kube, log
     assert seen == address
 
 
+@pytest.mark.full
 def test_a_release_of_the_same_name_is_upgraded_only_when_named(apply, kube, tmp_path):
     def hook(setting):
         config_map = plain("ConfigMap", "hook", data={"config": f"one\n{setting}\n"})
@@ -194,6 +196,7 @@ def test_a_user_who_may_only_read_is_stopped_before_any_change(apply, kube, log_
     assert kube.list("Secret", labels="owner=helm") == []
 
 
+@pytest.mark.full
 def test_an_exec_login_from_a_relative_kubeconfig(apply, kube, log_in):
     (config,) = documents.read(Path("kubeconfig"))
     version = "client.authentication.k8s.io/v1"
@@ -227,6 +230,7 @@ def define(kube):
         kube.delete("CustomResourceDefinition", name)
 
 
+@pytest.mark.full
 def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(apply, define):
     options = ("--only", "devkit-monitoring", "--dry-run")
     assert "ServiceMonitor" not in apply(*options)["said"]

@@ -69,6 +69,7 @@ def test_a_changed_quota_names_the_job_that_kai_then_evicts_and_rolls_back(apply
     assert quotas(kube) == {"lab": 2, "a": 2, "b": 0}
 
 
+@pytest.mark.full
 def test_someone_elses_queues_are_taken_only_with_adopt(apply_tree, kube):
     kube.create(builders.queue("a", quota=7, priority=200))
     bystander = kube.create(builders.queue("theirs"))
@@ -99,6 +100,7 @@ def test_a_queue_goes_only_with_prune_and_never_from_under_a_job(apply_tree, kub
     assert quotas(kube) == {"lab": 2, "a": 1}
 
 
+@pytest.mark.full
 def test_no_job_or_queue_is_stranded(apply_tree, kube, run_job):
     apply_tree(write_tree(a=1, b=1), "--yes")
     run_job("busy", "a")
@@ -112,6 +114,7 @@ def test_no_job_or_queue_is_stranded(apply_tree, kube, run_job):
     ]
 
 
+@pytest.mark.full
 def test_text_in_a_queue_stays_text(apply_tree, kube):
     text = '{{ fail "é 🚀" }} ref+echo://fetched $(id) \\ "\n- 1e3'
     apply_tree(write_tree(builders.queue("odd", displayName=text, parentQueue="lab")), "--yes")
@@ -122,6 +125,7 @@ def test_text_in_a_queue_stays_text(apply_tree, kube):
     assert apply_tree("queues.yaml")["releases"][0]["action"] == "unchanged"
 
 
+@pytest.mark.full
 def test_up_keeps_the_tree_that_it_was_given(devkit, prod_home, kube):
     home = {"DEVKIT_HOME": prod_home}
     devkit("apply", "--env", "embedded", "--context", kube.api.context, "--yes")

@@ -63,6 +63,7 @@ def test_it_refuses_two_device_plugins(bare_helmfile):
         bare_helmfile("-e", "prod", "--kube-context=any", "list", values={"devicePlugin": {"enabled": True}})
 
 
+@pytest.mark.full
 def test_it_syncs_twice_without_devkit(bare_helmfile, kube):
     for _ in range(2):
         bare_helmfile("-e", "embedded", f"--kube-context={kube.api.context}", "sync")
@@ -102,10 +103,11 @@ def test_the_server_accepts_kai(upstream_charts, kube, environment, runtime_clas
     assert spec["binder"]["resourceReservation"].get("runtimeClassName", "") == runtime_class
 
 
-def test_the_device_plugin_installs_and_slices(upstream_charts, kube, tmp_path):
+@pytest.mark.full
+def test_the_device_plugin_installs_and_slices(device_plugin_chart, kube, tmp_path):
     # The embedded API server refuses privileged containers, and so the MPS daemon, which devkit never starts.
     without_mps = shutil.ignore_patterns("daemonset-mps-*")
-    chart = shutil.copytree(upstream_charts["devicePlugin"]["chart"], tmp_path / "chart", ignore=without_mps)
+    chart = shutil.copytree(device_plugin_chart, tmp_path / "chart", ignore=without_mps)
 
     def sync(slices):
         values = {"devicePlugin": {"chart": str(chart), "enabled": True, "slices": slices}}

@@ -71,6 +71,7 @@ def test_a_crd_among_another_releases_templates_is_left_to_it(apply, kube):
     assert kube.get(CRD, "widgets.devkit.test")["spec"] == before
 
 
+@pytest.mark.full
 def test_a_retry_finishes_an_install_that_failed_after_its_crds(apply, kube):
     crds = [definition("monitoring.coreos.com", "Prometheus", "prometheuses")]
     unknown = plain("Unknown", "stops-helm", apiVersion="devkit.test/v1")
@@ -85,6 +86,7 @@ def test_a_retry_finishes_an_install_that_failed_after_its_crds(apply, kube):
     assert kube.get("Deployment", "operator", "monitoring")["status"]["availableReplicas"] == 1
 
 
+@pytest.mark.full
 def test_crds_that_helm_left_behind_are_no_proof_of_an_operator(apply, kube):
     def action():
         return actions(apply(*only(kuberay=charts.write(KUBERAY, OPERATOR)), "--dry-run"))[KUBERAY]
@@ -161,6 +163,7 @@ def test_a_second_apply_keeps_what_a_chart_makes_only_while_it_is_missing(apply,
     assert "remove ServiceAccount reservation" in apply(*options, "--yes")["said"]
 
 
+@pytest.mark.full
 def test_up_passes_over_a_release_until_it_is_changed_or_broken(kube):
     version = pins.go_version(pins.KUBERAY).removeprefix("v")
     chart = charts.write(KUBERAY, OPERATOR, plain("ConfigMap", "settings"), version=version)

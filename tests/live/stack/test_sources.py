@@ -13,6 +13,8 @@ from devkit.system import clients, programs
 from tests.live.stack import charts
 from tests.standins.registry import Registry
 
+pytestmark = pytest.mark.full
+
 KUBERAY = "kuberay-operator"
 PREVIEW = ("--only", KUBERAY, "--dry-run")
 

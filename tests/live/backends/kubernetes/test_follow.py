@@ -37,6 +37,7 @@ def take_all_gpus(cluster, namespace):
             cluster.kube.create(obj)
 
 
+@pytest.mark.full
 def test_a_detached_script_resumes_after_a_reclaim_with_no_one_watching(cluster, namespace, submit, devkit):
     options = ["--gpus=2", "--code", paths.SHIPPED / "manifests/scripts", "--expect=train/loss < 0.01"]
     detached = submit("--detach", *options, "python", "resume.py")

@@ -1,9 +1,9 @@
 """The same requests against both engines, as two users who may do anything as far as RBAC goes."""
 
+import contextlib
 import copy
 import json
 import secrets
-import time
 from types import SimpleNamespace
 
 import pytest
@@ -15,8 +15,9 @@ from devkit.queues.gangs import SKIP_GROUPER_ANNOTATION
 from devkit.stack import policy
 from devkit.system.api import Api, ApiError
 from devkit.system.kube import API_VERSION, Kube
+from tests.live.pods import eventually
 
-ENGINES = {"ValidatingAdmissionPolicy": [], "Kyverno": ["--with", "kyverno"]}
+NATIVE, KYVERNO = "ValidatingAdmissionPolicy", "Kyverno"
 KEPT, OPEN = {QUEUE_LABEL: "team-a"}, {QUEUE_LABEL: "team-b"}
 OWNER = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "any", "uid": "1234"}]
 SPEC = {
@@ -120,29 +121,42 @@ HARMLESS = {
 }
 
 
-@pytest.fixture(scope="module")
-def home(start_cluster):
-    with start_cluster() as folder, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DEVKIT_HOME", str(folder))
-        local = LocalCluster.load("devkit")
-        config, admin = local.kubeconfig, local.connect()
-        patch.undo()
+@pytest.fixture(scope="module", params=[NATIVE, pytest.param(KYVERNO, marks=pytest.mark.full)])
+def site(request, start_cluster, tmp_path_factory):
+    """A cluster on which team-a is kept for alice: the shared one, or another that switches to Kyverno."""
+    with contextlib.ExitStack() as cleanup:
+        if request.param == NATIVE:
+            session = request.getfixturevalue("devkit_cluster")
+        else:
+            session = cleanup.enter_context(start_cluster())
+            session.up(kyverno=True)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("DEVKIT_HOME", str(session.home))
+            local = LocalCluster.load("devkit")
+            kubeconfig, admin = local.kubeconfig, local.connect()
         admin.create(builders.namespace("work"))
-        users = {name: log_in(admin, config, name) for name in ("alice", "bob")}
-        yield SimpleNamespace(env={"DEVKIT_HOME": folder}, admin=admin, **users)
+        cleanup.callback(remove_users_and_their_work, admin)
+        logins = tmp_path_factory.mktemp("logins")
+        alice, bob = (log_in(admin, kubeconfig, logins / name) for name in ("alice", "bob"))
+        keep(admin, {"team-a": "group:nobody\n user:system:serviceaccount:work:alice \n"})
+        assert policy.wait_for_objection(bob, pod(KEPT), seconds=120).engine == request.param
+        env = {"DEVKIT_HOME": session.home}
+        yield SimpleNamespace(engine=request.param, env=env, admin=admin, alice=alice, bob=bob)
 
 
-@pytest.fixture(scope="module", params=ENGINES)
-def site(request, home, devkit):
-    """team-a is kept for alice."""
-    if options := ENGINES[request.param]:
-        devkit("up", *options, env=home.env, timeout=3600)
-    keep(home.admin, {"team-a": "group:nobody\n user:system:serviceaccount:work:alice \n"})
-    assert policy.wait_for_objection(home.bob, pod(KEPT), seconds=120).engine == request.param
-    return SimpleNamespace(**vars(home), engine=request.param)
+def remove_users_and_their_work(admin):
+    admin.delete("ConfigMap", "queue-access", "devkit-system")
+    for name in ("alice", "bob"):
+        admin.delete("ClusterRoleBinding", name)
+    for kind in ("RayJob", "RayCluster", "Job", "Deployment", "Pod", "PodGroup"):
+        admin.delete_all(kind, "work", grace=0)
+    admin.delete("Namespace", "work")
+    admin.wait("Pod", "work", until=lambda pods: not pods, what="the pods to go", seconds=120)
 
 
-def log_in(admin, kubeconfig, name):
+def log_in(admin, kubeconfig, file):
+    """Make a user who is named after `file`, and write their kubeconfig there."""
+    name = file.name
     admin.create({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": builders.metadata(name, "work")})
     admin.create(
         {
@@ -156,20 +170,13 @@ def log_in(admin, kubeconfig, name):
     granted = admin.api.json("POST", admin.path("ServiceAccount", name, "work") + "/token", body={"spec": {}})
     config = json.loads(kubeconfig.read_text())
     config["users"][0]["user"]["token"] = granted["status"]["token"]
-    kubeconfig.with_name(name).write_text(json.dumps(config))
-    return Kube(Api(admin.api.context, kubeconfig.with_name(name)))
+    file.write_text(json.dumps(config))
+    return Kube(Api(admin.api.context, file))
 
 
 def keep(admin, data, name="queue-access"):
     named = builders.metadata(name, "devkit-system", policy.ACCESS_LABELS)
     admin.apply({"apiVersion": "v1", "kind": "ConfigMap", "metadata": named, "data": data})
-
-
-def eventually(holds):
-    deadline = time.monotonic() + 120
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
 
 
 def fresh():
@@ -277,6 +284,7 @@ def test_the_check_names_the_engine_and_leaves_no_list(site, devkit):
     ]
 
 
+@pytest.mark.full
 def test_an_audit_warns_and_is_no_pass(site, devkit, tmp_path):
     def apply(enforce):
         (tmp_path / "values.yaml").write_text(json.dumps({"policy": {"enforce": enforce}}))
@@ -300,16 +308,31 @@ def test_an_audit_warns_and_is_no_pass(site, devkit, tmp_path):
         apply(True)
 
 
-def test_kyverno_stays_until_it_is_turned_off(home, devkit):
-    devkit("up", "--with", "kyverno", env=home.env, timeout=3600)
-    assert "kyverno" in devkit("up", "--json", env=home.env).stdout
-    assert "kyverno" not in devkit("up", "--without", "kyverno", "--json", env=home.env).stdout
-    (result,) = json.loads(devkit("test", "policy", "--json", env=home.env).stdout)["checks"]
-    assert result["evidence"]["engine"] == "ValidatingAdmissionPolicy"
+@pytest.fixture
+def kyverno_home(start_cluster):
+    with start_cluster(kyverno=True) as session:
+        yield {"DEVKIT_HOME": session.home}
 
 
-def test_the_check_fails_without_the_rules(home, devkit):
-    devkit("up", "--without", "kyverno", env=home.env)
-    home.admin.delete("ValidatingAdmissionPolicyBinding", "devkit-queue-label")
-    eventually(lambda: not policy.ask(home.bob, ray_job({})))
-    assert "with no queue was accepted" in devkit("test", "policy", env=home.env, code=1).stdout
+@pytest.mark.full
+def test_kyverno_stays_until_it_is_turned_off(kyverno_home, devkit):
+    assert "kyverno" in devkit("up", "--with", "kyverno", "--json", env=kyverno_home).stdout
+    assert "kyverno" in devkit("up", "--json", env=kyverno_home).stdout
+    assert "kyverno" not in devkit("up", "--without", "kyverno", "--json", env=kyverno_home).stdout
+    (result,) = json.loads(devkit("test", "policy", "--json", env=kyverno_home).stdout)["checks"]
+    assert result["evidence"]["engine"] == NATIVE
+
+
+def test_the_check_fails_without_the_rules(cluster, devkit):
+    kube, kind, name = cluster.kube, "ValidatingAdmissionPolicyBinding", "devkit-queue-label"
+    unlabelled = ray_job({})
+    unlabelled["metadata"]["namespace"] = "default"
+    binding = kube.get(kind, name)
+    del binding["metadata"]["resourceVersion"]
+    kube.delete(kind, name)
+    try:
+        eventually(lambda: not policy.ask(kube, unlabelled))
+        assert "with no queue was accepted" in devkit("test", "policy", code=1).stdout
+    finally:
+        kube.create(binding)
+        eventually(lambda: policy.ask(kube, unlabelled))

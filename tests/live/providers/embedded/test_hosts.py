@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from devkit.core import paths
-from tests.live.embedded import plain_host
+from tests.live.providers.embedded import plain_host
 
 NOBODY = 65534
 UP = [sys.executable, "-m", "devkit", "up", "--provider", "embedded", "--simulate-gpus"]
@@ -40,6 +40,7 @@ def test_a_small_disk_is_refused_at_once():
     assert "point DEVKIT_CACHE at a larger disk" in said
 
 
+@pytest.mark.full
 def test_a_first_run_with_no_network_says_so(tmp_path):
     assert "fix: connect to the network" in in_namespaces('"$@"', DEVKIT_CACHE=str(tmp_path / "cache"))
     assert not list(tmp_path.glob("cache/tools/*/.complete"))
@@ -59,7 +60,8 @@ def wheel(tmp_path):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="it needs root to become someone else")
-def test_a_plain_user_with_the_wheel_awkward_paths_and_no_network(shared_home, wheel, tmp_path):
+@pytest.mark.full
+def test_a_plain_user_with_the_wheel_awkward_paths_and_no_network(devkit_cluster, wheel, tmp_path):
     awkward = tmp_path.joinpath("mes données", *["a-very-long-name-" * 6] * 3)
     home, state, cache = tmp_path / "user", awkward / "home", awkward / "the cache"
     for folder in (home, state, cache):

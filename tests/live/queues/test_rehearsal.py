@@ -1,4 +1,4 @@
-"""One cluster, taken through a rehearsal in the order of the tests."""
+"""A rehearsal on kwok's nodes, in a cluster of its own."""
 
 import json
 
@@ -10,19 +10,33 @@ from devkit.core.objects import allocatable, dig, is_bound, is_leaving, name_of
 from devkit.lifecycle.connect import connect
 from devkit.queues import rehearsal
 
+pytestmark = pytest.mark.full
+
 EXAMPLES = paths.SHIPPED / "manifests"
+QUEUES = EXAMPLES / "queues-256gpu.yaml"
 
 
 @pytest.fixture(scope="module")
-def rehearsal_home(start_cluster):
-    with start_cluster("--nodes", 32, "--queues", EXAMPLES / "queues-256gpu.yaml") as home:
-        yield home
+def rehearsal_session(start_cluster):
+    with start_cluster(nodes=32, queues=QUEUES) as session:
+        yield session
 
 
 @pytest.fixture
-def cluster(rehearsal_home, monkeypatch):
-    monkeypatch.setenv("DEVKIT_HOME", str(rehearsal_home))
-    return connect(None)
+def cluster(rehearsal_session, monkeypatch):
+    """32 idle nodes of 8 GPUs in racks of 4, with the example's queues, whatever the last test did."""
+    monkeypatch.setenv("DEVKIT_HOME", str(rehearsal_session.home))
+    cluster = connect(None)
+    if len(shape(cluster.kube)) != 32:
+        rehearsal_session.up(nodes=32, gpus_per_node=8, rack_size=4)
+    company = cluster.kube.get("Queue", "company")["spec"]
+    yield cluster
+    for kind in ("Job", "Pod", "PodGroup", "Event"):
+        cluster.kube.delete_all(kind, "default", grace=0)
+    cluster.kube.wait("Pod", "default", until=lambda pods: not pods, what="the pods to go", seconds=120)
+    cluster.kube.patch(
+        "Queue", "company", merge={"spec": {"reclaimMinRuntime": company.get("reclaimMinRuntime")}}
+    )
 
 
 def shape(kube):
@@ -91,6 +105,9 @@ def test_the_example_borrows_and_is_reclaimed(cluster, devkit):
 
 def test_up_keeps_reshapes_and_removes_the_nodes(cluster, devkit):
     kube = cluster.kube
+    devkit("kubectl", "apply", "-f", EXAMPLES / "rehearsal-256gpu.yaml")
+    running(kube, "base-model", 12)
+    running(kube, "ablation", 20)
     before = {node["metadata"]["uid"] for node in kube.each("Node")}
     assert "their pods run nothing" in devkit("up").stdout
     assert {node["metadata"]["uid"] for node in kube.each("Node")} == before
@@ -102,11 +119,3 @@ def test_up_keeps_reshapes_and_removes_the_nodes(cluster, devkit):
     assert "kwok" not in devkit("up", "--nodes", 0).stdout
     assert shape(kube) == []
     assert "kwok" not in devkit("status").stdout
-
-
-def test_with_no_racks_the_topology_check_brings_its_own(cluster, devkit):
-    if shape(cluster.kube):
-        devkit("up", "--nodes", 0)
-    (result,) = json.loads(devkit("test", "topology", "--json").stdout)["checks"]
-    assert set(result["evidence"]["racks"].values()) == {"rack-a", "rack-b"}
-    assert list(map(name_of, cluster.kube.list("Node"))) == ["node"]

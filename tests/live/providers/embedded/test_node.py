@@ -52,11 +52,11 @@ def test_helm_owns_the_priority_classes(cluster):
     }
 
 
-def test_a_mount_is_shared_both_ways(cluster, namespace, lent):
-    (lent / "in").write_text("from the host")
+def test_a_mount_is_shared_both_ways(cluster, namespace, workspace):
+    (workspace / "in").write_text("from the host")
     code = "print(open('/workspace/in').read()); open('/workspace/out', 'w').write('pod')"
     assert pods.output_of(cluster, namespace, code) == "from the host"
-    assert (lent / "out").read_text() == "pod"
+    assert (workspace / "out").read_text() == "pod"
 
 
 def test_the_way_in_is_one_port_on_loopback_with_a_private_login(cluster, tmp_path):

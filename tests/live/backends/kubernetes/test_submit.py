@@ -128,6 +128,7 @@ def test_a_job_whose_ray_cannot_start_is_given_up(cluster, namespace, submit):
     assert cluster.kube.list("RayJob", namespace) == []
 
 
+@pytest.mark.full
 def test_a_slow_head_gets_the_job_at_the_first_try_and_a_check_can_follow_at_once(submit, devkit):
     Path("sitecustomize.py").write_text(SLOW_RAYLET)
     log = Path(submit("--gpus=0", "--code=.", "true")["dir"], "logs/ray-start.log")
@@ -135,6 +136,7 @@ def test_a_slow_head_gets_the_job_at_the_first_try_and_a_check_can_follow_at_onc
     assert "PASS gang" in devkit("test", "gang").stdout
 
 
+@pytest.mark.full
 def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, namespace, submit):
     rayjob = yaml.safe_load((paths.SHIPPED / "manifests/sft.yaml").read_text())
     rayjob["spec"]["runtimeEnvYAML"] = "working_dir: /no/such/folder"
@@ -146,6 +148,7 @@ def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, name
     assert cluster.kube.list("RayJob", namespace) == []
 
 
+@pytest.mark.full
 def test_a_failed_setup_fails_the_job_with_its_output(submit):
     result = submit(
         "--gpus=0", "--setup", "[[ $HOSTNAME == *worker* ]] || { echo no compiler; exit 2; }", "true", code=1
@@ -154,6 +157,7 @@ def test_a_failed_setup_fails_the_job_with_its_output(submit):
     assert "no compiler" in result["log"]
 
 
+@pytest.mark.full
 def test_a_driver_finds_all_its_workers_and_is_held_to_its_timeout(submit, script):
     command = script("import ray, time\nray.init()\nprint('nodes', len(ray.nodes()))\ntime.sleep(600)")
     result = submit("--gpus=0", "--workers=2", "--timeout=12s", *command, code=1)
@@ -161,6 +165,7 @@ def test_a_driver_finds_all_its_workers_and_is_held_to_its_timeout(submit, scrip
     assert "nodes 3" in result["log"]
 
 
+@pytest.mark.full
 def test_the_ray_train_example_learns(submit):
     shape = ["--gpus=2", "--workers=2", "--code", paths.SHIPPED / "manifests/scripts"]
     assert submit(*shape, "--expect=train/loss < 0.01", "python", "ray_train.py")["outcome"] == "succeeded"

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 import psutil
+import pytest
 
 from devkit.clusters import builders
 from devkit.clusters.cluster import count_gpus
@@ -28,6 +29,7 @@ def is_gone(process):
         return True
 
 
+@pytest.mark.full
 def test_a_second_cluster_from_up_to_down(cluster, devkit, monkeypatch):
     monkeypatch.setenv("DEVKIT_CLUSTER", "second")
     try:

@@ -35,8 +35,8 @@ def registry(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def home(start_cluster, registry):
-    with start_cluster("--stack=charts", "--without=prometheus", f"--mirror={registry.address}") as home:
-        yield home
+    with start_cluster(stack="charts", prometheus=False, mirror=registry.address) as session:
+        yield session.home
 
 
 @pytest.fixture

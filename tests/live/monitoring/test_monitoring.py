@@ -87,6 +87,7 @@ def test_the_check_passes_and_the_page_follows_the_cluster(cluster, devkit, visi
 
 
 @pytest.mark.embedded_only("it starts the embedded cluster's Prometheus program")
+@pytest.mark.full
 def test_a_detached_job_saves_metrics_that_another_prometheus_takes(cluster, submit, script, devkit):
     options = ["--detach", "--scrape", "8000/stats", "--scrape", "8001", *script(SERVER)]
     run = Run.find(submit(*options, env={"OTEL_EXPORTER_OTLP_HEADERS": "key=hunter22"})["name"])
@@ -145,6 +146,7 @@ def imported(cluster, folder):
             files.shutdown()
 
 
+@pytest.mark.full
 def test_grpo_traces_each_phase_and_trains_on_with_its_collector_away(submit):
     away = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:9", "OTEL_EXPORTER_OTLP_TIMEOUT": 1}
     done = submit("--preset", "grpo", "--expect", "finite(train/reward)", "--", "--steps=2", env=away)

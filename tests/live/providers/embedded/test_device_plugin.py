@@ -17,12 +17,15 @@ from devkit.lifecycle import up
 from devkit.lifecycle.status import status
 from devkit.providers.embedded import provider
 from devkit.system import host
-from devkit.system.cache import workload
+from devkit.system.cache import nvidia, store, workload
 from tests.standins import workstation
+
+pytestmark = pytest.mark.full
 
 
 @pytest.fixture
-def one_card(tmp_path, monkeypatch):
+def one_card(tmp_path, monkeypatch, devkit_cluster):
+    store.ensure([nvidia.device_plugin()], Progress())  # the shared cluster has built the other tools
     source = Path(workstation.__file__).with_name("nvml.c")
     workstation.write_program(tmp_path / "driver/nvidia-smi", workstation.nvidia_smi(1))
     subprocess.run(

@@ -222,7 +222,6 @@ def test_submit_refuses_an_image_that_it_cannot_pull(cluster, repository, regist
     assert not cluster.kube.find("RayJob", "no-image", "default")
 
 
-@pytest.mark.full
 def test_a_job_runs_in_the_users_image_and_ray_leaves_the_metadata_address_alone(
     cluster, repository, namespace, devkit, tmp_path
 ):

@@ -25,6 +25,7 @@ def test_the_gang_runs(cluster, namespace, devkit):
     assert all(pods.wait(cluster, namespace, f"gang-{n}", pods.is_running) for n in range(2))
 
 
+@pytest.mark.full
 def test_the_ray_cluster_becomes_ready(cluster, namespace, devkit):
     devkit("kubectl", "-n", namespace, "apply", "-f", MANIFESTS / "raycluster.yaml")
     ready = lambda found: [job for job in found if dig(job, "status", "state") == "ready"]  # noqa: E731
@@ -49,6 +50,7 @@ def succeeds(cluster, namespace, name):
     return cluster.kube.get("RayJob", name, namespace)["status"]["jobStatus"] == "SUCCEEDED"
 
 
+@pytest.mark.full
 def test_the_rayjobs_run_through_kubectl_and_through_submit(cluster, namespace, devkit, submit, tmp_path):
     devkit("kubectl", "-n", namespace, "apply", "-f", shortened(MANIFESTS / "grpo.yaml", tmp_path))
     result = submit("-f", shortened(MANIFESTS / "sft.yaml", tmp_path), "--expect=train/loss@1 < 5.9")
@@ -56,6 +58,7 @@ def test_the_rayjobs_run_through_kubectl_and_through_submit(cluster, namespace, 
     assert succeeds(cluster, namespace, "grpo")
 
 
+@pytest.mark.full
 def test_the_pair_runs_with_kubectl_alone_and_its_gym_ends_with_it(cluster, namespace, devkit, tmp_path):
     files = [f"--filename={shortened(file, tmp_path)}" for file in sorted((MANIFESTS / "pair").iterdir())]
     devkit("kubectl", "-n", namespace, "apply", *files)

@@ -11,6 +11,8 @@ from devkit.core import paths
 from devkit.core.progress import Progress
 from devkit.system.cache import model, store, workload
 
+pytestmark = pytest.mark.full
+
 # Asks each library what it would do on a card. The first argument is a statement to run before that.
 PROBE = """
 import json, sys
@@ -67,12 +69,10 @@ def test_the_model_of_a_workload_takes_no_kernels_from_the_hub(python):
     assert not found["transformers fetches"]
 
 
-@pytest.mark.full
 def test_left_alone_all_three_libraries_would_fetch_or_compile(python):
     assert all(python("-c", PROBE, "pass", model.item().path).values())
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(
     "start",
     [
@@ -85,7 +85,6 @@ def test_no_process_of_a_workload_would_fetch_or_compile(python, start):
     assert not any(python("-c", PROBE, start, model.item().path).values())
 
 
-@pytest.mark.full
 @pytest.mark.parametrize(("name", "metric"), [("sft", "validation/loss"), ("grpo", "validation/reward")])
 def test_a_workload_trains_and_saves_without_asking_the_hub(python, hub, name, metric):
     last = python("-m", f"devkit.pod.workloads.{name}", "--steps=2", "--model", model.item().path)

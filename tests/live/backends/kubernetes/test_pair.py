@@ -21,11 +21,13 @@ if os.environ["DEVKIT_ATTEMPT"] == "1":
 """
 
 
+@pytest.mark.full
 def test_the_check_passes(cluster, devkit):
     (check,) = json.loads(devkit("test", "disagg", "--json").stdout)["checks"]
     assert list(check["evidence"]["teardown_seconds"]) == ["trainer", "gym", "error"]
 
 
+@pytest.mark.full
 def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, submit, script, devkit):
     gym = ["--gym", "python -m http.server 8123", "--gym-port", 8123]
     run = submit("--detach", "--gpus=2", *gym, *script(TRAINER))
@@ -45,7 +47,9 @@ def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, 
     assert not any(
         any(map(is_bound, found)) for found in cluster.kube.watch("Pod", namespace, labels=ours, seconds=3)
     )
-    assert json.loads(devkit("why", run["name"], "--json").stdout)["cause"]
+    diagnosis = json.loads(devkit("why", run["name"], "--json").stdout)
+    assert diagnosis["reason"] == "reclaimed", diagnosis
+    assert "queue 'team-b'" in diagnosis["cause"] and "its gang of 3 pods needs 2 GPUs" in diagnosis["cause"]
     cluster.kube.delete("Pod", f"{namespace}-0", namespace)
 
     followed = devkit("logs", "-f", run["name"])

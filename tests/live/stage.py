@@ -20,6 +20,24 @@ class Stage:
     def __init__(self, cluster, namespace):
         self.cluster, self.kube, self.namespace = cluster, cluster.kube, namespace
         self.queues, self.nodes = [], []
+        self._last_reasons = {}
+        self._over = threading.Event()
+        self._heartbeats = threading.Thread(target=self._keep_nodes_ready)
+
+    def __enter__(self):
+        self._heartbeats.start()
+        return self
+
+    def __exit__(self, *error):
+        self._over.set()
+        self._heartbeats.join()
+        for kind, names in (("Node", self.nodes), ("Queue", self.queues)):
+            for name in reversed(names):
+                self.kube.delete(kind, name)
+
+    def _keep_nodes_ready(self):
+        while not self._over.wait(10):
+            self.heartbeat()
 
     def q(self, name):
         return f"{self.namespace}-{name}"
@@ -100,21 +118,3 @@ class Stage:
         }
         for name in self.nodes:
             self.kube.patch("Node", name, merge={"status": {"conditions": [ready]}}, part="status")
-
-
-@pytest.fixture
-def stage(cluster, namespace):
-    stage, over = Stage(cluster, namespace), threading.Event()
-
-    def keep_nodes_ready():
-        while not over.wait(10):
-            stage.heartbeat()
-
-    pulse = threading.Thread(target=keep_nodes_ready)
-    pulse.start()
-    yield stage
-    over.set()
-    pulse.join()
-    for kind, names in (("Node", stage.nodes), ("Queue", stage.queues)):
-        for name in reversed(names):
-            cluster.kube.delete(kind, name)

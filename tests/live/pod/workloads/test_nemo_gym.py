@@ -6,11 +6,14 @@ import os
 import subprocess
 import sys
 
+import pytest
 import rattler
 
 from devkit.core.progress import Progress
 from devkit.system import programs
 from devkit.system.cache import conda, store
+
+pytestmark = pytest.mark.full
 
 PYTHON, PACKAGE, PORT = "python 3.13.*", "nemo-gym==0.7.0", 9090
 
@@ -46,9 +49,14 @@ def install(folder):
     programs.run(argv, env={"UV_CACHE_DIR": store.downloads("uv")}, timeout=1800)
 
 
-def test_a_right_answer_scores_one_and_a_wrong_one_zero(tmp_path):
-    package = store.Item("nemo-gym", f"{PYTHON} {PACKAGE}", "Installing nemo-gym", 60, 2, install)
-    store.ensure([package], Progress())
+@pytest.fixture
+def package():
+    item = store.Item("nemo-gym", f"{PYTHON} {PACKAGE}", "Installing nemo-gym", 60, 2, install)
+    store.ensure([item], Progress())
+    return item
+
+
+def test_a_right_answer_scores_one_and_a_wrong_one_zero(package, tmp_path):
     server = {"entrypoint": "app.py", "host": "127.0.0.1", "port": PORT, "domain": "knowledge"}
     config = {
         "dry_run": False,
