@@ -70,6 +70,8 @@ MOVED = {
 RENAMED = {
     "devkit.lifecycle.choice": {"Verdict": "devkit.lifecycle.choice.Candidate"},
     "devkit.backends.kubernetes.follow": {"LogReader": "devkit.jobs.logs.LogReader"},
+    "devkit.checks.sandbox": {"PATIENCE": "devkit.checks.sandbox.TIMEOUT"},
+    "devkit.checks.training": {"PATIENCE": "devkit.checks.training.TIMEOUT"},
     "devkit.lifecycle.doctor": {"Report": "devkit.lifecycle.doctor.HostReport"},
     "devkit.providers.base": {"FORMAT": "devkit.clusters.local.FORMAT"},
     "devkit.queues.live": {"for_lint": "devkit.lint.live.for_lint"},

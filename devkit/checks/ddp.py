@@ -5,13 +5,13 @@ from devkit.checks.sandbox import Sandbox
 
 
 def run(box: Sandbox) -> None:
+    """Run SFT on two workers, and compare their weights and their batches."""
     box.gpus(least=2)
     (queue,) = box.queues(2, ddp=2)
     job = box.submit("job", queue=queue, preset="sft", gpus=2, workers=2)
     training.meets_marks(box, job, "SFT on 2 workers", "train/loss")
-    weights, batches = (
-        list(series.values())
-        for series in job.series("ranks/distinct_weights", "ranks/distinct_batches").values()
-    )
+    counts = job.series("ranks/distinct_weights", "ranks/distinct_batches")
+    weights = list(counts["ranks/distinct_weights"].values())
+    batches = list(counts["ranks/distinct_batches"].values())
     box.claim(weights == [1], "both ranks ended with the same checksum of their weights")
     box.claim(batches == [2], "control: they saw different batches, so only syncing can have made them equal")

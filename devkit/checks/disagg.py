@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 from devkit.backends.kubernetes import pair
 from devkit.checks import training
-from devkit.checks.sandbox import PATIENCE, Failed, Sandbox
-from devkit.core.objects import RUN_LABEL, dig, name_of
+from devkit.checks.sandbox import Failed, Sandbox
+from devkit.core.errors import TimedOut
+from devkit.core.objects import RUN_LABEL, Obj, dig, name_of
 from devkit.core.units import show_seconds
 from devkit.jobs.run import Run
 
@@ -14,6 +15,7 @@ GYM = "python -m devkit.pod.workloads.gym"
 
 
 def run(box: Sandbox) -> None:
+    """Train once with a Gym, and then end three idle pairs in three ways."""
     box.gpus(least=1)
     (queue,) = box.queues(1, pair=1)
     learns(box, queue)
@@ -21,25 +23,28 @@ def run(box: Sandbox) -> None:
 
 
 def learns(box: Sandbox, queue: str) -> None:
+    """Show that GRPO meets its marks with rewards from a Gym on another Ray cluster."""
     job = box.submit("rl", queue=queue, preset="grpo", gym=GYM)
     outcome = training.meets_marks(box, job, "GRPO with a remote Gym", "train/reward")
     counts = job.series("gym/requests", "gym/rewards_received", "gym/policies_reached")
-    served, received, reached = (max(series.values(), default=0) for series in counts.values())
+    served = max(counts["gym/requests"].values(), default=0)
+    received = max(counts["gym/rewards_received"].values(), default=0)
+    reached = max(counts["gym/policies_reached"].values(), default=0)
     box.claim(
         served == received > 0, f"the Gym counted {served:g} requests, and the trainer {received:g} rewards"
     )
     box.claim(reached == 1, "addresses went both ways: the Gym reached the trainer too")
     box.claim(outcome.attempts == 1, "control: while both were healthy, their watchers left them alone")
-    box.claim(_goes(box, job), "when training ended, both clusters and the registry went")
+    box.claim(_wait_until_gone(box, job), "when training ended, both clusters and the registry went")
 
 
 def ends_together(box: Sandbox, queue: str) -> None:
+    """Show that losing either half of a pair, or an error in its registry, ends both halves."""
     kube, namespace = box.kube, box.namespace
 
     def delete_trainer(job: Run) -> None:
-        kube.delete(
-            "RayCluster", kube.get("RayJob", job.name, namespace)["status"]["rayClusterName"], namespace
-        )
+        rayjob = kube.get("RayJob", job.name, namespace)
+        kube.delete("RayCluster", rayjob["status"]["rayClusterName"], namespace)
 
     def delete_gym(job: Run) -> None:
         kube.delete("RayCluster", pair.gym_name(job.name), namespace)
@@ -47,36 +52,41 @@ def ends_together(box: Sandbox, queue: str) -> None:
     def set_error(job: Run) -> None:
         kube.patch("ConfigMap", pair.registry_name(job.name), namespace, merge={"data": {"error": "a drill"}})
 
-    blows: dict[str, tuple[str, Callable[[Run], None]]] = {
+    endings: dict[str, tuple[str, Callable[[Run], None]]] = {
         "trainer": ("deleting the trainer's cluster", delete_trainer),
         "gym": ("deleting the Gym's cluster", delete_gym),
         "error": ("setting `error`", set_error),
     }
-    for name, (deed, blow) in blows.items():
+    for name, (description, end_pair) in endings.items():
         job = box.submit(name, queue=queue, gpus=0, command=["sleep", "3600"], gym="sleep 3600")
         _wait_for_watchers(box, job)
         started = time.monotonic()
-        blow(job)
-        gone, seconds = _goes(box, job), time.monotonic() - started
+        end_pair(job)
+        gone = _wait_until_gone(box, job)
+        seconds = time.monotonic() - started
         outcome = training.watch(box, job) if gone else None
         reason = outcome.reason if outcome and outcome.outcome == "failed" else None
         box.claim(
             reason,
-            f"{deed} removed both clusters and the registry in {show_seconds(seconds)} ({reason})",
-            otherwise=f"{deed} did not end the pair",
+            f"{description} removed both clusters and the registry in {show_seconds(seconds)} ({reason})",
+            otherwise=f"{description} did not end the pair",
         )
         box.evidence.setdefault("teardown_seconds", {})[name] = round(seconds, 2)
         box.remove()
 
 
 def _wait_for_watchers(box: Sandbox, job: Run) -> None:
+    def both_running(pods: list[Obj]) -> list[Obj] | None:
+        phases = [dig(pod, "status", "phase") for pod in pods]
+        return pods if phases == ["Running", "Running"] else None
+
     heads = box.kube.wait(
         "Pod",
         box.namespace,
         labels=f"{RUN_LABEL}={job.name},ray.io/node-type=head",
-        until=lambda pods: pods if [dig(pod, "status", "phase") for pod in pods] == ["Running"] * 2 else None,
+        until=both_running,
         what="both heads to run",
-        seconds=training.PATIENCE,
+        seconds=training.TIMEOUT,
     )
     for head in heads:
         lines = box.kube.logs(name_of(head), box.namespace, pair.WATCHER, follow=True)
@@ -84,12 +94,31 @@ def _wait_for_watchers(box: Sandbox, job: Run) -> None:
             raise Failed(f"the watcher of {name_of(head)} ended before it was watching")
 
 
-def _goes(box: Sandbox, job: Run) -> bool:
-    selectors = {
-        "RayCluster": {"labels": f"{RUN_LABEL}={job.name}"},
-        "ConfigMap": {"fields": f"metadata.name={pair.registry_name(job.name)}"},
-    }
-    return all(
-        not all(box.kube.watch(kind, box.namespace, seconds=PATIENCE, **selector))
-        for kind, selector in selectors.items()
-    )
+def _wait_until_gone(box: Sandbox, job: Run) -> bool:
+    """Return whether the pair's Ray clusters and its registry go in time."""
+    clusters = f"{RUN_LABEL}={job.name}"
+    registry = f"metadata.name={pair.registry_name(job.name)}"
+
+    def none_left(found: list[Obj]) -> bool:
+        return not found
+
+    try:
+        box.kube.wait(
+            "RayCluster",
+            box.namespace,
+            labels=clusters,
+            until=none_left,
+            what="the pair to go",
+            seconds=box.timeout,
+        )
+        box.kube.wait(
+            "ConfigMap",
+            box.namespace,
+            fields=registry,
+            until=none_left,
+            what="the registry to go",
+            seconds=box.timeout,
+        )
+    except TimedOut:
+        return False
+    return True

@@ -47,7 +47,7 @@ class NodeType:
 
 @dataclass(frozen=True)
 class Environment:
-    """None stands for what could not be read, and `sources` then gives the reason."""
+    """What the checks ran on. A fact that could not be read is None, and `sources` gives the reason."""
 
     cluster: str
     provider: str
@@ -61,9 +61,10 @@ class Environment:
 
 
 def read(cluster: Cluster, results: Sequence[Result]) -> Environment:
+    """Describe the cluster that gave these results."""
     sources: dict[str, str] = {}
 
-    def ask(fact: str, reader: Callable[[], tuple[T | None, str]]) -> T | None:
+    def read_fact(fact: str, reader: Callable[[], tuple[T | None, str]]) -> T | None:
         try:
             value, sources[fact] = reader()
         except DevkitError as error:
@@ -71,17 +72,19 @@ def read(cluster: Cluster, results: Sequence[Result]) -> Environment:
         return value
 
     versions = {
-        "devkit": ask("devkit", lambda: (importlib.metadata.version("devkit"), "the installed package")),
-        "kubernetes": ask("kubernetes", lambda: _kubernetes(cluster)),
-        "kai": ask("kai", lambda: _operator(cluster, "kai-scheduler", "app=kai-scheduler-default")),
-        "kuberay": ask(
+        "devkit": read_fact(
+            "devkit", lambda: (importlib.metadata.version("devkit"), "the installed package")
+        ),
+        "kubernetes": read_fact("kubernetes", lambda: _kubernetes(cluster)),
+        "kai": read_fact("kai", lambda: _operator(cluster, "kai-scheduler", "app=kai-scheduler-default")),
+        "kuberay": read_fact(
             "kuberay",
             lambda: _operator(cluster, "kuberay-operator", "app.kubernetes.io/component=kuberay-operator"),
         ),
-        "ray": ask("ray", lambda: _ray(cluster, results)),
+        "ray": read_fact("ray", lambda: _ray(cluster, results)),
     }
-    nodes = ask("nodes", lambda: (cluster.kube.list("Node"), "the Node objects"))
-    cards = ask("cards", lambda: _host_cards(cluster)) or ()
+    nodes = read_fact("nodes", lambda: (cluster.kube.list("Node"), "the Node objects"))
+    cards = read_fact("cards", lambda: _host_cards(cluster)) or ()
     used = {result.evidence["node"] for result in results if "node" in result.evidence}
     profile = cluster.profile
     return Environment(

@@ -1,6 +1,5 @@
-"""What a failed check leaves behind, since its sandbox is about to go."""
+"""Saves what is needed to debug a failed check, before its sandbox is removed."""
 
-import contextlib
 import shutil
 from collections import deque
 from pathlib import Path
@@ -8,20 +7,22 @@ from pathlib import Path
 from devkit.checks.sandbox import Sandbox
 from devkit.core import documents, paths
 from devkit.core.errors import DevkitError
+from devkit.core.log import passed_over
 from devkit.core.objects import name_of
 from devkit.providers.registry import provider
 from devkit.system.kube import Kube
 
 _KINDS = ("Event", "Pod", "PodGroup", "Queue", "RayCluster", "RayJob")
 _COMPONENT_NAMESPACES = ("kai-scheduler", "kuberay-system")
+_LOG_LINES = 5000  # kept from the end of each container's log
 
 
 def save(box: Sandbox) -> Path:
-    """Events, manifests, runs and logs, as far as the cluster will give them."""
+    """Save events, manifests, runs and logs, as far as they can be read, and return their folder."""
     folder = paths.home() / "failures" / box.name
     (folder / "logs").mkdir(parents=True)
     for kind in _KINDS:
-        with contextlib.suppress(DevkitError):
+        with passed_over(f"saving the objects of kind {kind}", DevkitError):
             found = box.kube.list(kind, box.name)
             for obj in found:
                 obj["metadata"].pop("managedFields", None)
@@ -29,17 +30,20 @@ def save(box: Sandbox) -> Path:
     for run in box.runs:
         shutil.copytree(run.folder, folder / run.name, ignore=shutil.ignore_patterns("checkpoints"))
     local = box.cluster.local
-    for log in provider(local.provider).logs(local) if local else []:
-        shutil.copyfile(log, folder / "logs" / log.name)
+    if local:
+        for log in provider(local.provider).logs(local):
+            shutil.copyfile(log, folder / "logs" / log.name)
     for namespace in (box.name, *_COMPONENT_NAMESPACES):
-        with contextlib.suppress(DevkitError):
+        with passed_over(f"saving the logs of the namespace {namespace}", DevkitError):
             _save_pod_logs(box.kube, namespace, folder / "logs")
     return folder
 
 
 def _save_pod_logs(kube: Kube, namespace: str, folder: Path) -> None:
     for pod in kube.list("Pod", namespace):
-        for container in (container["name"] for container in pod["spec"]["containers"]):
-            with contextlib.suppress(DevkitError):
-                if tail := deque(kube.logs(name_of(pod), namespace, container), 5000):
-                    (folder / f"{name_of(pod)}.{container}.log").write_text("\n".join(tail), "utf-8")
+        for container in pod["spec"]["containers"]:
+            file = folder / f"{name_of(pod)}.{container['name']}.log"
+            with passed_over(f"saving {file.name}", DevkitError):
+                tail = deque(kube.logs(name_of(pod), namespace, container["name"]), maxlen=_LOG_LINES)
+                if tail:
+                    file.write_text("\n".join(tail), "utf-8")

@@ -1,23 +1,26 @@
 """A queue may borrow idle GPUs, and gives them back when their owner asks. Nothing else is taken from it."""
 
-from devkit.checks.sandbox import PATIENCE, Sandbox
+from devkit.checks.sandbox import Sandbox
 from devkit.core.objects import Obj, dig
 from devkit.core.units import counted
 
 
 def run(box: Sandbox) -> None:
+    """Let queue A borrow B's GPUs, and watch what KAI does when B and then C ask for theirs."""
     half = box.gpus(least=2) // 2
-    # C's quota is promised twice over: it may try to reclaim, but everything that it could take is owed.
+    # The quotas add up to one GPU more than there is. So C may ask, but all that it could take is within
+    # another queue's quota.
     a, b, c = box.queues(2 * half, a=half, b=half, c=1)
     box.kube.patch("Queue", a, merge={"spec": {"reclaimMinRuntime": "1h"}})
 
-    own, borrowed = box.start_gang("own", a, 1, half), box.start_gang("borrowed", a, 1, half)
+    own = box.start_gang("own", a, size=1, gpus_each=half)
+    borrowed = box.start_gang("borrowed", a, size=1, gpus_each=half)
     box.claim(
         box.binds(own, 1) and box.binds(borrowed, 1),
         f"A, with a quota of {half}, borrowed its way to all {2 * half} GPUs",
     )
 
-    owner = box.start_gang("owner", b, 1, half)
+    owner = box.start_gang("owner", b, size=1, gpus_each=half)
     box.refusal(owner)
     box.claim(
         box.bound_counts(own, borrowed) == {2} and not _evictions(box.kube.list("Event", box.namespace)),
@@ -27,7 +30,7 @@ def run(box: Sandbox) -> None:
     box.kube.patch("Queue", a, merge={"spec": {"reclaimMinRuntime": "0s"}})
     box.claim(box.binds(owner, 1), f"past that runtime, B got its quota of {counted(half, 'GPU')}")
     evictions = box.kube.wait(
-        "Event", box.namespace, until=_evictions, what="KAI's Evict event", seconds=PATIENCE
+        "Event", box.namespace, until=_evictions, what="KAI's Evict event", seconds=box.timeout
     )
     box.evidence["evictions"] = evictions
     box.claim(
@@ -37,7 +40,8 @@ def run(box: Sandbox) -> None:
     )
 
     kept = borrowed if own in evictions else own  # either of A's pods may go
-    box.refusal(box.start_gang("late", c, 1, 1))
+    late = box.start_gang("late", c, size=1, gpus_each=1)
+    box.refusal(late)
     box.claim(
         box.bound_counts(kept, owner) == {2}
         and _evictions(box.kube.list("Event", box.namespace)) == evictions,

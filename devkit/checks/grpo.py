@@ -7,7 +7,7 @@ from devkit.checks.sandbox import Sandbox
 
 
 def run(box: Sandbox, options: Sequence[str] = ()) -> None:
-    """`options` go to the workload."""
+    """Run the GRPO preset. `options` go to the workload."""
     box.gpus(least=1)
     (queue,) = box.queues(1, rl=1)
     job = box.submit("job", queue=queue, preset="grpo", command=list(options))

@@ -11,7 +11,10 @@ from devkit.checks.suite import Result
 
 
 def render(results: list[Result], environment: Environment | None = None) -> bytes:
-    """A check that did not run is an error and not a skip, which a CI system would count as green."""
+    """Return the XML document.
+
+    A check that did not run is an error and not a skip, which a CI system would count as green.
+    """
     suites = ElementTree.Element("testsuites")
     totals = {
         "tests": len(results),
@@ -20,23 +23,23 @@ def render(results: list[Result], environment: Environment | None = None) -> byt
         "time": round(sum(result.seconds for result in results), 1),
     }
     suite = ElementTree.SubElement(
-        suites, "testsuite", {key: str(n) for key, n in totals.items()}, name="devkit"
+        suites, "testsuite", {key: str(total) for key, total in totals.items()}, name="devkit"
     )
     if environment:
         properties = ElementTree.SubElement(suite, "properties")
         for name, value in _flatten(asdict(environment)):
-            ElementTree.SubElement(properties, "property", name=name, value=_legal(value))
+            ElementTree.SubElement(properties, "property", name=name, value=_xml_safe(value))
     for result in results:
         case = ElementTree.SubElement(
             suite, "testcase", classname="devkit", name=result.name, time=str(result.seconds)
         )
         if not result.passed:
-            message = _legal(result.reason if result.ran else f"not run: {result.reason}")
+            message = _xml_safe(result.reason if result.ran else f"not run: {result.reason}")
             ElementTree.SubElement(case, "failure" if result.ran else "error", message=message)
-        tier = ["the GPUs are simulated"] * result.evidence["simulated_gpus"]
-        ElementTree.SubElement(case, "system-out").text = _legal(
-            "\n".join([*result.evidence["claims"], *tier])
-        )
+        lines = list(result.evidence["claims"])
+        if result.evidence["simulated_gpus"]:
+            lines.append("the GPUs are simulated")
+        ElementTree.SubElement(case, "system-out").text = _xml_safe("\n".join(lines))
     ElementTree.indent(suites)
     return bytes(ElementTree.tostring(suites, "utf-8", xml_declaration=True))
 
@@ -49,8 +52,10 @@ def _flatten(value: object, path: tuple[str, ...] = ()) -> Iterator[tuple[str, s
         for key, inner in value.items():
             yield from _flatten(inner, (*path, str(key)))
     elif value is not None:
-        yield ".".join(path), value if isinstance(value, str) else json.dumps(value)
+        text = value if isinstance(value, str) else json.dumps(value)
+        yield ".".join(path), text
 
 
-def _legal(text: str) -> str:
+def _xml_safe(text: str) -> str:
+    """Drop the control characters that XML does not allow."""
     return re.sub("[\0-\x08\x0b-\x1f]", "", text)

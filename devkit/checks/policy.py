@@ -3,7 +3,7 @@
 Every request is a dry run, so nothing is ever scheduled.
 """
 
-from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
+from devkit.checks.sandbox import CannotRun, Failed, Sandbox
 from devkit.clusters import builders, profile
 from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj
 from devkit.stack import policy
@@ -12,9 +12,10 @@ _POD = {"schedulerName": SCHEDULER, "containers": [{"name": "none", "image": "no
 
 
 def run(box: Sandbox) -> None:
+    """Try requests that the admission rules must reject, and others that they must accept."""
     ours, theirs, unlisted = (f"{box.name}-{name}" for name in ("ours", "theirs", "unlisted"))
     for kind in ("RayJob", "RayCluster"):
-        objection = policy.ask(box.kube, _ray(box, kind, None))
+        objection = policy.ask(box.kube, _ray_object(box, kind, None))
         if not objection:
             raise Failed(f"a {kind} with no queue was accepted; is the release devkit-policy installed?")
         box.evidence["engine"] = objection.engine
@@ -25,45 +26,48 @@ def run(box: Sandbox) -> None:
             f"{objection.engine} rejected a {kind} with no queue: {objection.message}",
         )
         box.claim(
-            not policy.ask(box.kube, _ray(box, kind, unlisted)),
+            not policy.ask(box.kube, _ray_object(box, kind, unlisted)),
             f"control: it accepted that {kind} with a queue",
         )
 
-    about = builders.metadata(box.name, profile.NAMESPACE, policy.ACCESS_LABELS)
+    metadata = builders.metadata(box.name, profile.NAMESPACE, policy.ACCESS_LABELS)
     lists = {ours: "group:system:authenticated", theirs: f"user:{box.name}"}
     try:
-        box.kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": about, "data": lists})
+        box.kube.create({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": lists})
         for route, obj in _routes(box, theirs, unlisted).items():
-            objection = policy.wait_for_objection(box.kube, obj, seconds=PATIENCE)
+            objection = policy.wait_for_objection(box.kube, obj, seconds=box.timeout)
             box.claim(
                 objection and objection.enforced and theirs in objection.message,
                 f"it rejected someone else's queue {route}",
             )
-        for queue, which in ((ours, "a queue that lists our group"), (unlisted, "an unlisted queue")):
+        for queue, description in ((ours, "a queue that lists our group"), (unlisted, "an unlisted queue")):
             box.claim(
                 not any(policy.ask(box.kube, obj) for obj in _routes(box, queue, unlisted).values()),
-                f"control: it accepted {which} by each of those routes",
+                f"control: it accepted {description} by each of those routes",
             )
     finally:
         box.kube.delete("ConfigMap", box.name, profile.NAMESPACE)
 
 
 def _routes(box: Sandbox, queue: str, unlisted: str) -> dict[str, Obj]:
+    """Return an object for each way of getting work into `queue`, keyed by a description of that way."""
     group = f"gang.{queue}"
     pod_group, member = builders.gang(group, box.namespace, queue, _POD, 1)
     member["metadata"]["labels"] = {QUEUE_LABEL: unlisted}
     pod_group["metadata"]["labels"] = {}
+    in_project = member | {"metadata": builders.metadata("pod", box.namespace, {"project": queue})}
     return {
-        "on a RayJob": _ray(box, "RayJob", queue),
-        "on a pod template": _ray(box, "RayCluster", unlisted, pod_labels={QUEUE_LABEL: queue}),
-        "as a pod's project": member
-        | {"metadata": builders.metadata("pod", box.namespace, {"project": queue})},
+        "on a RayJob": _ray_object(box, "RayJob", queue),
+        "on a pod template": _ray_object(box, "RayCluster", unlisted, pod_labels={QUEUE_LABEL: queue}),
+        "as a pod's project": in_project,
         "in a PodGroup's spec": pod_group,
         "for a pod that joins such a PodGroup": member,
     }
 
 
-def _ray(box: Sandbox, kind: str, queue: str | None, *, pod_labels: dict[str, str] | None = None) -> Obj:
+def _ray_object(
+    box: Sandbox, kind: str, queue: str | None, *, pod_labels: dict[str, str] | None = None
+) -> Obj:
     cluster = {"headGroupSpec": {"template": {"metadata": {"labels": pod_labels or {}}, "spec": _POD}}}
     return {
         "apiVersion": "ray.io/v1",

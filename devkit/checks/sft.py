@@ -8,20 +8,20 @@ from devkit.core.units import show_seconds
 
 
 def run(box: Sandbox, options: Sequence[str] = ()) -> None:
-    """`options` go to the workload."""
+    """Run the SFT preset in two queues at once. `options` go to the workload."""
     box.gpus(least=2)
-    queues = dict(zip("ab", box.queues(2, a=1, b=1), strict=True))
+    queue_a, queue_b = box.queues(2, a=1, b=1)
     runs = {
-        team: box.submit(team, queue=queue, preset="sft", command=[f"--seed={seed}", *options])
-        for seed, (team, queue) in enumerate(queues.items())
+        "a": box.submit("a", queue=queue_a, preset="sft", command=["--seed=0", *options]),
+        "b": box.submit("b", queue=queue_b, preset="sft", command=["--seed=1", *options]),
     }
     for team, job in runs.items():
         training.meets_marks(box, job, f"team {team.upper()}", "train/loss")
 
     attempts = [job.attempts()[-1] for job in runs.values()]
-    together = min(attempt["updated"] for attempt in attempts) - max(
-        attempt["started"] for attempt in attempts
-    )
+    last_start = max(attempt["started"] for attempt in attempts)
+    first_end = min(attempt["updated"] for attempt in attempts)
+    together = first_end - last_start
     box.claim(
         together > 0,
         f"the two ran side by side for {show_seconds(together)}",

@@ -1,11 +1,9 @@
 """The checks by name, and running them."""
 
-import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from devkit.checks import (
     ddp,
@@ -20,9 +18,11 @@ from devkit.checks import (
     sft,
     topology,
 )
-from devkit.checks.sandbox import PATIENCE, CannotRun, Failed, Sandbox
+from devkit.checks.evidence import CheckEvidence
+from devkit.checks.sandbox import TIMEOUT, CannotRun, Failed, Sandbox
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, TimedOut, UsageError
+from devkit.core.log import passed_over
 from devkit.core.names import suggest
 from devkit.core.objects import name_of
 from devkit.core.progress import Progress
@@ -31,72 +31,112 @@ from devkit.system.api import Forbidden, Unauthorized, Unreachable
 
 @dataclass(frozen=True)
 class Check:
+    """One check. `run` returns if it passes, and raises Failed or CannotRun if not."""
+
     run: Callable[[Sandbox], None]
     seconds: float  # the time to expect, on two cores
-    also_uses: str = ""  # what it touches besides the one node, for those who are asked to agree
+    also_uses: str = ""  # what it touches besides the one node, shown before the user is asked to agree
 
 
 CHECKS = {
-    "gang": Check(gang.run, 12),
-    "fairshare": Check(fairshare.run, 12),
-    "monitoring": Check(monitoring.run, 15),
-    "policy": Check(policy.run, 3, "a short-lived access list for two queue names of its own"),
-    "topology": Check(topology.run, 10, "two idle GPU nodes in each of two racks"),
-    "sft": Check(sft.run, 80),
-    "grpo": Check(grpo.run, 90),
-    "resume": Check(resume.run, 85),
-    "ddp": Check(ddp.run, 75),
-    "disagg": Check(disagg.run, 150),
+    "gang": Check(gang.run, seconds=12),
+    "fairshare": Check(fairshare.run, seconds=12),
+    "monitoring": Check(monitoring.run, seconds=15),
+    "policy": Check(
+        policy.run, seconds=3, also_uses="a short-lived access list for two queue names of its own"
+    ),
+    "topology": Check(topology.run, seconds=10, also_uses="two idle GPU nodes in each of two racks"),
+    "sft": Check(sft.run, seconds=80),
+    "grpo": Check(grpo.run, seconds=90),
+    "resume": Check(resume.run, seconds=85),
+    "ddp": Check(ddp.run, seconds=75),
+    "disagg": Check(disagg.run, seconds=150),
 }
 
 
 @dataclass(frozen=True)
 class Result:
+    """How one check ended. A check that did not run has not passed either."""
+
     name: str
     passed: bool
     seconds: float
-    evidence: dict[str, Any]
+    evidence: CheckEvidence
     ran: bool = True
     reason: str = ""  # why it failed, or did not run
     folder: Path | None = None  # where a failure's events, manifests and logs are
 
 
 def choose(names: Sequence[str]) -> dict[str, Check]:
-    for name in set(names) - CHECKS.keys():
-        raise UsageError(f"there is no check named {name!r}", fix=suggest(name, CHECKS))
+    """Return the checks with these names, or all of them if there are no names."""
+    unknown = [name for name in names if name not in CHECKS]
+    if unknown:
+        raise UsageError(f"there is no check named {unknown[0]!r}", fix=suggest(unknown[0], CHECKS))
     return {name: CHECKS[name] for name in names or CHECKS}
 
 
 def run(
-    cluster: Cluster, checks: dict[str, Check], progress: Progress, *, node: str | None = None
+    cluster: Cluster,
+    checks: dict[str, Check],
+    progress: Progress,
+    *,
+    node: str | None = None,
+    timeout: float = TIMEOUT,
 ) -> Iterator[Result]:
-    """One result after the other. Given a `node`, the checks use no other."""
+    """Run the checks in turn, and yield the result of each as it ends.
+
+    Given a `node`, they use no other. They wait `timeout` seconds for the scheduler to act.
+    """
     namespaces = set()
     for name, check in checks.items():
-        box, started = Sandbox(cluster, name, only_node=node), time.monotonic()
+        box = Sandbox(cluster, name, only_node=node, timeout=timeout)
         namespaces.add(box.name)
-        ending: dict[str, Any] = {}
         with progress.step(f"Checking {name}", expect=check.seconds, quiet=True):
-            try:
-                check.run(box)
-            except (CannotRun, Forbidden) as error:
-                ending = {"ran": False, "reason": str(error)}
-            except (Unauthorized, Unreachable):
-                raise
-            except (Failed, DevkitError) as error:
-                ending = {"reason": str(error), "folder": failures.save(box)}
-            finally:
-                _note_ray_version(box)
-                with contextlib.suppress(Forbidden, Unreachable):
-                    box.close()
-        yield Result(name, not ending, round(time.monotonic() - started, 1), box.evidence, **ending)
-    with progress.step("Cleaning up", quiet=True), contextlib.suppress(TimedOut, Forbidden):
+            result = _run_one(name, check, box)
+        yield result
+    with (
+        progress.step("Cleaning up", quiet=True),
+        passed_over("waiting for the checks' namespaces to go", TimedOut, Forbidden),
+    ):
         cluster.kube.wait(
             "Namespace",
             until=lambda found: namespaces.isdisjoint(map(name_of, found)),
             what="the checks' namespaces to go",
-            seconds=PATIENCE,
+            seconds=TIMEOUT,
         )
+
+
+def _run_one(name: str, check: Check, box: Sandbox) -> Result:
+    started = time.monotonic()
+    passed = False
+    ran = True
+    reason = ""
+    folder = None
+    try:
+        check.run(box)
+        passed = True
+    except (CannotRun, Forbidden) as error:
+        ran = False
+        reason = str(error)
+    except (Unauthorized, Unreachable):
+        raise  # no later check could run either
+    except (Failed, DevkitError) as error:
+        reason = str(error)
+        folder = failures.save(box)
+    finally:
+        _note_ray_version(box)
+        with passed_over(f"removing what the check {name} made", Forbidden, Unreachable):
+            box.close()
+    seconds = round(time.monotonic() - started, 1)
+    return Result(
+        name=name,
+        passed=passed,
+        seconds=seconds,
+        evidence=box.evidence,
+        ran=ran,
+        reason=reason,
+        folder=folder,
+    )
 
 
 def _note_ray_version(box: Sandbox) -> None:

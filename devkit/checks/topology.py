@@ -8,7 +8,7 @@ from collections import defaultdict
 from datetime import datetime, timezone
 
 from devkit.backends.kubernetes import submit as jobs
-from devkit.checks.sandbox import PATIENCE, CannotRun, Sandbox, busy_nodes
+from devkit.checks.sandbox import CannotRun, Sandbox, busy_nodes
 from devkit.clusters.builders import GROUP_LABEL
 from devkit.core.objects import HOST_LABEL, Obj, allocatable, dig, is_schedulable, name_of
 from devkit.jobs.spec import JobSpec
@@ -17,17 +17,21 @@ from devkit.queues.rehearsal import RACK_LABEL
 
 
 def run(box: Sandbox) -> None:
+    """Place jobs with no segments, with one that fits in no rack, and with two that fit."""
     if not box.profile.image:
         raise CannotRun("the cluster has no workload image; set `image` in devkit.yaml (see SETUP.md)")
-    nodes = _idle_racks(box) or _stand_ins(box)
+    nodes = _idle_racks(box) or _make_fake_racks(box)
     fake = rehearsal.is_fake(nodes[0])
-    box.evidence |= {"racks": {name_of(node): _rack(node) for node in nodes}, "simulated_gpus": fake}
+    rack_of = {name_of(node): _rack(node) for node in nodes}
+    box.evidence["racks"] = rack_of
+    box.evidence["simulated_gpus"] = fake
+    nodes_word = "fake nodes" if fake else "nodes"
     (queue,) = box.queues(int(sum(map(allocatable, nodes))), segments=0)
 
     loose = _start(box, "loose", queue, nodes, workers=3)
     box.claim(
         box.binds(loose, 4),
-        f"control: with no segments, 3 workers were bound across 2 racks of 2 {'fake ' * fake}nodes",
+        f"control: with no segments, 3 workers were bound across 2 racks of 2 {nodes_word}",
     )
     box.remove(loose)
 
@@ -44,9 +48,8 @@ def run(box: Sandbox) -> None:
     box.claim(box.binds(paired, 5), "2 segments of 2 workers were bound whole")
     segments: dict[str, set[str]] = defaultdict(set)
     for pod in box.kube.list("Pod", box.namespace, labels="ray.io/node-type=worker"):
-        segments[pod["metadata"]["labels"]["ray.io/group"]].add(
-            box.evidence["racks"][pod["spec"]["nodeName"]]
-        )
+        segment = pod["metadata"]["labels"]["ray.io/group"]
+        segments[segment].add(rack_of[pod["spec"]["nodeName"]])
     placed = ", ".join(f"{name} in {' and '.join(racks)}" for name, racks in sorted(segments.items()))
     box.claim(
         [len(racks) for racks in segments.values()] == [1, 1],
@@ -58,16 +61,16 @@ def run(box: Sandbox) -> None:
 def _start(
     box: Sandbox, name: str, queue: str, nodes: list[Obj], *, workers: int, segment_size: int | None = None
 ) -> str:
-    """The RayJob that `submit` would make, held to these nodes."""
+    """Create the RayJob that `submit` would, held to these nodes, and return its group."""
     name = f"{box.name}-{name}"
-    ours = {
+    on_these_nodes = {
         "key": HOST_LABEL,
         "operator": "In",
         "values": [node["metadata"]["labels"][HOST_LABEL] for node in nodes],
     }
     required = {
         "requiredDuringSchedulingIgnoredDuringExecution": {
-            "nodeSelectorTerms": [{"matchExpressions": [ours]}]
+            "nodeSelectorTerms": [{"matchExpressions": [on_these_nodes]}]
         }
     }
     patch = {
@@ -85,14 +88,15 @@ def _start(
     )
     objects = jobs.draft(spec, box.profile, patches=[patch]).objects
     objects[0]["metadata"]["labels"][GROUP_LABEL] = name
-    _keep_alive(box, nodes)
+    _send_heartbeats(box, nodes)
     box.create(*objects)
     return name
 
 
 def _idle_racks(box: Sandbox) -> list[Obj]:
-    """Two nodes from each of two racks, all alike; or none."""
+    """Return four idle nodes of one size, two from each of two racks, or [] if there are none such."""
     busy = busy_nodes(box.kube)
+    # The idle nodes by rack, kept apart by whether they are fake and by their number of GPUs.
     kinds: dict[tuple[bool, float], dict[str, list[Obj]]] = defaultdict(lambda: defaultdict(list))
     for node in box.kube.each("Node", labels=RACK_LABEL):
         if allocatable(node) and name_of(node) not in busy and _is_usable(node):
@@ -104,24 +108,25 @@ def _idle_racks(box: Sandbox) -> list[Obj]:
     return []
 
 
-def _stand_ins(box: Sandbox) -> list[Obj]:
+def _make_fake_racks(box: Sandbox) -> list[Obj]:
     if not box.cluster.local:
         raise CannotRun(f"it needs two racks ({RACK_LABEL}) with two idle GPU nodes each")
     labels = {GROUP_LABEL: box.name}
-    nodes = [rehearsal.node(f"{box.name}-{n}", 1, f"rack-{'ab'[n % 2]}", labels) for n in range(4)]
+    racks = ["rack-a", "rack-b", "rack-a", "rack-b"]
+    nodes = [rehearsal.node(f"{box.name}-{index}", 1, rack, labels) for index, rack in enumerate(racks)]
     box.create(*nodes)
     box.kube.wait(
         "Node",
         labels=f"{GROUP_LABEL}={box.name}",
         until=lambda found: all(map(_is_usable, found)),
         what="four fake nodes to be ready",
-        seconds=PATIENCE,
+        seconds=box.timeout,
     )
     return nodes
 
 
-def _keep_alive(box: Sandbox, nodes: list[Obj]) -> None:
-    """Kubernetes gives up on a node after 50 s without a heartbeat."""
+def _send_heartbeats(box: Sandbox, nodes: list[Obj]) -> None:
+    """Keep the check's own fake nodes ready: Kubernetes gives up on a node after 50 silent seconds."""
     now = datetime.now(timezone.utc).isoformat(timespec="seconds")
     for node in nodes:
         if dig(node, "metadata", "labels", GROUP_LABEL) == box.name:
@@ -130,6 +135,7 @@ def _keep_alive(box: Sandbox, nodes: list[Obj]) -> None:
 
 
 def _is_usable(node: Obj) -> bool:
+    """Whether a node is schedulable for pods that tolerate the taint of fake nodes."""
     others = [taint for taint in dig(node, "spec", "taints", default=[]) if taint != rehearsal.TAINT]
     return is_schedulable(node | {"spec": node["spec"] | {"taints": others}})
 

@@ -9,23 +9,24 @@ from devkit.core.progress import Progress
 from devkit.core.units import show_seconds
 from devkit.jobs.run import Outcome, Run, lines
 
-PATIENCE = 1200  # seconds; a first pull of the image may take most of them
+TIMEOUT = 1200  # seconds; a first pull of the image may take most of them
 
 
 def watch(box: Sandbox, run: Run, until: Callable[[], bool] = lambda: False) -> Outcome | None:
-    """Follow a run to its end, or until a condition holds."""
-    deadline = time.monotonic() + PATIENCE
+    """Follow a run and return its outcome, or None if `until()` holds before it ends."""
+    deadline = time.monotonic() + TIMEOUT
     outcome = follow(box.cluster, run, Progress(), until=lambda: until() or time.monotonic() > deadline)
     if not outcome and not until():
-        raise Failed(f"{run.name} was not done after {show_seconds(PATIENCE)}")
+        raise Failed(f"{run.name} was not done after {show_seconds(TIMEOUT)}")
     return outcome
 
 
 def used_its_gpu(box: Sandbox, run: Run, label: str) -> None:
-    """The workloads fall back on the CPU, and meet their marks there too."""
+    """On real GPUs, claim that the run used CUDA: the workloads would meet their marks on a CPU too."""
     if not box.profile.simulated_gpus:
+        last_log = run.log(len(run.attempts()))
         box.claim(
-            any("Training on cuda" in line for line in lines(run.log(len(run.attempts())))),
+            any("Training on cuda" in line for line in lines(last_log)),
             f"{label} trained on CUDA",
             otherwise=f"{label} trained on the CPU: its pod has no driver, or one too old for the image",
         )
@@ -35,7 +36,8 @@ def meets_marks(box: Sandbox, run: Run, label: str, curve: str) -> Outcome:
     """Wait for a run, keep its curve, and claim that it met what was expected of it."""
     outcome = watch(box, run)
     assert outcome
-    if series := run.series(curve)[curve]:
+    series = run.series(curve)[curve]
+    if series:
         box.evidence.setdefault("curves", {})[f"{label} {curve}"] = series
     marks = ", ".join(f"{verdict['expectation']} ({verdict['detail']})" for verdict in outcome.verdicts)
     box.claim(

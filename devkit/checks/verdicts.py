@@ -14,6 +14,7 @@ from devkit.core import paths
 
 
 def summarize(results: Sequence[Result], environment: Environment) -> dict[str, Any]:
+    """Return the JSON object that `devkit test` prints and saves."""
     return {
         "passed": all(result.passed for result in results),
         "checks": [asdict(result) for result in results],

@@ -11,6 +11,8 @@ from devkit.core.objects import GPU, QUEUE_LABEL, is_bound, is_schedulable
 from devkit.queues.nodes import KWOK_TAINT
 from devkit.why.gather import explain
 
+# What `why` says while controllers are still making pods and KAI is still placing them.
+NOT_YET = ("no-pods", "no-pod-group", "incomplete", "starting", "making-room")
 ON_KWOK = {"nodeSelector": {"type": "kwok"}, "tolerations": [{"key": KWOK_TAINT, "operator": "Exists"}]}
 
 
@@ -84,15 +86,22 @@ class Stage:
         self.wait(name, lambda pods: "Unschedulable" in str(pods[0]["status"]))
         assert name not in self.placed()
 
-    def why(self, name, reason, words=""):
-        """The diagnosis, once it gives this reason in these words."""
+    def why(self, name, reason, words="", *, after=()):
+        """Wait for the diagnosis to give this reason in these words, and return it.
+
+        Until then it may only repeat its last reason, say that the cluster has yet to act, or give a reason
+        in `after`. Any other answer fails the test at once.
+        """
+        allowed = {reason, self._last_reasons.get(name), *NOT_YET, *after}
         deadline = time.monotonic() + 90
         while True:
             found = explain(self.cluster, name, self.namespace)
             if found and found.reason == reason and words in found.cause:
+                self._last_reasons[name] = reason
                 return found
+            assert not found or found.reason in allowed, f"a wrong answer came before {reason!r}: {found}"
             assert time.monotonic() < deadline, found
-            time.sleep(0.5)
+            time.sleep(0.2)
 
     def add_nodes(self, count, gpus):
         """Nodes marked as kwok's. Nothing runs their pods, and KAI counts a bound pod all the same."""

@@ -9,8 +9,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from devkit.checks import suite
 from devkit.clusters import builders
 from devkit.core.objects import allocatable, is_leaving, name_of
+from devkit.core.progress import Progress
 from devkit.providers.embedded.machine import Machine
 from tests.live import pods
 
@@ -60,13 +62,13 @@ def test_a_stopped_scheduler_fails_gang_and_leaves_evidence(cluster, devkit):
     scheduler = next(process for process in everyone if process.name() == "scheduler")
     scheduler.suspend()
     try:
-        (check,) = json.loads(devkit("test", "gang", "--json", code=1).stdout)["checks"]
+        (check,) = suite.run(cluster, suite.choose(["gang"]), Progress(), timeout=8)
         status = json.loads(devkit("status", "--json", code=3).stdout)
     finally:
         scheduler.resume()
-    assert check["ran"] and check["reason"].startswith("waited 30 s for KAI")
-    assert "-large-0" in Path(check["folder"], "pods.yaml").read_text()
-    assert Path(check["folder"], "logs/kai-scheduler.log").stat().st_size
+    assert check.ran and not check.passed and check.reason.startswith("waited 8 s for KAI")
+    assert "-large-0" in Path(check.folder, "pods.yaml").read_text()
+    assert Path(check.folder, "logs/kai-scheduler.log").stat().st_size
     assert [component["name"] for component in status["components"] if not component["ready"]] == [
         "kai-scheduler"
     ]

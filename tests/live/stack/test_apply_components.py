@@ -1,6 +1,7 @@
 """`apply` and `status` among other people's components, and under other people's logins."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -9,12 +10,15 @@ import pytest
 from devkit.clusters import builders
 from devkit.clusters.cluster import Cluster
 from devkit.clusters.profile import Profile
-from devkit.core import documents
+from devkit.core import documents, pins
 from devkit.core.errors import TimedOut
-from devkit.core.objects import name_of
+from devkit.core.objects import SCHEDULER, name_of
+from devkit.core.progress import Progress
+from devkit.providers.embedded import tools
 from devkit.stack import upstream
 from devkit.stack.helmfile import Release
 from devkit.system import clients, programs
+from devkit.system.cache import golang, store
 from tests.live.stack.charts import deployment, plain
 
 NAMESPACE = "kuberay-system"
@@ -116,7 +120,24 @@ def test_a_release_of_the_same_name_is_upgraded_only_when_named(apply, kube, tmp
     kube.delete_all("Deployment", NAMESPACE)
 
 
-def test_status_reads_deployments_wherever_they_are(devkit, kube, as_external):
+@pytest.fixture
+def kai_deployments():
+    """The Deployments that KAI's operator makes, by the names in its own source and its chart's shard."""
+    store.ensure([tools.stack(), golang.toolchain()], Progress())
+    golang.go("mod", "download", pins.KAI)
+
+    def named_in(file):
+        source = (golang.source(pins.KAI) / "pkg/operator/operands" / file).read_text()
+        return re.search(r'defaultResourceName\s*= "(.+)"', source)[1]
+
+    services = ("admission", "binder", "pod_grouper", "pod_group_controller", "queue_controller")
+    shard = (tools.stack().path / "kai-chart/templates/default-shard.yaml").read_text()
+    shard_name = re.search(r"^  name: (\S+)", shard, re.MULTILINE)[1]
+    scheduler = f"{SCHEDULER}-{shard_name}"
+    return [scheduler, *(named_in(f"{service}/resources.go") for service in services)]
+
+
+def test_status_reads_deployments_wherever_they_are(devkit, kube, as_external, kai_deployments):
     def status(code):
         found = json.loads(devkit("status", "--context", kube.api.context, "--json", code=code).stdout)
         return {component["name"]: component["detail"] for component in found["components"]}
@@ -124,7 +145,7 @@ def test_status_reads_deployments_wherever_they_are(devkit, kube, as_external):
     assert status(3) == {"kai-scheduler": "not installed", "kuberay-operator": "not installed"}
 
     kai = Release("kai-scheduler", "default", "", "", "kai", True)
-    *others, last = upstream.BY_RELEASE[kai.name].operands
+    *others, last = kai_deployments
     kube.create(deployment("kai-operator", {"app": "kai-operator"}))
     kube.create(deployment("ray", {"app.kubernetes.io/name": "kuberay-operator"}))
     for name in others:

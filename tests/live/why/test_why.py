@@ -90,17 +90,17 @@ def test_pods_and_manifests_that_fail(stage):
     stage.workload("ray.io/v1", "RayCluster", "n" * 54, "q", ray_cluster(stage, 0))
 
     assert "devkit load" in stage.why("image", "image", "localhost/absent:1").fix
-    stage.why("crash", "crashed", "exited with code 7: no such dataset")
-    stage.why("done", "succeeded")
+    stage.why("crash", "crashed", "exited with code 7: no such dataset", after=["running"])
+    stage.why("done", "succeeded", after=["running"])
     stage.why("secret", "set-up", 'secret "token" not found')
-    stage.why("shm", "shared-memory")
+    stage.why("shm", "shared-memory", after=["running"])
     assert "shutdownAfterJobFinishes: true" in stage.why("ttl", "invalid", "KubeRay refuses it").fix
     stage.why("driver", "invalid", "entrypointNumGpus is 2")
     assert "create that RuntimeClass" in stage.why("class", "refused").fix
     stage.why("n" * 54, "invalid", "53")
 
     # The event that the embedded node posts, which tells its kill from a crash.
-    stage.why("large", "crashed", "code 137")
+    stage.why("large", "crashed", "code 137", after=["running"])
     (pod,) = stage.kube.list("Pod", stage.namespace, labels="job-name=large")
     about = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("namespace", "name", "uid")}}
     event = {"apiVersion": "v1", "kind": "Event", "metadata": builders.metadata("low", stage.namespace)}

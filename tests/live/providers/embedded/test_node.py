@@ -2,9 +2,12 @@
 
 import ipaddress
 import json
+import mmap
+import re
 import socket
 import stat
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -19,7 +22,18 @@ from devkit.system.api import Api, Unauthorized
 from tests.live import pods
 
 
-def test_status_names_each_component_at_its_pin(cluster, devkit):
+def built_version(cluster, program):
+    """The version of its main module that Go wrote into a program which is running on the node."""
+    everyone = Machine(cluster.local).keeper().children(recursive=True)
+    process = next(process for process in everyone if process.name() == program)
+    with (
+        Path(f"/proc/{process.pid}/exe").open("rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+    ):
+        return re.search(rb"\nmod\t\S+\t(\S+)\t", content)[1].decode()
+
+
+def test_status_names_the_versions_that_are_running(cluster, devkit):
     status = json.loads(devkit("status", "--json").stdout)
     assert [status[key] for key in ("ready", "provider", "gpus", "simulated_gpus")] == [
         True,
@@ -30,8 +44,12 @@ def test_status_names_each_component_at_its_pin(cluster, devkit):
     versions = {
         component["name"]: component["version"] for component in status["components"] if component["ready"]
     }
-    assert versions["kai-scheduler"] == pins.go_version(pins.KAI)
-    assert versions["kuberay-operator"] == pins.go_version(pins.KUBERAY)
+    assert versions["kai-scheduler"] == built_version(cluster, "scheduler") == pins.go_version(pins.KAI)
+    assert (
+        versions["kuberay-operator"]
+        == built_version(cluster, "ray-operator")
+        == pins.go_version(pins.KUBERAY)
+    )
     assert versions["kubelet"] == cluster.kube.get("Node", "node")["status"]["nodeInfo"]["kubeletVersion"]
 
 
