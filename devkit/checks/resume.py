@@ -22,16 +22,16 @@ def run(box: Sandbox) -> None:
         raise Failed(f"SFT ended as {early.outcome} before it could be evicted: {early.reason}")
     box.claim(any(job.folder.glob(_CHECKPOINTS)), "SFT ran on a borrowed GPU and saved a checkpoint")
 
-    owners_gang = box.start_gang("owner", owner, size=1, gpus_each=gpus)
-    box.claim(box.binds(owners_gang, 1), "the owner asked for its GPUs and got them")
-    box.remove(owners_gang)
+    gang = box.start_gang("owner", owner, size=1, gpus_each=gpus)
+    box.claim(box.binds(gang, 1), "the owner asked for its GPUs and got them")
+    box.remove(gang)
     outcome = training.meets_marks(box, job, "the resumed job", "train/loss")
 
     actions = [f"{eviction['action']} by {eviction['by']}" for eviction in outcome.evictions]
     box.claim(
-        actions == [f"reclaim by {owners_gang}"],
+        actions == [f"reclaim by {gang}"],
         "the outcome names that reclaim",
-        otherwise=f"the outcome names {', '.join(actions) or 'no eviction'}, and not one reclaim by {owners_gang}",
+        otherwise=f"the outcome names {', '.join(actions) or 'no eviction'}, and not one reclaim by {gang}",
     )
     _, fresh_loss = _first_loss(job, attempt=1)
     step, loss = _first_loss(job, attempt=2)
