@@ -68,12 +68,22 @@ MOVED = {
 
 # Single names that a module has lost, by that module's present path.
 RENAMED = {
+    "devkit.cli.fairshare": {"entries": "devkit.cli.render.released.entries"},
+    "devkit.cli.render.grid": {"plain": "devkit.queues.tree.plain"},
+    "devkit.cli.render.outlook": {"outlook": "devkit.cli.render.released.outlook"},
+    "devkit.cli.render.views": {
+        "show": "devkit.cli.render.released.show",
+        "facts": "devkit.cli.render.released.facts",
+        "caveats": "devkit.cli.render.released.caveats",
+    },
+    "devkit.cli.why": {"show": "devkit.cli.render.views.show_diagnosis"},
     "devkit.lifecycle.choice": {"Verdict": "devkit.lifecycle.choice.Candidate"},
     "devkit.backends.kubernetes.follow": {"LogReader": "devkit.jobs.logs.LogReader"},
     "devkit.checks.sandbox": {"PATIENCE": "devkit.checks.sandbox.TIMEOUT"},
     "devkit.checks.training": {"PATIENCE": "devkit.checks.training.TIMEOUT"},
     "devkit.lifecycle.doctor": {"Report": "devkit.lifecycle.doctor.HostReport"},
     "devkit.providers.base": {"FORMAT": "devkit.clusters.local.FORMAT"},
+    "devkit.queues.forecast": {"Verdict": "devkit.queues.forecast.Action"},
     "devkit.queues.live": {"for_lint": "devkit.lint.live.for_lint"},
 }
 

@@ -4,13 +4,15 @@ import functools
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from devkit.clusters.cluster import Cluster
-from devkit.core import paths, scope, settings
+from devkit.core import paths, scope
 from devkit.core.errors import UsageError
 from devkit.core.progress import Progress
-from devkit.lifecycle.connect import connect
+
+if TYPE_CHECKING:
+    from devkit.clusters.cluster import Cluster
+    from devkit.core.settings import Settings
 
 PathLike = str | os.PathLike[str]
 
@@ -45,12 +47,16 @@ class SessionBase:
         variables = {**os.environ, "DEVKIT_HOME": str(self.home), "DEVKIT_CACHE": str(self.cache)}
         if settings_file and not Path(settings_file).is_file():
             raise UsageError(f"there is no file {settings_file}", fix="check settings_file")
-        self._scope = scope.Scope(Path(settings_file or settings.FILE).absolute(), variables)
+        self._scope = scope.Scope(Path(settings_file or scope.SETTINGS_FILE).absolute(), variables)
 
-    def _settings(self, **flags: Any) -> settings.Settings:
+    def _settings(self, **flags: Any) -> "Settings":
+        from devkit.core import settings  # slow to import, like `connect` below
+
         return settings.load(cluster=self.cluster, **flags)
 
-    def _connect(self) -> Cluster:
+    def _connect(self) -> "Cluster":
+        from devkit.lifecycle.connect import connect  # slow to import, and some commands need no cluster
+
         return connect(self.cluster, self.context)
 
     def _local_only(self, method: str) -> None:

@@ -4,7 +4,11 @@ from devkit.api.apply import ApplyCommands
 from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
 from devkit.api.jobs import JobCommands
+from devkit.api.lint import LintCommands
+from devkit.api.plan import PlanCommands
+from devkit.api.queues import QueueCommands
 from devkit.api.status import StatusCommands
+from devkit.api.why import WhyCommands
 
 
 class Session(
@@ -12,6 +16,10 @@ class Session(
     CheckCommands,
     ClusterCommands,
     JobCommands,
+    LintCommands,
+    PlanCommands,
+    QueueCommands,
     StatusCommands,
+    WhyCommands,
 ):
     """devkit from Python: a method for each command, whose flags are its keywords."""

@@ -9,11 +9,11 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
-from devkit import lint as rules
+from devkit.api.lint import LintCommands, LintResult
 from devkit.cli.options import ContextName, Json, command_app
 from devkit.cli.render import output
-from devkit.core.manifests import read_manifests
 from devkit.core.units import counted
+from devkit.lint import Finding
 
 app = command_app()
 
@@ -36,36 +36,30 @@ def lint(
     as_json: Json = False,
 ) -> None:
     """Check queues, RayJobs, RayClusters, Jobs and Pods against each other. An error exits with 1."""
-    manifests = read_manifests(files)
-    live = None if cluster is None and context is None else _read(cluster, context)
-    findings = rules.lint(manifests, live, kuberay_plugin=kuberay_plugin)
-    kinds = [manifest.obj["kind"] for manifest in manifests if rules.is_checked(manifest)]
-    skipped = len(manifests) - len(kinds)
-    severities = Counter(finding.severity for finding in findings)
+    result = LintCommands(cluster, context=context).lint(files, kuberay_plugin=kuberay_plugin)
     if as_json:
-        output.as_json({"findings": list(map(asdict, findings)), "checked": len(kinds), "skipped": skipped})
+        findings = [asdict(finding) for finding in result.findings]
+        output.as_json({"findings": findings, "checked": result.checked, "skipped": result.skipped})
     else:
-        show(findings)
-        verdict = ", ".join(counted(count, severity) for severity, count in sorted(severities.items()))
-        rest = f"; skipped {skipped} of other kinds" if skipped else ""
-        output.line((verdict or "No findings", "bold"), f" in {counted(len(kinds), 'object')}{rest}.")
-        if live and not live.nodes:
-            output.line(("Fit on the nodes was not checked: this login sees none that take jobs.", "dim"))
-        elif not live and kinds and "Queue" not in kinds:
-            hint = "pass the queues' file too, or --cluster or --context"
-            output.line((f"Queue names and limits were not checked: {hint}.", "dim"))
-    if severities["error"]:
+        show(result.findings)
+        _show_summary(result)
+    if result.errors:
         raise typer.Exit(1)
 
 
-def _read(cluster: str | None, context: str | None) -> rules.Cluster:
-    from devkit.lifecycle.connect import connect  # slow to import, and offline lint must be quick
-    from devkit.lint.live import for_lint
+def _show_summary(result: LintResult) -> None:
+    severities = Counter(finding.severity for finding in result.findings)
+    counts = ", ".join(counted(count, severity) for severity, count in sorted(severities.items()))
+    skipped = f"; skipped {result.skipped} of other kinds" if result.skipped else ""
+    output.line((counts or "No findings", "bold"), f" in {counted(result.checked, 'object')}{skipped}.")
+    if result.nodes_unchecked:
+        output.line(("Fit on the nodes was not checked: this login sees none that take jobs.", "dim"))
+    if result.queues_unchecked:
+        hint = "pass the queues' file too, or --cluster or --context"
+        output.line((f"Queue names and limits were not checked: {hint}.", "dim"))
 
-    return for_lint(connect(cluster, context))
 
-
-def show(findings: Iterable[rules.Finding], console: Console = output.out) -> None:
+def show(findings: Iterable[Finding], console: Console = output.out) -> None:
     """Print findings as compilers do, so that editors and terminals can jump to them."""
     for finding in findings:
         place = f"{finding.file}:{finding.line}" if finding.line else finding.file

@@ -7,23 +7,24 @@ from typing import Annotated, Any
 import typer
 from rich.text import Text
 
+from devkit.api.queues import QueueCommands
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.cli.render import views
-from devkit.cli.render.grid import FULL, Cell, bar, grid, plain
+from devkit.cli.render.grid import FULL, Cell, bar, grid
 from devkit.cli.render.views import Watch
-from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import some
 from devkit.core.units import GIB, counted
-from devkit.lifecycle.connect import connect
-from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB, Amounts, total
-from devkit.queues.occupancy import Fit, Holder, NodeUse, by_node, by_queue, largest_gangs
-from devkit.queues.snapshot import Snapshot
+from devkit.queues.nodes import Amounts, Node, total
+from devkit.queues.occupancy import Fit, Holder, NodeUse, Occupancy
+from devkit.queues.tree import plain
 
 app = command_app()
 
 _MOST_NODES = 40
 _HEADERS = ["GPUS", "", "CPUS", "", "MEMORY GiB", "", "HELD BY"]
 _ALIGN = "<><><><<"
+_BAR_WIDTH = 8
+_COLUMN_UNITS = Amounts(gpu=1, cpu=1000, memory=GIB / 1e6)  # one GPU, one CPU and one GiB
 
 
 @app.command()
@@ -37,67 +38,84 @@ def occupancy(
     as_json: Json = False,
 ) -> None:
     """Show the GPUs, CPUs and memory in use by node and by queue, and the largest gang that fits now."""
-    target = connect(cluster, context)
-    views.show(
-        target,
-        lambda snapshot: _result(target, snapshot) if as_json else _text(target, snapshot, every_node),
-        watch=watch,
-        as_json=as_json,
-    )
+    readings = QueueCommands(cluster, context=context).watch_occupancy()
+    drawn = (_json(reading) if as_json else _text(reading, every_node) for reading in readings)
+    views.display(drawn, watch=watch, as_json=as_json)
 
 
-def _result(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
-    def amounts(of: Amounts) -> dict[str, float]:
-        return {"gpus": plain(of.gpu), "cpus": plain(of.cpu / 1000), "memory": round(of.memory * 1e6)}
-
-    def holdings(holders: Sequence[Holder]) -> dict[str, Any]:
-        return {
-            "used": amounts(total(holder.held for holder in holders)),
-            "holders": [{"name": h.name, "queue": h.queue, **amounts(h.held)} for h in holders],
-        }
-
+def _json(reading: Occupancy) -> dict[str, Any]:
     return {
-        **views.facts(cluster, snapshot),
-        "fits": list(map(asdict, largest_gangs(snapshot, REAL_JOB))),
-        "fits_on_kwok": list(map(asdict, largest_gangs(snapshot, REHEARSAL_JOB))),
-        "queues": [{"name": name, **holdings(holders)} for name, holders in by_queue(snapshot).items()],
-        "nodes": [
-            {"name": use.node.name, "ready": use.node.ready, "kwok": use.node.fake}
-            | {"allocatable": amounts(use.node.size), **holdings(use.holders)}
-            for use in by_node(snapshot)
+        **views.simulation_keys(reading.simulation),
+        "fits": [asdict(fit) for fit in reading.fits],
+        "fits_on_kwok": [asdict(fit) for fit in reading.fits_on_kwok],
+        "queues": [{"name": name, **_holders_json(holders)} for name, holders in reading.queues.items()],
+        "nodes": [_node_json(use) for use in reading.nodes],
+    }
+
+
+def _node_json(use: NodeUse) -> dict[str, Any]:
+    return {
+        "name": use.node.name,
+        "ready": use.node.ready,
+        "kwok": use.node.fake,
+        "allocatable": _amounts_json(use.node.size),
+        **_holders_json(use.holders),
+    }
+
+
+def _holders_json(holders: Sequence[Holder]) -> dict[str, Any]:
+    return {
+        "used": _amounts_json(total(holder.held for holder in holders)),
+        "holders": [
+            {"name": holder.name, "queue": holder.queue, **_amounts_json(holder.held)} for holder in holders
         ],
     }
 
 
-def _text(cluster: Cluster, snapshot: Snapshot, every_node: bool) -> Text:
-    uses = by_node(snapshot)
-    whole, used = total(use.node.size for use in uses), total(use.used for use in uses)
+def _amounts_json(amounts: Amounts) -> dict[str, float]:
+    """In GPUs, CPUs and bytes."""
+    return {
+        "gpus": plain(amounts.gpu),
+        "cpus": plain(amounts.cpu / 1000),
+        "memory": round(amounts.memory * 1e6),
+    }
+
+
+def _text(reading: Occupancy, every_node: bool) -> Text:
+    gpus = counted(reading.size.gpu, "GPU")
+    nodes = counted(len(reading.nodes), "node")
     lines = [
-        Text(
-            f"{plain(used.gpu)} of {counted(whole.gpu, 'GPU')} in use, on {counted(len(uses), 'node')}.",
-            "bold",
-        ),
-        _fits("The largest gang that fits now", largest_gangs(snapshot, REAL_JOB)),
+        Text(f"{plain(reading.used.gpu)} of {gpus} in use, on {nodes}.", "bold"),
+        _fits("The largest gang that fits now", reading.fits),
     ]
-    if any(node.fake for node in snapshot.nodes):
-        lines.append(_fits("On the kwok nodes", largest_gangs(snapshot, REHEARSAL_JOB)))
-    lines += views.caveats(cluster, snapshot)
+    if reading.simulation.kwok_nodes:
+        lines.append(_fits("On the kwok nodes", reading.fits_on_kwok))
+    lines += views.simulation_notes(reading.simulation)
+    lines += _queue_table(reading)
+    lines += _node_table(reading.nodes, every_node)
+    return Text("\n").join(lines)
 
-    queues = by_queue(snapshot)
-    if outside := [holder for use in uses for holder in use.holders if not holder.queue and any(holder.held)]:
-        queues["(no queue)"] = sorted(outside, key=lambda holder: holder.held, reverse=True)
-    if queues:
-        rows = [_row(name, holders, whole) for name, holders in queues.items()]
-        lines += [Text(), grid(["QUEUE", *_HEADERS], rows, _ALIGN)]
 
+def _queue_table(reading: Occupancy) -> list[Text]:
+    size = reading.size
+    rows = [_row(name, holders, size) for name, holders in reading.queues.items()]
+    if reading.outside_queues:
+        rows.append(_row("(no queue)", reading.outside_queues, size))
+    if not rows:
+        return []
+    return [Text(), grid(["QUEUE", *_HEADERS], rows, _ALIGN)]
+
+
+def _node_table(uses: list[NodeUse], every_node: bool) -> list[Text]:
     hidden = 0 if every_node else max(len(uses) - _MOST_NODES, 0)
     if hidden:
-        uses = sorted(uses, key=lambda use: use.used.gpu - use.node.size.gpu)[:_MOST_NODES]
-    rows = [_row(_label(use), use.holders, use.node.size) for use in uses]
-    lines += [Text(), grid(["NODE", *_HEADERS], rows, _ALIGN)]
+        emptiest_first = sorted(uses, key=lambda use: use.node.size.gpu - use.used.gpu, reverse=True)
+        uses = emptiest_first[:_MOST_NODES]
+    rows = [_row(_label(use.node), use.holders, use.node.size) for use in uses]
+    lines = [Text(), grid(["NODE", *_HEADERS], rows, _ALIGN)]
     if hidden:
         lines.append(Text(f"--all adds {counted(hidden, 'node')} with no more free GPUs than these.", "dim"))
-    return Text("\n").join(lines)
+    return lines
 
 
 def _fits(lead: str, fits: list[Fit]) -> Text:
@@ -105,16 +123,28 @@ def _fits(lead: str, fits: list[Fit]) -> Text:
     return Text(f"{lead}: {', or '.join(shapes) or 'none with a GPU'}.")
 
 
-def _label(use: NodeUse) -> Text:
-    state = " (unavailable)" if not use.node.ready else " (kwok)" if use.node.fake else ""
-    return Text.assemble(use.node.name, (state, "dim" if use.node.ready else "red"))
+def _label(node: Node) -> Text:
+    if not node.ready:
+        return Text.assemble(node.name, (" (unavailable)", "red"))
+    if node.fake:
+        return Text.assemble(node.name, (" (kwok)", "dim"))
+    return Text(node.name)
 
 
 def _row(name: Cell, holders: Sequence[Holder], size: Amounts) -> list[Cell]:
     used = total(holder.held for holder in holders)
     cells = [name]
-    for amount, whole, unit in zip(used, size, (1, 1000, GIB / 1e6), strict=True):
-        numbers = "/".join(str(plain(round(n / unit, 2 if n < 10 * unit else 0))) for n in (amount, whole))
-        cells += [numbers, bar(whole, 8, (amount, FULL, "cyan"))]
-    names = [f"{h.name} ({plain(h.held.gpu)})" if h.held.gpu else h.name for h in holders]
-    return [*cells, some(names, most=2) if names else ""]
+    for amount, whole, unit in zip(used, size, _COLUMN_UNITS, strict=True):
+        cells.append(f"{_rounded(amount / unit)}/{_rounded(whole / unit)}")
+        cells.append(bar(whole, _BAR_WIDTH, (amount, FULL, "cyan")))
+    names = [_holder_name(holder) for holder in holders]
+    cells.append(some(names, most=2) if names else "")
+    return cells
+
+
+def _rounded(number: float) -> float:
+    return plain(round(number, 2 if number < 10 else 0))
+
+
+def _holder_name(holder: Holder) -> str:
+    return f"{holder.name} ({plain(holder.held.gpu)})" if holder.held.gpu else holder.name

@@ -1,26 +1,25 @@
 """`devkit plan`."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from rich.text import Text
 
+from devkit.api.plan import PlanCommands, refuse_options
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.render import output
-from devkit.cli.render.grid import Cell, grid, plain
-from devkit.core.errors import UsageError
-from devkit.core.manifests import read_manifests
+from devkit.cli.render import outlook, output, views
+from devkit.cli.render.grid import Cell, grid
 from devkit.core.units import counted
-from devkit.lint import queue_tree
-from devkit.queues import plans
 from devkit.queues.gangs import DEFAULT_CLASS
-from devkit.queues.plans import Row
-from devkit.queues.tree import QueueTree
+from devkit.queues.plans import PlannedShare, TreePlan
 
 app = command_app()
 
-_TREE, _JOB = "A queue tree, with no cluster", "One more job, on a live cluster"
+# The panels of --help.
+_TREE = "A queue tree, with no cluster"
+_JOB = "One more job, on a live cluster"
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -72,107 +71,80 @@ def plan(
 ) -> None:
     """Predict the fair shares of the queues in FILE, or whether a job in --queue would start now."""
     if file and queue is None:
-        _refuse("FILE", pods=pods, priority=priority, kwok=kwok, cluster=cluster, context=context)
-        _plan_tree(file, gpus, [*(demand or []), *line.args], against, as_json)
-    elif queue is not None and not file:
-        from devkit.cli.render.outlook import outlook
-        from devkit.lifecycle.connect import connect
-
-        _refuse("--queue", demand=demand, against=against)
-        outlook(
-            connect(cluster, context),
-            queue,
-            gpus,
-            pods,
-            priority or DEFAULT_CLASS,
+        refuse_options("FILE", cluster=cluster, context=context)
+        demand = [*(demand or []), *line.args]  # `--demand a=1 b=2` leaves b=2 over
+    with views.rare_garbage_collection():
+        result = PlanCommands(cluster, context=context).plan(
+            file,
+            gpus=gpus,
+            demand=demand or (),
+            against=against,
+            queue=queue,
+            pods=pods,
+            priority=priority,
             kwok=kwok,
-            as_json=as_json,
         )
+    if not isinstance(result, TreePlan):
+        outlook.show(result, kwok=kwok, as_json=as_json)
+    elif as_json:
+        output.as_json(_tree_json(result))
     else:
-        fix = "pass FILE for a tree's fair shares, or --queue for a job on the live cluster"
-        raise UsageError("plan takes either FILE or --queue", fix=fix)
+        _show_tree(result)
 
 
-def _refuse(mode: str, **options: object) -> None:
-    for name, value in options.items():
-        if value:
-            raise UsageError(f"--{name} has no meaning with {mode}", fix="drop it; see `devkit plan --help`")
+def _tree_json(tree: TreePlan) -> dict[str, Any]:
+    result: dict[str, Any] = {"gpus": tree.gpus, "queues": [_queue_json(queue) for queue in tree.queues]}
+    if tree.compared:
+        result["removed"] = [asdict(queue) for queue in tree.removed]
+    return result
 
 
-def _plan_tree(file: Path, gpus: int, demand: list[str], against: Path | None, as_json: bool) -> None:
-    trees = [_read_tree(path) for path in (file, against) if path]
-    wanted = plans.parse_demand(demand, *trees)
-    supposed = wanted or {name: gpus for tree in trees for name in tree.leaves()}
-    rows = plans.plan(trees[0], gpus, supposed)
-    before = plans.plan(trees[1], gpus, supposed) if against else None
-    removed = [row for name, row in (before or {}).items() if name not in rows]
+def _queue_json(queue: PlannedShare) -> dict[str, Any]:
+    keys = ["name", "parent", "quota", "limit", "weight", "priority", "requested", "fair_share"]
+    if queue.change is not None:
+        keys += ["old_fair_share", "change"]
+    return {key: getattr(queue, key) for key in keys}
 
-    if as_json:
-        result: dict[str, Any] = {"gpus": gpus, "queues": [_entry(row, before) for row in rows.values()]}
-        if before:
-            result["removed"] = [
-                {"name": r.queue.name, "old_fair_share": plain(r.fair_share)} for r in removed
-            ]
-        output.as_json(result)
-        return
-    _print_table(rows, before)
-    for row in removed:
-        output.line(f"{row.queue.name} is removed, and loses {counted(row.fair_share, 'GPU')}.")
-    if not wanted:
+
+def _show_tree(tree: TreePlan) -> None:
+    headers = ["QUOTA", "LIMIT", "WEIGHT", "PRIORITY", "REQUESTED", "FAIR SHARE"]
+    if tree.compared:
+        headers.append("BEFORE")
+    rows = [_row(queue) for queue in tree.queues]
+    align = "<" + ">" * len(headers) + "<"
+    output.out.print(grid(["QUEUE", *headers, ""], rows, align), soft_wrap=True)
+    for queue in tree.removed:
+        output.line(f"{queue.name} is removed, and loses {counted(queue.old_fair_share, 'GPU')}.")
+    if tree.demand_assumed:
         output.line(("With no --demand, every queue is taken to want all the GPUs.", "dim"))
-    promised = round(sum(rows[name].fair_share for name in trees[0].leaves()), 9)
-    if promised > gpus:
-        message = f"the shares add up to {counted(promised, 'GPU')} of {gpus}: the quotas are oversubscribed"
+    if tree.oversubscribed:
+        promised = counted(tree.promised, "GPU")
+        message = f"the shares add up to {promised} of {tree.gpus}: the quotas are oversubscribed"
         output.line(("warning: ", "bold yellow"), message, console=output.err)
 
 
-def _read_tree(path: Path) -> QueueTree:
-    tree = queue_tree(read_manifests([path]))
-    if not tree:
-        raise UsageError(f"{path} holds no KAI Queue", fix="pass the manifests of a queue tree")
-    return tree
+def _row(queue: PlannedShare) -> list[Cell]:
+    bounds = ["unlimited" if bound == -1 else str(bound) for bound in (queue.quota, queue.limit)]
+    numbers = [queue.weight, queue.priority, queue.requested, queue.fair_share]
+    if queue.old_fair_share is not None:
+        numbers.append(queue.old_fair_share)
+    remark = _remark(queue) if queue.change is None else _change(queue.change)
+    return ["  " * queue.depth + queue.name, *bounds, *map(str, numbers), remark]
 
 
-def _entry(row: Row, before: dict[str, Row] | None) -> dict[str, Any]:
-    budget = row.queue.budgets["gpu"]
-    entry = {
-        "name": row.queue.name,
-        "parent": row.queue.parent,
-        "quota": plain(budget.quota),
-        "limit": plain(budget.limit),
-        "weight": plain(budget.weight),
-        "priority": row.queue.priority,
-        "requested": plain(row.requested),
-        "fair_share": plain(row.fair_share),
-    }
-    if before:
-        old = before[row.queue.name].fair_share if row.queue.name in before else 0
-        entry |= {"old_fair_share": plain(old), "change": plain(round(row.fair_share - old, 9))}
-    return entry
+def _change(gpus: float) -> Text:
+    if gpus > 0:
+        return Text(f"gains {gpus:g}", "green")
+    if gpus < 0:
+        return Text(f"loses {-gpus:g}", "red")
+    return Text()
 
 
-def _print_table(rows: dict[str, Row], before: dict[str, Row] | None) -> None:
-    columns = ["quota", "limit", "weight", "priority", "requested", "fair_share"]
-    headers = [*(column.upper().replace("_", " ") for column in columns), *(["BEFORE"] if before else [])]
-    lines: list[list[Cell]] = []
-    for row in rows.values():
-        entry = _entry(row, before)
-        entry |= {bound: "unlimited" for bound in ("quota", "limit") if entry[bound] == -1}
-        cells = [str(entry[column]) for column in [*columns, *(["old_fair_share"] if before else [])]]
-        remark = _remark(row, entry.get("change"))
-        colour = {"gains": "green", "loses": "red"}.get(remark.partition(" ")[0], "dim")
-        lines.append(["  " * row.depth + row.queue.name, *cells, Text(remark, colour)])
-    output.out.print(grid(["QUEUE", *headers, ""], lines, f"<{'>' * len(headers)}<"), soft_wrap=True)
-
-
-def _remark(row: Row, change: float | None) -> str:
-    if change is not None:
-        return f"{'gains' if change > 0 else 'loses'} {abs(change):g}" if change else ""
-    budget = row.queue.budgets["gpu"]
+def _remark(queue: PlannedShare) -> Text:
     remarks = []
-    if row.fair_share > budget.quota:
-        remarks.append(f"borrows {row.fair_share - budget.quota:g}")
-    if row.requested > row.fair_share:
-        at_limit = " at its limit" if row.fair_share >= budget.limit else ""
-        remarks.append(f"{row.requested - row.fair_share:g} short{at_limit}")
-    return ", ".join(remarks)
+    if queue.borrowed:
+        remarks.append(f"borrows {queue.borrowed:g}")
+    if queue.short:
+        at_limit = " at its limit" if queue.at_limit else ""
+        remarks.append(f"{queue.short:g} short{at_limit}")
+    return Text(", ".join(remarks), "dim")

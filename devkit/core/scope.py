@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
+SETTINGS_FILE = Path("devkit.yaml")
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -22,7 +24,7 @@ _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 
 def current() -> Scope:
-    return _current.get() or Scope(Path("devkit.yaml"), os.environ)
+    return _current.get() or Scope(SETTINGS_FILE, os.environ)
 
 
 def variable(name: str) -> str | None:

@@ -11,12 +11,12 @@ from devkit.queues import evictions, obstacles
 from devkit.queues.evictions import Claim, Victim
 from devkit.queues.snapshot import Group, Snapshot
 
-Verdict = Literal["start", "repack", "reclaim", "preempt", "wait"]
+Action = Literal["start", "repack", "reclaim", "preempt", "wait"]
 
 
 @dataclass(frozen=True)
 class Forecast:
-    verdict: Verdict
+    verdict: Action
     diagnosis: Diagnosis
     victims: Sequence[Victim] = ()
 
@@ -69,7 +69,7 @@ def _later(claim: Claim, now: float) -> Forecast | None:
     return Forecast("wait", diagnosis)
 
 
-def _evicting(verdict: Verdict, cause: str, victims: list[Victim]) -> Forecast:
+def _evicting(verdict: Action, cause: str, victims: list[Victim]) -> Forecast:
     return Forecast(verdict, Diagnosis("making-room", cause, NO_FIX), victims)
 
 

@@ -1,12 +1,13 @@
 """Reading a live cluster's queues, nodes and pods. Nothing here needs more than the right to get and list."""
 
-import gc
+import contextvars
+import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError
+from devkit.core.log import passed_over
 from devkit.core.objects import Obj, name_of
 from devkit.queues.gangs import STOCK_PRIORITIES, label
 from devkit.queues.nodes import Node
@@ -23,14 +24,14 @@ class Unreadable(DevkitError):
 
 
 def snapshot(cluster: Cluster) -> Snapshot:
-    """Each list is read a page at a time, and each object is cut down as it arrives."""
+    """Read the cluster once. Lists come a page at a time, and only what scheduling needs is kept."""
     kube = cluster.kube
-    with _collector_paused(), ThreadPoolExecutor(1) as beside:
-        pods = beside.submit(_pods, kube)  # the server prepares their pages while the rest is parsed
+    with ThreadPoolExecutor(1) as background:
+        # The server prepares the pages of pods while the rest is parsed.
+        pods = background.submit(contextvars.copy_context().run, _pods, kube)
         try:
             tree = QueueTree(map(_queue, queue_objects(cluster)))
-            classes = list_if_allowed(kube, "PriorityClass")
-            priorities = {name_of(obj): obj.get("value", 0) for obj in classes} or STOCK_PRIORITIES
+            priorities = read_priorities(kube)
             nodes = [Node.from_object(obj) for obj in kube.each("Node")]
             groups = [Group.from_object(obj, priorities) for obj in kube.each("PodGroup")]
             return Snapshot.assemble(tree, nodes, groups, pods.result(), priorities)
@@ -39,14 +40,18 @@ def snapshot(cluster: Cluster) -> Snapshot:
             raise Unreadable(error.problem, fix=fix) from error
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """JSON has no cycles, and searching each page for them costs as much as parsing it."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
+def snapshots(cluster: Cluster) -> Iterator[Snapshot]:
+    """Read the cluster now, and then every 2 s. A large one is read less often: for a fifth of the time."""
+    while True:
+        start = time.monotonic()
+        yield snapshot(cluster)
+        time.sleep(max(2, 4 * (time.monotonic() - start)))
+
+
+def read_priorities(kube: Kube) -> dict[str, int]:
+    """The value of each priority class; KAI's own classes if the login sees none."""
+    classes = list_if_allowed(kube, "PriorityClass")
+    return {name_of(obj): obj.get("value", 0) for obj in classes} or STOCK_PRIORITIES
 
 
 def queue_objects(cluster: Cluster) -> list[Obj]:
@@ -71,7 +76,7 @@ def _pods(kube: Kube) -> list[Pod]:
 
 
 def list_if_allowed(kube: Kube, kind: str) -> list[Obj]:
-    try:
+    """The objects of a kind, or none if the login may not list them."""
+    with passed_over(f"listing each {kind}", Forbidden):
         return kube.list(kind)
-    except Forbidden:
-        return []
+    return []

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from devkit.queues.nodes import Amounts, Node, Placement, total
+from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB, Amounts, Node, Placement, total
+from devkit.queues.simulation import Simulation
 from devkit.queues.snapshot import Group, Pod, Snapshot
 
 
@@ -29,6 +30,42 @@ class NodeUse:
 class Fit:
     pods: int
     gpus_per_pod: int
+
+
+@dataclass(frozen=True)
+class Occupancy:
+    """What is in use on a cluster. Amounts are in GPUs, millicores and MB."""
+
+    nodes: list[NodeUse]
+    queues: dict[str, list[Holder]]  # those whose jobs hold anything
+    outside_queues: list[Holder]  # pods that are in no queue, the largest first
+    fits: list[Fit]  # the largest gangs that fit on the real nodes now
+    fits_on_kwok: list[Fit]
+    simulation: Simulation
+
+    @property
+    def size(self) -> Amounts:
+        """What all the nodes have."""
+        return total(use.node.size for use in self.nodes)
+
+    @property
+    def used(self) -> Amounts:
+        """What all the pods on them hold."""
+        return total(use.used for use in self.nodes)
+
+
+def occupancy(snapshot: Snapshot, simulated_gpus: bool) -> Occupancy:
+    """Sum up a snapshot by node and by queue."""
+    nodes = by_node(snapshot)
+    outside = [holder for use in nodes for holder in use.holders if not holder.queue and any(holder.held)]
+    return Occupancy(
+        nodes=nodes,
+        queues=by_queue(snapshot),
+        outside_queues=_largest_first(outside),
+        fits=largest_gangs(snapshot, REAL_JOB),
+        fits_on_kwok=largest_gangs(snapshot, REHEARSAL_JOB),
+        simulation=Simulation.of(snapshot, simulated_gpus),
+    )
 
 
 def by_node(snapshot: Snapshot) -> list[NodeUse]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
@@ -10,7 +10,7 @@ from devkit.queues import gangs
 from devkit.queues.nodes import Amounts, Placement
 from devkit.queues.shares import fair_shares
 from devkit.queues.snapshot import Group, Pod, Snapshot
-from devkit.queues.tree import Queue, QueueTree
+from devkit.queues.tree import Queue, QueueTree, plain
 
 _LARGEST_JOB = 65536
 
@@ -21,6 +21,100 @@ class Row:
     depth: int
     requested: float
     fair_share: float
+
+
+@dataclass(frozen=True)
+class PlannedShare:
+    """The GPUs that one queue would get. A quota or limit of -1 is unlimited."""
+
+    name: str
+    parent: str | None
+    depth: int
+    quota: float
+    limit: float
+    weight: float
+    priority: int
+    requested: float
+    fair_share: float
+    borrowed: float  # the part of its share beyond its quota
+    short: float  # the part of its request beyond its share
+    at_limit: bool
+    old_fair_share: float | None = None  # this and `change` are None unless two trees are compared
+    change: float | None = None
+
+
+@dataclass(frozen=True)
+class RemovedQueue:
+    """A queue that only the old tree has."""
+
+    name: str
+    old_fair_share: float
+
+
+@dataclass(frozen=True)
+class TreePlan:
+    """How a queue tree would divide a cluster's GPUs."""
+
+    gpus: int
+    queues: list[PlannedShare]  # parents first
+    promised: float  # the sum of the leaves' shares
+    demand_assumed: bool  # no demand was given, so every queue was taken to want all the GPUs
+    compared: bool  # with an old tree
+    removed: list[RemovedQueue]
+
+    @property
+    def oversubscribed(self) -> bool:
+        """Whether the quotas promise more GPUs than there are."""
+        return self.promised > self.gpus
+
+
+def plan_tree(
+    tree: QueueTree, gpus: int, terms: Iterable[str], old_tree: QueueTree | None = None
+) -> TreePlan:
+    """Divide `gpus` under the demand in `terms`, and compare with what `old_tree` would give."""
+    if gpus < 0:
+        raise UsageError(f"a cluster cannot have {gpus} GPUs", fix="pass --gpus with 0 or more")
+    trees = [tree, old_tree] if old_tree else [tree]
+    stated = parse_demand(terms, *trees)
+    demand = stated or {leaf: gpus for each in trees for leaf in each.leaves()}
+    rows = plan(tree, gpus, demand)
+    old_rows = plan(old_tree, gpus, demand) if old_tree else {}
+
+    queues = []
+    for name, row in rows.items():
+        share = _planned_share(row)
+        if old_tree:
+            old = old_rows[name].fair_share if name in old_rows else 0
+            share = replace(share, old_fair_share=plain(old), change=plain(row.fair_share - old))
+        queues.append(share)
+    return TreePlan(
+        gpus=gpus,
+        queues=queues,
+        promised=round(sum(rows[leaf].fair_share for leaf in tree.leaves()), 9),
+        demand_assumed=not stated,
+        compared=bool(old_tree),
+        removed=[
+            RemovedQueue(name, plain(row.fair_share)) for name, row in old_rows.items() if name not in rows
+        ],
+    )
+
+
+def _planned_share(row: Row) -> PlannedShare:
+    budget = row.queue.budgets["gpu"]
+    return PlannedShare(
+        name=row.queue.name,
+        parent=row.queue.parent,
+        depth=row.depth,
+        quota=plain(budget.quota),
+        limit=plain(budget.limit),
+        weight=plain(budget.weight),
+        priority=row.queue.priority,
+        requested=plain(row.requested),
+        fair_share=plain(row.fair_share),
+        borrowed=plain(max(row.fair_share - budget.quota, 0)),
+        short=plain(max(row.requested - row.fair_share, 0)),
+        at_limit=row.fair_share >= budget.limit,
+    )
 
 
 def plan(tree: QueueTree, gpus: float, demand: Mapping[str, float]) -> dict[str, Row]:

@@ -180,6 +180,14 @@ class QueueTree(Mapping[str, Queue]):
         return _first(queue.reclaim_min_runtime for queue in lineage[max(apart - 1, 0) :])
 
 
+def plain(amount: float) -> float:
+    """An amount as a manifest would have it: -1 is unlimited, and a whole number has no decimal point."""
+    if amount == UNLIMITED:
+        return -1
+    amount = round(amount, 6)
+    return amount if amount % 1 else int(amount)
+
+
 def pool_of(obj: Obj) -> str:
     return str(dig(obj, "metadata", "labels", POOL_LABEL, default=""))
 

@@ -39,11 +39,3 @@ def bar(whole: float, width: int, *parts: tuple[float, str, str]) -> Text:
             cells = max(round(amount / whole * width) - len(text), 1)
             text.append(mark * min(cells, width - len(text)), style)
     return text.append(EMPTY * (width - len(text)), "dim")
-
-
-def plain(amount: float) -> float:
-    """An amount as a manifest would have it: -1 is unlimited, and a whole number has no point."""
-    if amount == float("inf"):
-        return -1
-    amount = round(amount, 6)
-    return amount if amount % 1 else int(amount)

@@ -1,19 +1,11 @@
-"""`devkit plan --queue`: what a live cluster would do with one more job."""
+"""Drawing `devkit plan --queue`: what a live cluster would do with one more job."""
 
-import time
+from dataclasses import asdict
 
-from devkit.cli.fairshare import entries
 from devkit.cli.render import output, views
-from devkit.cli.render.grid import plain
-from devkit.cli.why import show
-from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import some
-from devkit.core.errors import UsageError
 from devkit.core.units import counted
-from devkit.queues import live
-from devkit.queues.forecast import forecast
-from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB
-from devkit.queues.plans import supposed_job
+from devkit.queues.outlook import JobPlan
 
 _VERDICTS = {
     "start": ("start now", "bold green"),
@@ -24,39 +16,28 @@ _VERDICTS = {
 }
 
 
-def outlook(
-    cluster: Cluster, queue: str, gpus: int, pods: int | None, priority: str, *, kwok: bool, as_json: bool
-) -> None:
-    snapshot = live.snapshot(cluster)
-    if kwok and not any(node.fake for node in snapshot.nodes):
-        raise UsageError("the cluster has no kwok nodes", fix="drop --kwok, or run `devkit up --nodes N`")
-    job = supposed_job(snapshot, queue, gpus, pods, priority, REHEARSAL_JOB if kwok else REAL_JOB)
-    found = forecast(snapshot, job, time.time())
-    ahead = [str(other) for other in snapshot.ahead_of(job)]
+def show(plan: JobPlan, *, kwok: bool, as_json: bool) -> None:
+    """Print the plan. `kwok` says that the job was for the kwok nodes."""
     if as_json:
-        victims: dict[tuple[str, str], float] = {}
-        for victim in found.victims:
-            key = str(victim.group), victim.group.queue
-            victims[key] = victims.get(key, 0) + victim.held.gpu
         output.as_json(
             {
-                "verdict": found.verdict,
-                **vars(found.diagnosis),
-                "pods": job.size,
-                "ahead": ahead,
-                "victims": [{"name": n, "queue": q, "gpus": plain(held)} for (n, q), held in victims.items()],
-                **views.facts(cluster, snapshot),
-                "queues": list(entries(snapshot.with_group(job))),
+                "verdict": plan.verdict,
+                **views.diagnosis_keys(plan.diagnosis),
+                "pods": plan.pods,
+                "ahead": plan.ahead,
+                "victims": [asdict(victim) for victim in plan.victims],
+                **views.simulation_keys(plan.simulation),
+                "queues": [asdict(queue) for queue in plan.queues],
             }
         )
         return
-    shape = f"{counted(job.size, 'pod')} of {counted(gpus // job.size, 'GPU')}"
-    output.line(f"A job of {shape} in queue {queue} would ", _VERDICTS[found.verdict], ".")
-    if found.verdict != "start":
-        show(found.diagnosis)
-    if ahead and found.verdict != "start":
-        output.line(f"Ahead of it in the queue, and first to be offered freed GPUs: {some(ahead)}.")
-    for note in views.caveats(cluster, snapshot):
+    shape = f"{counted(plan.pods, 'pod')} of {counted(plan.gpus // plan.pods, 'GPU')}"
+    output.line(f"A job of {shape} in queue {plan.queue} would ", _VERDICTS[plan.verdict], ".")
+    if plan.verdict != "start":
+        views.show_diagnosis(plan.diagnosis)
+        if plan.ahead:
+            output.line(f"Ahead of it in the queue, and first to be offered freed GPUs: {some(plan.ahead)}.")
+    for note in views.simulation_notes(plan.simulation):
         output.out.print(note, soft_wrap=True)
-    if not kwok and any(node.fake for node in snapshot.nodes):
+    if plan.simulation.kwok_nodes and not kwok:
         output.line(("Pass --kwok to ask about a job on those nodes.", "dim"))

@@ -1,9 +1,10 @@
 """What the commands that show a live cluster's queues and nodes share."""
 
 import contextlib
+import gc
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import typer
@@ -11,60 +12,85 @@ from rich.live import Live
 from rich.text import Text
 
 from devkit.cli.render import output
-from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import NO_FIX, Diagnosis
 from devkit.core.units import counted
-from devkit.queues import live
-from devkit.queues.snapshot import Snapshot
+from devkit.queues.simulation import Simulation
 
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Keep it up to date until Ctrl-C.")]
 View = Text | dict[str, Any]  # for people, or for --json
 
 
-def show(cluster: Cluster, view: Callable[[Snapshot], View], *, watch: bool, as_json: bool) -> None:
-    if not watch:
-        shown = view(live.snapshot(cluster))
-        output.as_json(shown) if isinstance(shown, dict) else output.out.print(shown, soft_wrap=True)
-        return
-    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        screen = None
-        if output.out.is_terminal and not as_json:
-            screen = stack.enter_context(Live(console=output.out, auto_refresh=False))
-        for shown in _changes(cluster, view):
-            if isinstance(shown, dict):
-                output.line(json.dumps(shown))
+@contextlib.contextmanager
+def rare_garbage_collection() -> Iterator[None]:
+    """Speed up reading a large cluster: searching its JSON for cycles costs as much as parsing it."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+def display(views: Iterator[View], *, watch: bool, as_json: bool) -> None:
+    """Print the first view. With `watch`, go on to print each one that differs, until Ctrl-C."""
+    with rare_garbage_collection():
+        if watch:
+            with contextlib.suppress(KeyboardInterrupt):
+                _watch(views, in_place=output.out.is_terminal and not as_json)
+            return
+        view = next(views)
+    if isinstance(view, dict):
+        output.as_json(view)
+    else:
+        output.out.print(view, soft_wrap=True)
+
+
+def _watch(views: Iterator[View], *, in_place: bool) -> None:
+    with contextlib.ExitStack() as stack:
+        screen = stack.enter_context(Live(console=output.out, auto_refresh=False)) if in_place else None
+        previous = None
+        for view in views:
+            if view == previous:
+                continue
+            previous = view
+            if isinstance(view, dict):
+                output.line(json.dumps(view))
             elif screen:
-                shown.no_wrap, shown.overflow = True, "ellipsis"
-                screen.update(shown, refresh=True)
+                view.no_wrap = True
+                view.overflow = "ellipsis"
+                screen.update(view, refresh=True)
             else:
-                output.out.print(Text.assemble(time.strftime("%H:%M:%S\n"), shown, "\n"), soft_wrap=True)
+                output.out.print(Text.assemble(time.strftime("%H:%M:%S\n"), view, "\n"), soft_wrap=True)
 
 
-def _changes(cluster: Cluster, view: Callable[[Snapshot], View]) -> Iterator[View]:
-    """Every 2 s, or so much slower that reading a large cluster takes a fifth of the time."""
-    last = None
-    while True:
-        start = time.monotonic()
-        if (shown := view(live.snapshot(cluster))) != last:
-            yield shown
-            last = shown
-        time.sleep(max(2, 4 * (time.monotonic() - start)))
+def simulation_keys(simulation: Simulation) -> dict[str, Any]:
+    """The keys by which a JSON result says which of its GPUs are not real."""
+    return {"simulated_gpus": simulation.simulated_gpus, "kwok_nodes": simulation.kwok_nodes}
 
 
-def facts(cluster: Cluster, snapshot: Snapshot) -> dict[str, Any]:
-    """What every JSON result says about the GPUs that it rests on."""
-    return {
-        "simulated_gpus": cluster.profile.simulated_gpus,
-        "kwok_nodes": sum(node.fake for node in snapshot.nodes),
-    }
-
-
-def caveats(cluster: Cluster, snapshot: Snapshot) -> list[Text]:
-    """The same, for people."""
-    notes = ["The GPUs are simulated."] if cluster.profile.simulated_gpus else []
-    if fake := [node for node in snapshot.nodes if node.fake]:
-        gpus = counted(sum(node.size.gpu for node in fake), "simulated GPU")
+def simulation_notes(simulation: Simulation) -> list[Text]:
+    """The lines that tell a reader which GPUs are not real."""
+    notes = []
+    if simulation.simulated_gpus:
+        notes.append("The GPUs are simulated.")
+    if simulation.kwok_nodes:
+        gpus = counted(simulation.kwok_gpus, "simulated GPU")
+        nodes = counted(simulation.kwok_nodes, "kwok node")
         notes.append(
-            f"KAI also counts {gpus} on {counted(len(fake), 'kwok node')}. "
-            "Pods there run nothing, and real jobs never land there."
+            f"KAI also counts {gpus} on {nodes}. Pods there run nothing, and real jobs never land there."
         )
     return [Text(note, "yellow") for note in notes]
+
+
+def diagnosis_keys(diagnosis: Diagnosis) -> dict[str, Any]:
+    """A diagnosis as part of a JSON result."""
+    return {"reason": diagnosis.reason, "cause": diagnosis.cause, "fix": diagnosis.fix}
+
+
+def show_diagnosis(diagnosis: Diagnosis) -> None:
+    """Print the cause and the fix, or the cause alone if nothing needs fixing."""
+    if diagnosis.fix == NO_FIX:
+        output.line(f"{diagnosis.cause[0].upper()}{diagnosis.cause[1:]}.")
+    else:
+        output.line(("cause: ", "bold"), diagnosis.cause)
+        output.line(("fix: ", "bold"), diagnosis.fix)

@@ -1,0 +1,78 @@
+"""Predicting what KAI will do: `plan`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from devkit.api.base import PathLike, SessionBase, scoped
+from devkit.core.errors import UsageError
+from devkit.core.manifests import read_manifests
+from devkit.lint import queue_tree
+from devkit.queues import plans
+from devkit.queues.gangs import DEFAULT_CLASS
+from devkit.queues.outlook import JobPlan, plan_job
+from devkit.queues.plans import TreePlan
+from devkit.queues.tree import QueueTree
+
+Demand = Mapping[str, float] | Sequence[str] | str  # GPUs by queue, or `QUEUE=N` terms
+
+
+class PlanCommands(SessionBase):
+    @scoped
+    def plan(
+        self,
+        file: PathLike | None = None,
+        *,
+        gpus: int,
+        demand: Demand = (),
+        against: PathLike | None = None,
+        queue: str | None = None,
+        pods: int | None = None,
+        priority: str | None = None,
+        kwok: bool = False,
+    ) -> TreePlan | JobPlan:
+        """Predict the fair shares of the queues in `file`, or whether a job in `queue` would start now.
+
+        With `file`, no cluster is contacted, and `gpus` is the size of the imagined one.
+        With `queue`, `gpus` is what the job asks for.
+        """
+        if file and queue is None:
+            refuse_options("FILE", pods=pods, priority=priority, kwok=kwok)
+            tree = _read_tree(file)
+            old_tree = _read_tree(against) if against else None
+            return plans.plan_tree(tree, gpus, _as_terms(demand), old_tree)
+        if queue is not None and not file:
+            from devkit.queues import live  # slow to import, and planning a file must be quick
+
+            refuse_options("--queue", demand=demand, against=against)
+            cluster = self._connect()
+            return plan_job(
+                live.snapshot(cluster),
+                queue,
+                gpus,
+                pods=pods,
+                priority_class=priority or DEFAULT_CLASS,
+                kwok=kwok,
+                simulated_gpus=cluster.profile.simulated_gpus,
+            )
+        fix = "pass FILE for a tree's fair shares, or --queue for a job on the live cluster"
+        raise UsageError("plan takes either FILE or --queue", fix=fix)
+
+
+def refuse_options(mode: str, **options: object) -> None:
+    """Raise UsageError if any of these options, which belong to the other kind of plan, is set."""
+    given = [name for name, value in options.items() if value]
+    if given:
+        raise UsageError(f"--{given[0]} has no meaning with {mode}", fix="drop it; see `devkit plan --help`")
+
+
+def _read_tree(file: PathLike) -> QueueTree:
+    tree = queue_tree(read_manifests([Path(file)]))
+    if not tree:
+        raise UsageError(f"{file} holds no KAI Queue", fix="pass the manifests of a queue tree")
+    return tree
+
+
+def _as_terms(demand: Demand) -> Sequence[str]:
+    if isinstance(demand, Mapping):
+        return [f"{queue}={gpus}" for queue, gpus in demand.items()]
+    return [demand] if isinstance(demand, str) else demand

@@ -1,0 +1,73 @@
+"""Explaining a job that waits, was evicted or failed: `why`."""
+
+import shlex
+from dataclasses import asdict, dataclass
+
+from devkit.api.base import SessionBase, scoped
+from devkit.backends.kubernetes import collect
+from devkit.clusters.cluster import Cluster
+from devkit.core.diagnosis import Diagnosis
+from devkit.core.errors import UsageError
+from devkit.core.names import check_name
+from devkit.jobs.run import Run
+from devkit.lifecycle.connect import connect
+from devkit.why import finished, gather
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation(Diagnosis):
+    """A diagnosis, and whether the GPUs of the job's cluster are simulated."""
+
+    simulated_gpus: bool
+
+
+class WhyCommands(SessionBase):
+    @scoped
+    def why(self, name: str, *, namespace: str | None = None) -> Explanation:
+        """One cause and one fix for a run, RayJob, RayCluster, Job, pod or PodGroup.
+
+        A run is preferred to an object of the same name. `KIND/NAME` always means an object.
+        """
+        run = self._run_named(name, namespace)
+        if run:
+            diagnosis = self._explain_run(run)
+            simulated = run.record.simulated_gpus
+        else:
+            cluster = self._connect()
+            diagnosis = _explain_object(cluster, name, namespace)
+            simulated = cluster.profile.simulated_gpus
+        return Explanation(**asdict(diagnosis), simulated_gpus=simulated)
+
+    def _run_named(self, name: str, namespace: str | None) -> Run | None:
+        """The run of this name, unless it is in another namespace or cluster than the one asked for."""
+        for run in Run.all():
+            record = run.record
+            right_cluster = (self.cluster, self.context) in ((None, None), (record.cluster, record.context))
+            if run.name == name and namespace in (None, record.namespace) and right_cluster:
+                return run
+        return None
+
+    def _explain_run(self, run: Run) -> Diagnosis:
+        outcome = run.outcome
+        if outcome:
+            return finished.explain(run, outcome)
+        cluster = self._cluster_of(run)
+        outcome = collect.refresh(cluster.kube, run)
+        if outcome:
+            return finished.explain(run, outcome)
+        return _explain_object(cluster, f"RayJob/{run.name}", run.record.namespace)
+
+    def _cluster_of(self, run: Run) -> Cluster:
+        context = run.record.context
+        if context != self.context:
+            raise UsageError(f"{run.name} is on {context}", fix=f"pass --context {shlex.quote(str(context))}")
+        return connect(run.record.cluster, context)
+
+
+def _explain_object(cluster: Cluster, name: str, namespace: str | None) -> Diagnosis:
+    namespace = check_name(namespace or cluster.kube.api.namespace, "namespace", longest=63)
+    diagnosis = gather.explain(cluster, name, namespace)
+    if not diagnosis:
+        problem = f"namespace {namespace!r} has no job, cluster or pod named {name!r}"
+        raise UsageError(problem, fix=gather.near_name(cluster, name, namespace))
+    return diagnosis
