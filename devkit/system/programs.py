@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from devkit.core import scope
+from devkit.core import scope, threads
 from devkit.core.errors import DevkitError
 from devkit.core.units import show_seconds
 
@@ -68,7 +68,7 @@ def stop_all() -> None:
 def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess.Popen[bytes]:
     """Start a program that outlives this one and its terminal."""
     with log.open("ab") as output:
-        return subprocess.Popen(
+        process = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
             stdout=output,
@@ -78,6 +78,8 @@ def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess
             pass_fds=keep_fds,
             start_new_session=True,
         )
+    threads.start(process.wait)  # or a caller that lives on gets a ResourceWarning, and later a zombie
+    return process
 
 
 def become(argv: Argv, *, env: Mapping[str, str | Path]) -> None:

@@ -1,3 +1,5 @@
+import gc
+import warnings
 from pathlib import Path
 
 import psutil
@@ -20,3 +22,12 @@ def test_a_program_past_its_deadline_is_ended_with_its_children():
         assert child.status() == psutil.STATUS_ZOMBIE or not psutil.wait_procs([child], timeout=30)[1]
     except psutil.NoSuchProcess:
         pass
+
+
+def test_a_detached_program_may_be_forgotten_without_a_warning():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        pid = programs.detach(["sleep", "600"], log=Path("log")).pid
+        gc.collect()
+    psutil.Process(pid).kill()
+    assert not [warning for warning in caught if f"subprocess {pid} " in str(warning.message)]

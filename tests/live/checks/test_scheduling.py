@@ -62,11 +62,11 @@ def test_a_stopped_scheduler_fails_gang_and_leaves_evidence(cluster, devkit):
     scheduler = next(process for process in everyone if process.name() == "scheduler")
     scheduler.suspend()
     try:
-        (check,) = suite.run(cluster, suite.choose(["gang"]), Progress(), timeout=8)
+        (check,) = suite.run(cluster, suite.choose(["gang"]), Progress(), timeout=10)
         status = json.loads(devkit("status", "--json", code=3).stdout)
     finally:
         scheduler.resume()
-    assert check.ran and not check.passed and check.reason.startswith("waited 8 s for KAI")
+    assert check.ran and not check.passed and check.reason.startswith("waited 10 s for KAI")
     assert "-large-0" in Path(check.folder, "pods.yaml").read_text()
     assert Path(check.folder, "logs/kai-scheduler.log").stat().st_size
     assert [component["name"] for component in status["components"] if not component["ready"]] == [

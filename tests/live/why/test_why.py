@@ -12,6 +12,10 @@ from devkit.queues.tree import POOL_LABEL
 
 pytestmark = pytest.mark.any_provider
 
+# What is rightly said of work that has room, on its way to the state that a test waits for.
+UNTIL_IT_IS_PLACED = ["fits"]
+UNTIL_IT_ENDS = ["fits", "running"]
+
 
 def ray_cluster(stage, gpus, *, notes=None, **head):
     """Its pods sleep instead of running Ray."""
@@ -89,18 +93,18 @@ def test_pods_and_manifests_that_fail(stage):
     stage.workload("ray.io/v1", "RayCluster", "class", "q", ray_cluster(stage, 0, runtimeClassName="absent"))
     stage.workload("ray.io/v1", "RayCluster", "n" * 54, "q", ray_cluster(stage, 0))
 
-    assert "devkit load" in stage.why("image", "image", "localhost/absent:1").fix
-    stage.why("crash", "crashed", "exited with code 7: no such dataset", after=["running"])
-    stage.why("done", "succeeded", after=["running"])
-    stage.why("secret", "set-up", 'secret "token" not found')
-    stage.why("shm", "shared-memory", after=["running"])
+    assert "devkit load" in stage.why("image", "image", "localhost/absent:1", after=UNTIL_IT_IS_PLACED).fix
+    stage.why("crash", "crashed", "exited with code 7: no such dataset", after=UNTIL_IT_ENDS)
+    stage.why("done", "succeeded", after=UNTIL_IT_ENDS)
+    stage.why("secret", "set-up", 'secret "token" not found', after=UNTIL_IT_IS_PLACED)
+    stage.why("shm", "shared-memory", after=UNTIL_IT_ENDS)
     assert "shutdownAfterJobFinishes: true" in stage.why("ttl", "invalid", "KubeRay refuses it").fix
-    stage.why("driver", "invalid", "entrypointNumGpus is 2")
+    stage.why("driver", "invalid", "entrypointNumGpus is 2", after=UNTIL_IT_IS_PLACED)
     assert "create that RuntimeClass" in stage.why("class", "refused").fix
     stage.why("n" * 54, "invalid", "53")
 
     # The event that the embedded node posts, which tells its kill from a crash.
-    stage.why("large", "crashed", "code 137", after=["running"])
+    stage.why("large", "crashed", "code 137", after=UNTIL_IT_ENDS)
     (pod,) = stage.kube.list("Pod", stage.namespace, labels="job-name=large")
     about = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("namespace", "name", "uid")}}
     event = {"apiVersion": "v1", "kind": "Event", "metadata": builders.metadata("low", stage.namespace)}
@@ -114,7 +118,7 @@ def test_holders_minimum_runtime_and_reclaim(stage):
     stage.queue("a", "org", quota=2, reclaimMinRuntime="1h")
     stage.queue("b", "org")
     ray_job(stage, "trainer", "a", 2, submissionMode="SidecarMode", backoffLimit=1)
-    stage.why("trainer", "starting", "Ray has not started")
+    stage.why("trainer", "starting", "Ray has not started", after=UNTIL_IT_IS_PLACED)
     stage.gang("owner", "b", 1)
     stage.refused("owner")
     assert "/trainer" in stage.why("owner", "within-quota", f"'{stage.q('a')}' holds 2").fix
@@ -144,8 +148,8 @@ def test_preemption_and_a_stale_gang(stage):
     job(stage, "low", "q", stage.spec(1))
     stage.kube.create(builders.pod("bare", stage.namespace, stage.spec(1), group="bare", queue=stage.q("q")))
     stage.start("pair", "q", 0, 2)
-    stage.why("low", "running")
-    stage.why("bare", "running", stage.q("q"))
+    stage.why("low", "running", after=UNTIL_IT_IS_PLACED)
+    stage.why("bare", "running", stage.q("q"), after=UNTIL_IT_IS_PLACED)
     stage.gang("equal", "q", 1)
     stage.why("equal", "own-queue")
     stage.start("high", "q", 2, priority="build")
@@ -156,7 +160,7 @@ def test_preemption_and_a_stale_gang(stage):
     # Short of a pod since long ago, which spares KAI's minute of grace.
     since = {"annotations": {"kai.scheduler/stale-podgroup-timestamp": "2020-01-01T00:00:00Z"}}
     stage.kube.patch("PodGroup", "pair", stage.namespace, merge={"metadata": since, "spec": {"minMember": 3}})
-    stage.why("pair", "stale-gang", "not by reclaim")
+    stage.why("pair", "stale-gang", "not by reclaim", after=UNTIL_IT_ENDS)
 
 
 def test_a_hand_made_pod_group_is_the_gang(stage):
