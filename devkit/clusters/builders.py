@@ -11,19 +11,21 @@ GROUP_LABEL = "devkit.dev/group"
 
 
 def metadata(name: str, namespace: str | None = None, labels: dict[str, str] | None = None) -> Obj:
-    return {
-        "name": name,
-        **({"namespace": namespace} if namespace else {}),
-        "labels": MANAGED | (labels or {}),
-    }
+    """An object's metadata, with the label that marks it as devkit's."""
+    fields: Obj = {"name": name}
+    if namespace:
+        fields["namespace"] = namespace
+    fields["labels"] = MANAGED | (labels or {})
+    return fields
 
 
 def namespace(name: str) -> Obj:
+    """A Namespace, marked as devkit's."""
     return {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata(name)}
 
 
 def queue(name: str, *, quota: float = 0, limit: float = -1, weight: float = 1, **spec: Any) -> Obj:
-    """A queue in which only GPUs decide."""
+    """A Queue that limits only GPUs."""
     gpu = {"quota": quota, "limit": limit, "overQuotaWeight": weight}
     return {
         "apiVersion": "scheduling.run.ai/v2",
@@ -34,13 +36,16 @@ def queue(name: str, *, quota: float = 0, limit: float = -1, weight: float = 1, 
 
 
 def idle_pod_spec(profile: Profile, gpus: int, *, node: str | None = None, scheduler: str = SCHEDULER) -> Obj:
+    """The spec of a pod that holds some GPUs and sleeps."""
     container: Obj = {"name": "idle", "image": profile.image, "command": ["sleep", "3600"]}
     spec: Obj = {"schedulerName": scheduler, "terminationGracePeriodSeconds": 0, "containers": [container]}
     if gpus:
         container["resources"] = {"limits": {GPU: gpus}}
         if profile.runtime_class:
             spec["runtimeClassName"] = profile.runtime_class
-    return spec | (pinned_to(node) if node else {})
+    if node:
+        spec |= pinned_to(node)
+    return spec
 
 
 def pinned_to(node: str) -> Obj:
@@ -49,11 +54,13 @@ def pinned_to(node: str) -> Obj:
 
 
 def pod(name: str, namespace: str, spec: Obj, *, group: str, queue: str) -> Obj:
+    """A Pod, labelled with its group and queue."""
     labels = {GROUP_LABEL: group, QUEUE_LABEL: queue}
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata(name, namespace, labels), "spec": spec}
 
 
 def pod_group(name: str, namespace: str, queue: str, size: int, *, priority: str = "train") -> Obj:
+    """A PodGroup that starts only once `size` pods fit."""
     return {
         "apiVersion": "scheduling.run.ai/v2alpha2",
         "kind": "PodGroup",

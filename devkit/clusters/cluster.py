@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from devkit.clusters import profile
 from devkit.clusters.local import LocalCluster
+from devkit.core.log import passed_over
 from devkit.core.objects import Obj, allocatable, dig, takes_jobs
 from devkit.system.api import Forbidden
 from devkit.system.kube import Kube
@@ -11,17 +12,20 @@ from devkit.system.kube import Kube
 
 @dataclass(frozen=True)
 class Cluster:
+    """A connection to a cluster, with its profile. `local` is None for someone else's."""
+
     kube: Kube
     profile: profile.Profile
     local: LocalCluster | None = None
 
     @classmethod
     def at(cls, kube: Kube, local: LocalCluster | None = None) -> "Cluster":
+        """Read the profile from the cluster. One that stores none gets the defaults."""
+
         def read(name: str) -> Obj | None:
-            try:
+            with passed_over(f"reading the ConfigMap {name}", Forbidden):
                 return kube.find("ConfigMap", name, profile.NAMESPACE)
-            except Forbidden:
-                return None
+            return None
 
         stored = profile.Profile.from_config_map(read(profile.NAME))
         address = dig(read(profile.OWN_PROMETHEUS), "data", "address", default=stored.prometheus)
@@ -29,8 +33,10 @@ class Cluster:
 
     @property
     def name(self) -> str:
+        """The local cluster's name, or else the context's."""
         return self.local.name if self.local else self.kube.api.context
 
 
 def count_gpus(kube: Kube) -> int:
+    """The number of GPUs on the nodes that take jobs."""
     return int(sum(allocatable(node) for node in kube.each("Node") if takes_jobs(node)))

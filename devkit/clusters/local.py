@@ -33,26 +33,32 @@ class LocalCluster:
 
     @property
     def folder(self) -> Path:
+        """Where everything of this cluster is kept."""
         return paths.cluster_dir(self.name)
 
     @property
     def kubeconfig(self) -> Path:
+        """Its own kubeconfig, which `up` writes."""
         return self.folder / "kubeconfig"
 
     @property
     def context(self) -> str:
+        """The name of the one context in that kubeconfig."""
         return f"devkit-{self.name}"
 
     def connect(self) -> Kube:
+        """Return a client for it. No request is sent yet."""
         return Kube(Api(self.context, self.kubeconfig))
 
     def save(self) -> None:
+        """Write cluster.json."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         record = json.dumps({"format": FORMAT, **asdict(self)}, indent=1)
         paths.write_atomically(self.folder / "cluster.json", record)
 
     @classmethod
     def load(cls, name: str) -> "LocalCluster | None":
+        """Read the record of the cluster of this name, or return None if there is none."""
         path = paths.cluster_dir(name) / "cluster.json"
         if not path.exists():
             return None

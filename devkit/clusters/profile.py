@@ -1,8 +1,9 @@
-"""What differs between clusters. Past a provider, code reads this and never asks which provider it is."""
+"""What differs between clusters. Code outside the providers reads this, and never asks for the provider."""
 
 import json
 from dataclasses import asdict, dataclass, field, fields
-from typing import Any
+
+from devkit.core.objects import Obj, dig
 
 NAMESPACE = "devkit-system"
 NAME = "devkit-profile"
@@ -16,7 +17,7 @@ MODEL_PATH = "/opt/devkit/model"
 
 @dataclass(frozen=True)
 class Profile:
-    """The defaults describe a cluster that devkit did not make."""
+    """What a cluster offers to jobs. The defaults describe one that devkit did not make."""
 
     provider: str = "external"
     simulated_gpus: bool = False
@@ -33,7 +34,8 @@ class Profile:
     prometheus: str = "http://prometheus-operated.monitoring:9090"  # as pods reach it
     notes: list[str] = field(default_factory=list)  # what is off or limited, for `status`
 
-    def to_config_map(self) -> dict[str, Any]:
+    def to_config_map(self) -> Obj:
+        """The ConfigMap in which the cluster stores it."""
         return {
             "apiVersion": "v1",
             "kind": "ConfigMap",
@@ -42,6 +44,7 @@ class Profile:
         }
 
     @classmethod
-    def from_config_map(cls, config_map: dict[str, Any] | None) -> "Profile":
-        stored = json.loads((config_map or {}).get("data", {}).get("profile.json", "{}"))
+    def from_config_map(cls, config_map: Obj | None) -> "Profile":
+        """Read a stored profile. Missing keys take their defaults, and unknown ones are ignored."""
+        stored = json.loads(dig(config_map, "data", "profile.json", default="{}"))
         return cls(**{known.name: stored[known.name] for known in fields(cls) if known.name in stored})

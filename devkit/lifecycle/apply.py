@@ -165,7 +165,7 @@ def _choose(releases: list[Release], request: Request) -> list[Release]:
 def _compare(plan: Plan, chosen: list[Release]) -> None:
     """Add a step to the plan for each release."""
     kube = plan.cluster.kube
-    installed = {release.name: records.latest(kube, release.name, release.namespace) for release in chosen}
+    installed = records.latest_of_each(kube, chosen)
     traces = {release.name: _someone_elses(plan, release, installed[release.name]) for release in chosen}
     ours = [name for name, trace in traces.items() if not trace]
     # Other releases' values depend on whether these two come with this apply.
@@ -182,7 +182,7 @@ def _compare(plan: Plan, chosen: list[Release]) -> None:
             )
 
 
-def _someone_elses(plan: Plan, release: Release, record: records.Record | None) -> str | None:
+def _someone_elses(plan: Plan, release: Release, record: records.ReleaseRecord | None) -> str | None:
     """The evidence that someone else installed this upstream component, or None if there is none."""
     if release.name not in upstream.BY_RELEASE or release.name in plan.request.only:
         return None
@@ -202,7 +202,7 @@ def _unknown_kinds(plan: Plan, release: Release, objects: Iterable[Obj]) -> Iter
             )
 
 
-def _step(plan: Plan, release: Release, record: records.Record | None) -> Step:
+def _step(plan: Plan, release: Release, record: records.ReleaseRecord | None) -> Step:
     kube, request = plan.cluster.kube, plan.request
     if record and record.unfinished:
         forget = kube.api.kubectl("-n", release.namespace, "delete", "secret", record.secret)

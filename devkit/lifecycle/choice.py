@@ -8,7 +8,7 @@ from devkit.core.errors import DevkitError, UsageError
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
 from devkit.core.units import quantity
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.providers.registry import NAMES, provider
 from devkit.system import host
 
@@ -29,10 +29,10 @@ class Candidate:
     """A cluster that `up` might make, and what its provider found on this host."""
 
     cluster: LocalCluster
-    findings: list[Finding]
+    findings: list[HostFinding]
 
     @property
-    def obstacle(self) -> Finding | None:
+    def obstacle(self) -> HostFinding | None:
         """The first finding that rules it out."""
         return next((finding for finding in self.findings if finding.status == "error"), None)
 

@@ -11,7 +11,7 @@ from devkit.core.settings import Settings
 from devkit.core.units import GIB
 from devkit.lifecycle import choice
 from devkit.providers import hardware
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.providers.registry import NAMES, provider
 from devkit.system import clients, host, programs
 from devkit.system.cache import store
@@ -29,7 +29,7 @@ _CLIENTS = {
 class HostReport:
     """What `doctor` found."""
 
-    findings: dict[Finding, list[str]]  # each with the providers that it concerns
+    findings: dict[HostFinding, list[str]]  # each with the providers that it concerns
     ready: dict[str, bool]  # by provider
     provider: str | None  # the one that `up` would take
     reason: str  # why it would take that one
@@ -58,7 +58,7 @@ def examine(settings: Settings) -> HostReport:
     try:
         choice.candidates(settings)
     except UsageError as refusal:  # the host has been judged all the same
-        findings[Finding("options", "error", refusal.problem, refusal.fix)] = []
+        findings[HostFinding("options", "error", refusal.problem, refusal.fix)] = []
         chosen = None
     if not chosen:
         return HostReport(findings, ready, provider=None, reason="")
@@ -70,10 +70,10 @@ def examine(settings: Settings) -> HostReport:
 
 def _by_finding(
     candidates: dict[str, choice.Candidate], *, stopping: list[choice.Candidate]
-) -> dict[Finding, list[str]]:
+) -> dict[HostFinding, list[str]]:
     """Each finding with its providers. An error stays one only if a `stopping` candidate has it."""
     fatal = [finding for candidate in stopping for finding in candidate.findings]
-    providers: dict[Finding, list[str]] = {}
+    providers: dict[HostFinding, list[str]] = {}
     for name, candidate in candidates.items():
         for finding in candidate.findings:
             if finding.status == "error" and finding not in fatal:
@@ -82,29 +82,31 @@ def _by_finding(
     return providers
 
 
-def _cache(cluster: LocalCluster) -> list[Finding]:
+def _cache(cluster: LocalCluster) -> list[HostFinding]:
     missing = store.missing([*provider(cluster.provider).tools(cluster), clients.item()])
     versions = ", ".join(f"{name} {pins.conda_version(package)}" for name, package in _CLIENTS.items())
     if not missing:
-        return [Finding("tools", "ok", f"the cache holds all that {cluster.provider} needs, with {versions}")]
+        return [
+            HostFinding("tools", "ok", f"the cache holds all that {cluster.provider} needs, with {versions}")
+        ]
     names = ", ".join(item.name for item in missing)
     needed = sum(item.gib for item in missing) * GIB
     return [
-        Finding("tools", "ok", f"`up` will get {names}, with {versions}"),
+        HostFinding("tools", "ok", f"`up` will get {names}, with {versions}"),
         hardware.disk("cache disk", paths.cache(), needed, setting="DEVKIT_CACHE"),
     ]
 
 
-def _client() -> Finding:
+def _client() -> HostFinding:
     version = importlib.metadata.version("kubernetes")
     detail = f"Python's Kubernetes client is at {version}"
     if version == "36.0.0":
         fix = "pip install 'kubernetes>=36.0.1'"
-        return Finding("client", "error", f"{detail}, which sends no token", fix)
-    return Finding("client", "ok", detail)
+        return HostFinding("client", "error", f"{detail}, which sends no token", fix)
+    return HostFinding("client", "ok", detail)
 
 
-def _own_helm() -> list[Finding]:
+def _own_helm() -> list[HostFinding]:
     """devkit brings its own Helm and needs no plug-in. This is for those who run helmfile themselves."""
     try:
         helm = programs.run(["helm", "version", "--short"], timeout=30).strip()
@@ -114,9 +116,9 @@ def _own_helm() -> list[Finding]:
     diff = re.search(r"^diff\s+(\S+)", plugins, re.MULTILINE)
     if not diff:
         detail = f"your own Helm {helm} has no helm-diff: use `helmfile sync`, not `apply`"
-        return [Finding("helm", "ok", detail)]
+        return [HostFinding("helm", "ok", detail)]
     detail = f"your own Helm {helm} has helm-diff {diff[1]}"
     if host.version(helm) >= (4,) and host.version(diff[1]) < _HELM_DIFF:
         detail += ", too old for `helmfile apply`"
-        return [Finding("helm", "warning", detail, "helm plugin update diff")]
-    return [Finding("helm", "ok", detail)]
+        return [HostFinding("helm", "warning", detail, "helm plugin update diff")]
+    return [HostFinding("helm", "ok", detail)]

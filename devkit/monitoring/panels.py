@@ -2,9 +2,9 @@
 
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 from devkit.clusters.cluster import Cluster
+from devkit.core import threads
 from devkit.core.objects import Obj, dig
 from devkit.core.units import counted, show_seconds
 from devkit.monitoring import grafana
@@ -16,14 +16,12 @@ _POINTS = 400
 
 
 def page(cluster: Cluster, prometheus: Prometheus, seconds: float, *, refresh: int = 0) -> Page:
-    """The last `seconds`, or as much of them as the scheduler has been watched for."""
+    """Build the dashboard for the last `seconds`, or for as long as Prometheus has data."""
     board, end = grafana.load(), time.time()
-    age = prometheus.now(
-        f"time() - min(min_over_time(timestamp(up)[{math.ceil(seconds)}s:{_step(seconds)}s]))"
-    )
-    seconds = min(seconds, max(age[0][1] if age else 0, 60))
-    held = sorted((-gpus, labels["queue_metadata_name"]) for labels, gpus in prometheus.now(grafana.QUEUES))
-    queues = sorted(name for _, name in held[:MOST_QUEUES])
+    seconds = min(seconds, max(_age_of_data(prometheus, seconds), 60))
+    gpus = {labels["queue_metadata_name"]: count for labels, count in prometheus.now(grafana.QUEUES)}
+    busiest = sorted(gpus, key=lambda name: (-gpus[name], name))
+    queues = sorted(busiest[:MOST_QUEUES])
 
     def fill(panel: Obj, queue: str) -> Panel:
         if panel["type"] == "table":
@@ -34,14 +32,13 @@ def page(cluster: Cluster, prometheus: Prometheus, seconds: float, *, refresh: i
     wanted = [
         (panel, queue) for panel in board["panels"] for queue in (queues if "repeat" in panel else [""])
     ]
-    with ThreadPoolExecutor(4) as pool:
-        panels = list(pool.map(lambda pair: fill(*pair), wanted))
+    panels = threads.map_all(lambda pair: fill(*pair), wanted, at_once=4)
     simulated = " The GPUs are simulated." if cluster.profile.simulated_gpus else ""
     subtitle = f"{cluster.name}, over the last {show_seconds(seconds)}. Times are in UTC.{simulated}"
-    left_out = f"Only the {MOST_QUEUES} busiest of {counted(len(held), 'queue')} have a chart."
-    return Page(
-        board["title"], subtitle, panels, warnings=[left_out] * (len(held) > MOST_QUEUES), refresh=refresh
-    )
+    warnings = []
+    if len(busiest) > MOST_QUEUES:
+        warnings.append(f"Only the {MOST_QUEUES} busiest of {counted(len(busiest), 'queue')} have a chart.")
+    return Page(board["title"], subtitle, panels, warnings=warnings, refresh=refresh)
 
 
 def table(prometheus: Prometheus, panel: Obj) -> list[list[str]]:
@@ -56,11 +53,18 @@ def table(prometheus: Prometheus, panel: Obj) -> list[list[str]]:
         for target in panel["targets"]
     }
     queues = sorted({queue for column in columns.values() for queue in column})
-    rows = ([column.get(queue, "") for column in columns.values()] for queue in queues)
-    return [
-        ["Queue", *columns],
-        *([queue, *(words.get(cell, cell) for cell in row)] for queue, row in zip(queues, rows, strict=True)),
-    ]
+    rows = [["Queue", *columns]]
+    for queue in queues:
+        cells = [column.get(queue, "") for column in columns.values()]
+        rows.append([queue, *(words.get(cell, cell) for cell in cells)])
+    return rows
+
+
+def _age_of_data(prometheus: Prometheus, seconds: float) -> float:
+    """How old the oldest sample of the last `seconds` is."""
+    window = f"{math.ceil(seconds)}s:{_step(seconds)}s"
+    series = prometheus.now(f"time() - min(min_over_time(timestamp(up)[{window}]))")
+    return max((age for _, age in series), default=0)
 
 
 def _figure(prometheus: Prometheus, panel: Obj, queue: str, start: float, end: float) -> Obj | None:

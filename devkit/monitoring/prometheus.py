@@ -6,11 +6,12 @@ from urllib.parse import urlsplit
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError
 from devkit.core.objects import Obj, dig, name_of
-from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
+from devkit.system.api import ApiError, Forbidden, Unauthorized
 from devkit.system.kube import Kube
 
 Labels = dict[str, str]
 
+_BAD_QUERY = (400, 422)  # statuses by which Prometheus itself refuses a query
 _FIX = "see `devkit status`; if the cluster brings its own Prometheus, set its address (docs/monitoring.md)"
 
 
@@ -19,25 +20,30 @@ class NoPrometheus(DevkitError):
 
 
 class Prometheus:
+    """Queries to the Prometheus at the address in a cluster's profile."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.address = cluster.profile.prometheus
-        self._api, kube, url = cluster.kube.api, cluster.kube, urlsplit(self.address)
-        name, self.namespace, *_ = [*(url.hostname or "").split("."), ""]
-        if name.isdigit():  # a process on a node
-            self.namespace = ""
-            nodes = (node for node in kube.each("Node") if url.hostname in _addresses(node))
-            kind, name = "Node", next(map(name_of, nodes), name)
+        self._api = cluster.kube.api
+        url = urlsplit(self.address)
+        name, _, domain = (url.hostname or "").partition(".")
+        if name.isdigit():  # an IP address: it is a process on a node
+            kind, self.namespace = "Node", ""
+            nodes = (node for node in cluster.kube.each("Node") if url.hostname in _addresses(node))
+            name = next(map(name_of, nodes), name)
         else:
-            kind = "Service"
-        self._path = f"{kube.path(kind, f'{url.scheme}:{name}:{url.port}', self.namespace)}/proxy{url.path}"
+            kind, self.namespace = "Service", domain.partition(".")[0]
+        target = cluster.kube.path(kind, f"{url.scheme}:{name}:{url.port}", self.namespace)
+        self._path = f"{target}/proxy{url.path}"
 
     def now(self, query: str) -> list[tuple[Labels, float]]:
+        """Evaluate a query now. Return the labels and value of each series."""
         return [(found["metric"], float(found["value"][1])) for found in self._ask("query", query=query)]
 
     def between(
         self, query: str, start: float, end: float, step: int
     ) -> list[tuple[Labels, list[tuple[float, float]]]]:
-        """Each series has a point at every step, which is NaN where it has no value."""
+        """Evaluate a query over a time range. A series has a point at every step, NaN if it has no value."""
         times = range(math.floor(end), math.floor(start), -step)[::-1]
         series = []
         for found in self._ask("query_range", query=query, start=times[0], end=times[-1], step=step):
@@ -52,19 +58,14 @@ class Prometheus:
         except (Forbidden, Unauthorized):
             raise
         except (ApiError, KeyError) as error:
-            if isinstance(error, ApiError) and error.status in (
-                400,
-                422,
-            ):  # it answered, and blames the query
+            if isinstance(error, ApiError) and error.status in _BAD_QUERY:
                 raise
             raise NoPrometheus(f"no Prometheus answers at {self.address}: {error}", fix=_FIX) from error
 
 
 def has_operator(kube: Kube) -> bool:
-    try:
-        return bool(kube.path("monitoring.coreos.com/v1/ServiceMonitor"))
-    except NotFound:
-        return False
+    """Whether the cluster has the CRDs of the Prometheus operator."""
+    return kube.knows("monitoring.coreos.com/v1/ServiceMonitor")
 
 
 def _addresses(node: Obj) -> set[str]:

@@ -7,12 +7,14 @@ from typing import Protocol
 from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core.progress import Progress
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.system.cache.store import Item
 
 
 @dataclass(frozen=True)
 class Component:
+    """One row of `status`: a process, a container or a workload."""
+
     name: str
     version: str
     ready: bool
@@ -26,7 +28,7 @@ class Provider(Protocol):
     ENVIRONMENT: str  # in helmfile.yaml
     NEEDS_DEVICE_PLUGIN: bool  # its nodes offer no GPUs until that release is installed
 
-    def examine(self, cluster: LocalCluster) -> list[Finding]:
+    def examine(self, cluster: LocalCluster) -> list[HostFinding]:
         """Judge the host, changing and downloading nothing."""
 
     def check(self, cluster: LocalCluster) -> None:
@@ -38,7 +40,8 @@ class Provider(Protocol):
     def start(self, cluster: LocalCluster, progress: Progress) -> Profile:
         """Bring the cluster to what was asked for, from any state, and write its kubeconfig."""
 
-    def running(self, cluster: LocalCluster) -> bool: ...
+    def running(self, cluster: LocalCluster) -> bool:
+        """Whether the cluster's control plane has been started, and has not stopped."""
 
     def components(self, cluster: LocalCluster) -> list[Component]:
         """What the provider itself runs."""

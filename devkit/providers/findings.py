@@ -5,7 +5,9 @@ from typing import Literal
 
 
 @dataclass(frozen=True)
-class Finding:
+class HostFinding:
+    """One line of `doctor`: what was checked, how it stands, and the fix if it needs one."""
+
     name: str
     status: Literal["ok", "warning", "error"]
     detail: str

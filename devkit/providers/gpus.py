@@ -1,24 +1,23 @@
 """The GPUs of a local cluster: which it is to have, and getting its nodes to offer them."""
 
-import contextlib
-
 from devkit.clusters.local import LocalCluster
 from devkit.core.errors import DevkitError, TimedOut
+from devkit.core.log import passed_over
 from devkit.core.objects import GPU, Obj, allocatable, condition_holds, dig, is_schedulable, name_of
 from devkit.core.units import counted
-from devkit.system import gpus as model
-from devkit.system import host
+from devkit.system import gpus, host
 from devkit.system.api import ApiError
 from devkit.system.kube import Kube
+from devkit.system.programs import with_last_lines
 
 PLUGIN_RELEASE = "nvidia-device-plugin"
 # A kubelet that finds this file's folder empty when it starts takes the node for new, and zeroes its GPUs.
 SIMULATION_MARK = "/var/lib/kubelet/device-plugins/simulated"
 
 
-def plan(cluster: LocalCluster) -> model.Gpus:
-    """For a host that the cluster's provider has found fit."""
-    return model.simulated(cluster.gpus) if cluster.simulated_gpus else model.real(cluster.gpus, host.cards())
+def plan(cluster: LocalCluster) -> gpus.Gpus:
+    """The GPUs that the cluster is to offer. The host must have passed its provider's checks."""
+    return gpus.simulated(cluster.gpus) if cluster.simulated_gpus else gpus.real(cluster.gpus, host.cards())
 
 
 def simulate(kube: Kube, counts: dict[str, int]) -> None:
@@ -36,6 +35,8 @@ def write_counts(kube: Kube, counts: dict[str, int]) -> None:
 
 
 def wait_until_offered(kube: Kube, count: int, *, seconds: float) -> None:
+    """Wait until the schedulable nodes offer exactly `count` GPUs."""
+
     def enough(nodes: list[Obj]) -> bool:
         ready = list(filter(is_schedulable, nodes))
         return bool(ready) and sum(map(allocatable, ready)) == count
@@ -44,7 +45,10 @@ def wait_until_offered(kube: Kube, count: int, *, seconds: float) -> None:
 
 
 def wait_for_plugin(kube: Kube, count: int, *, seconds: float = 300) -> None:
-    """The plugin's release succeeds even if it has no pod, so only the nodes can tell that it works."""
+    """Wait until the device plugin offers the GPUs, and explain why if it does not.
+
+    Its release succeeds even if it has no pod, so only the nodes can tell that it works.
+    """
     try:
         wait_until_offered(kube, count, seconds=seconds)
     except TimedOut as error:
@@ -53,16 +57,20 @@ def wait_for_plugin(kube: Kube, count: int, *, seconds: float = 300) -> None:
 
 
 def _why_no_gpus(kube: Kube) -> tuple[str, str]:
+    """Return the cause and its fix."""
     pods = kube.list("Pod", labels=f"app.kubernetes.io/instance={PLUGIN_RELEASE}")
     if not pods:
         return "the device plugin has no pod", "label the workers nvidia.com/gpu.present=true"
-    pod = min(pods, key=lambda pod: condition_holds(pod, "Ready"))
-    states = dig(pod, "status", "containerStatuses", default=[])
-    lines = [text for state in states if (text := dig(state, "state", "waiting", "message"))]
-    with contextlib.suppress(ApiError):  # a container that never started has no log
+    pod = next((pod for pod in pods if not condition_holds(pod, "Ready")), pods[0])
+    lines = []
+    for state in dig(pod, "status", "containerStatuses", default=[]):
+        if message := dig(state, "state", "waiting", "message"):
+            lines.append(message)
+    with passed_over("reading the device plugin's log", ApiError):  # it has none if it never started
         lines += list(kube.logs(name_of(pod), pod["metadata"]["namespace"], "nvidia-device-plugin-ctr"))[-5:]
-    said = "".join(f"\n  {line}" for line in lines)
-    cause = f"the device plugin's pod is {dig(pod, 'status', 'phase')}{':' if said else ''}{said}"
-    if "FS watcher" in said:  # it speaks of open files, but `ulimit -n` is not the limit that it has met
+    cause = with_last_lines(
+        f"the device plugin's pod is {dig(pod, 'status', 'phase')}", lines, most=len(lines)
+    )
+    if "FS watcher" in cause:  # it speaks of open files, but `ulimit -n` is not the limit that it has met
         return cause, "sudo sysctl -w fs.inotify.max_user_instances=1024"
     return cause, "remove the cause and run `devkit up` again; `devkit doctor` checks the host"

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from devkit.core.units import GIB, counted, show_bytes
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.system import host, programs
 from devkit.system.gpus import Card
 
@@ -13,41 +13,46 @@ _LEAST_DRIVER, _LEAST_CAPABILITY = (580,), (7, 5)
 _WITHOUT_CARDS = "to do without the card, pass --simulate-gpus"
 
 
-def memory(name: str, total: int, *, owner: str, enlarge: str) -> Finding:
+def memory(name: str, total: int, *, owner: str, enlarge: str) -> HostFinding:
+    """Judge an amount of memory. `owner` has it, and `enlarge` says how to get more."""
     detail = f"{owner} has {show_bytes(total)} of memory"
     if total < LEAST_MEMORY:
-        return Finding(name, "error", f"{detail}, and one job needs {show_bytes(LEAST_MEMORY)}", enlarge)
+        return HostFinding(name, "error", f"{detail}, and one job needs {show_bytes(LEAST_MEMORY)}", enlarge)
     if total < AMPLE_MEMORY:
-        return Finding(name, "warning", f"{detail}, too little for two jobs at once", "run one at a time")
-    return Finding(name, "ok", detail)
+        return HostFinding(name, "warning", f"{detail}, too little for two jobs at once", "run one at a time")
+    return HostFinding(name, "ok", detail)
 
 
-def disk(name: str, folder: Path, needed: float, *, setting: str) -> Finding:
+def disk(name: str, folder: Path, needed: float, *, setting: str) -> HostFinding:
+    """Judge whether a folder's disk has `needed` bytes free. `setting` moves the folder."""
     free = host.free_disk(folder)
     detail = f"the disk of {folder} has {show_bytes(free)} free"
     if free < needed:
         fix = f"free some space, or point {setting} at a larger disk"
-        return Finding(name, "error", f"{detail}, and {show_bytes(needed)} are needed", fix)
-    return Finding(name, "ok", detail)
+        return HostFinding(name, "error", f"{detail}, and {show_bytes(needed)} are needed", fix)
+    return HostFinding(name, "ok", detail)
 
 
-def cards() -> list[Finding]:
+def cards() -> list[HostFinding]:
     """Whether the cards can train."""
     try:
         found, cause = host.cards(), "nvidia-smi lists none"
     except programs.ProgramFailed as error:
-        found, cause = [], (error.output.strip() or error.problem).splitlines()[0]
+        found, cause = [], error.reason.splitlines()[0]
     if found:
-        return [_driver(found), *(problem for card in found if (problem := _card(card)))]
+        problems = [_card(card) for card in found]
+        return [_driver(found), *filter(None, problems)]
     if not host.has_card():
         return [
-            Finding("driver", "error", "the host has no NVIDIA card", "use a provider with simulated GPUs")
+            HostFinding(
+                "driver", "error", "the host has no NVIDIA card", "use a provider with simulated GPUs"
+            )
         ]
     detail = f"the host has an NVIDIA card, but its driver does not answer ({cause})"
-    return [Finding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")]
+    return [HostFinding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")]
 
 
-def compiler(search_path: str) -> Finding:
+def compiler(search_path: str) -> HostFinding:
     """Whether Triton can work in pods that borrow the host's programs from the folders of `search_path`."""
     programs_there = [f"{folder}/{name}" for folder in search_path.split(":") for name in ("gcc", "clang")]
     if not any(map(host.exists, programs_there)):
@@ -55,37 +60,38 @@ def compiler(search_path: str) -> Finding:
     elif not host.exists("/usr/include/stdlib.h"):
         lack = "the host's C compiler lacks the C library's headers"
     else:
-        return Finding("compiler", "ok", "pods can borrow the host's C compiler, which Triton needs")
+        return HostFinding("compiler", "ok", "pods can borrow the host's C compiler, which Triton needs")
     detail = (
         f"{lack}, so your own jobs cannot use torch.compile or Triton, which TRL and a few of torch's"
         " operators call on a card; the built-in workloads need neither"
     )
-    return Finding(
+    return HostFinding(
         "compiler", "warning", detail, "install gcc and libc's headers (build-essential on Ubuntu)"
     )
 
 
-def _driver(found: list[Card]) -> Finding:
+def _driver(found: list[Card]) -> HostFinding:
     names = ", ".join(dict.fromkeys(card.name for card in found))
     detail = f"{counted(len(found), 'card')} ({names}) with driver {found[0].driver}"
     if host.version(found[0].driver) < _LEAST_DRIVER:
         detail += f", and torch needs {_LEAST_DRIVER[0]}"
-        return Finding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")
-    return Finding("driver", "ok", detail)
+        return HostFinding("driver", "error", detail, f"{_install_driver()}; {_WITHOUT_CARDS}")
+    return HostFinding("driver", "ok", detail)
 
 
-def _card(card: Card) -> Finding | None:
+def _card(card: Card) -> HostFinding | None:
     name = f"card {card.index}"
     if card.mig:
-        return Finding(name, "error", f"{name} is in MIG mode", f"sudo nvidia-smi -i {card.index} -mig 0")
-    if () < host.version(card.capability) < _LEAST_CAPABILITY:
+        return HostFinding(name, "error", f"{name} is in MIG mode", f"sudo nvidia-smi -i {card.index} -mig 0")
+    capability = host.version(card.capability)
+    if capability and capability < _LEAST_CAPABILITY:
         detail = f"{name} ({card.name}) has compute capability {card.capability}, too old for torch"
-        return Finding(name, "warning", detail, f"expect jobs on it to fail; {_WITHOUT_CARDS}")
+        return HostFinding(name, "warning", detail, f"expect jobs on it to fail; {_WITHOUT_CARDS}")
     return None
 
 
 def _install_driver() -> str:
-    """A fix that may be followed by more words: a command ends in a comment."""
+    """How to install the driver. A command ends in a comment, so that more words may follow it."""
     if host.is_wsl():
         return f"install driver {_LEAST_DRIVER[0]} or later on Windows, and none inside WSL2"
     if "ID=ubuntu" in (host.read("/etc/os-release") or ""):

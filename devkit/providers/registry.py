@@ -10,4 +10,5 @@ NAMES = tuple(_MODULES)  # in the order in which `up` tries them
 
 
 def provider(name: str) -> Provider:
+    """Import and return the provider of this name."""
     return cast(Provider, importlib.import_module(f"devkit.providers.{_MODULES[name]}"))

@@ -22,6 +22,8 @@ _UNSET = object()
 
 @dataclass(frozen=True)
 class Change:
+    """What applying would do to one object."""
+
     action: Action
     kind: str
     name: str
@@ -29,6 +31,7 @@ class Change:
 
     @classmethod
     def of(cls, action: Action, obj: Obj, details: list[str] | None = None) -> "Change":
+        """A change to this object."""
         return cls(action, obj["kind"], name_of(obj), details or [])
 
 
@@ -53,22 +56,24 @@ def differences(before: Obj, after: Obj) -> list[str]:
         if after["kind"] == "Secret":
             lines.append(f"{path}: (hidden)")
         elif isinstance(was, str) and isinstance(becomes, str) and "\n" in was + becomes:
-            edits = list(difflib.unified_diff(was.split("\n"), becomes.split("\n"), n=0, lineterm=""))[2:]
-            lines += [f"{path}:", *(f"  {edit}" for edit in edits if not edit.startswith("@@"))]
+            lines.append(f"{path}:")
+            lines += [f"  {edit}" for edit in _edited_lines(was, becomes)]
         else:
             lines.append(f"{path}: {_show(was)} → {_show(becomes)}")
     return lines
 
 
 def _fields(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+    """Yield the path and value of each leaf."""
     if isinstance(value, dict) and value:
         for key, inner in value.items():
             yield from _fields(inner, f"{path}.{key}" if path else str(key))
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         # Going by name, one new container or variable does not show as a change to all that follow it.
         names = [str(dig(item, "name", default=index)) for index, item in enumerate(value)]
+        unique = len(set(names)) == len(names)
         for index, item in enumerate(value):
-            yield from _fields(item, f"{path}[{names[index] if len(set(names)) == len(names) else index}]")
+            yield from _fields(item, f"{path}[{names[index] if unique else index}]")
     else:
         yield path, value
 
@@ -76,3 +81,9 @@ def _fields(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 def _show(value: Any) -> str:
     text = "(unset)" if value is _UNSET else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= 200 else f"{text[:200]}…"
+
+
+def _edited_lines(old: str, new: str) -> list[str]:
+    """The removed and added lines of a text, marked with - and +."""
+    _old_header, _new_header, *diff = difflib.unified_diff(old.split("\n"), new.split("\n"), n=0, lineterm="")
+    return [line for line in diff if not line.startswith("@@")]

@@ -59,7 +59,10 @@ def write(kube: Kube, definition: Obj, *, dry_run: bool = False) -> Obj:
 
 def belongs_to_a_release(live: Obj | None) -> bool:
     """Whether some other chart has this CRD among its templates. That chart then upgrades it."""
-    return bool(live and records.owner_of(live)[0])
+    if not live:
+        return False
+    release, _ = records.owner_of(live)
+    return bool(release)
 
 
 def managers(live: Obj) -> set[str]:

@@ -11,6 +11,7 @@ _NAMESPACE = "nvidia-device-plugin"
 
 
 def install(kube: Kube, environment: str, slices: int, mirror: str | None = None) -> None:
+    """Install the plugin, with each card time-sliced into `slices` GPUs."""
     records.forget_unfinished(kube, PLUGIN_RELEASE, _NAMESPACE)
     values: Obj = {"devicePlugin": {"enabled": True, "slices": slices}}
     if mirror:
@@ -19,8 +20,10 @@ def install(kube: Kube, environment: str, slices: int, mirror: str | None = None
 
 
 def state_values(kube: Kube) -> Obj:
-    """The cards stay sliced as they are."""
+    """The state values that keep the cards sliced as the installed release has them."""
     record = records.latest(kube, PLUGIN_RELEASE, _NAMESPACE)
-    config = dig(record and record.values, "config", "map", "default", default="")
+    if not record:
+        return {}
+    config = dig(record.values, "config", "map", "default", default="")
     sliced = re.search(r"replicas: (\d+)", config)
     return {"devicePlugin": {"slices": int(sliced[1])}} if sliced else {}

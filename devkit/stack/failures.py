@@ -1,4 +1,4 @@
-"""The cause of a failure, and the release that it struck, out of helmfile's long report."""
+"""Finding in helmfile's long report which release failed, and why."""
 
 import re
 from collections.abc import Sequence
@@ -21,9 +21,10 @@ def explain(command: str, releases: Sequence[str], error: ProgramFailed) -> str:
 
 
 def cause(error: ProgramFailed) -> str:
+    """The error messages in the output of Helm or helmfile, or else how the program failed."""
     return _causes_in(error.output) or error.problem
 
 
 def _causes_in(report: str) -> str:
-    """The words of Helm, of a hook or of a guard."""
+    """Join the distinct error messages of Helm, of hooks and of the charts' own checks."""
     return "; ".join(dict.fromkeys(_CAUSE.findall(report)))

@@ -18,14 +18,14 @@ from devkit.system.api import Api
 
 # These are private to each run. Helm's config folder stays the user's, for their logins to registries.
 _HOMES = ("HELM_CACHE_HOME", "HELM_DATA_HOME", "HELMFILE_CACHE_HOME", "KUBECACHEDIR")
-# In the user's shell, each of these would send Helm elsewhere than the context does.
-_DETOURS = ("HELM_DRIVER", "HELM_KUBEAPISERVER", "HELM_KUBEASUSER", "HELM_KUBETOKEN", "HELMFILE_NAMESPACE")
 
 RETRY = "remove the cause and run the command again; it goes on from where it stopped"
 
 
 @dataclass(frozen=True)
 class Release:
+    """One release of helmfile.yaml, as an environment configures it."""
+
     name: str
     namespace: str
     chart: str
@@ -35,6 +35,7 @@ class Release:
 
     @property
     def on_disk(self) -> bool:
+        """Whether its chart is a local folder or file."""
         return (paths.SHIPPED / self.chart).exists()
 
 
@@ -54,13 +55,23 @@ class Helmfile:
         self._options.append(f"--state-values-file={file}")
 
     def releases(self) -> list[Release]:
-        """All that helmfile.yaml defines, upstream's before ours."""
+        """List the releases that helmfile.yaml defines, upstream's before ours."""
         found = []
         for entry in json.loads(self._run([], "list", "--skip-charts", "--output=json")):
             labels = dict(label.split(":", 1) for label in entry["labels"].split(","))
-            given = {key: entry[key] for key in ("name", "namespace", "chart", "version", "enabled")}
-            found.append(Release(**given, key=labels["key"]))
-        return sorted(found, key=lambda release: not release.version)
+            found.append(
+                Release(
+                    name=entry["name"],
+                    namespace=entry["namespace"],
+                    chart=entry["chart"],
+                    version=entry["version"],
+                    key=labels["key"],
+                    enabled=entry["enabled"],
+                )
+            )
+        upstream = [release for release in found if release.version]
+        ours = [release for release in found if not release.version]
+        return upstream + ours
 
     def values(self, releases: Sequence[Release]) -> dict[str, Any]:
         """The Helm values of these releases, by name. It needs no network."""
@@ -72,7 +83,8 @@ class Helmfile:
         local.override({release.key: {"chart": placeholder} for release in releases})
         template = f"--output-file-template={self._scratch}/merged-{{{{ .Release.Name }}}}.yaml"
         local._run([replace(release, chart=placeholder) for release in releases], "write-values", template)
-        return {r.name: documents.read(self._scratch / f"merged-{r.name}.yaml")[0] for r in releases}
+        files = {release.name: self._scratch / f"merged-{release.name}.yaml" for release in releases}
+        return {name: documents.read(file)[0] for name, file in files.items()}
 
     def render(self, release: Release, *, installed: bool, crds: bool = False) -> str:
         """The release's objects and hooks, as an install or an upgrade would make them.
@@ -105,9 +117,8 @@ class Helmfile:
         try:
             return programs.run(argv, env=self._environment(), cwd=paths.SHIPPED, timeout=3600)
         except programs.ProgramFailed as error:
-            raise DevkitError(
-                failures.explain(command, [r.name for r in releases], error), fix=RETRY
-            ) from error
+            names = [release.name for release in releases]
+            raise DevkitError(failures.explain(command, names, error), fix=RETRY) from error
 
     def _fetch_index(self, release: Release) -> None:
         """Contact the repository of this release's chart, once, and no other."""
@@ -131,20 +142,18 @@ class Helmfile:
             self._indexed.add(name)
 
     def _environment(self) -> dict[str, str | Path]:
-        kubeconfigs = [Path(part).expanduser() for part in self._api.kubeconfig.split(os.pathsep) if part]
         return {
-            "KUBECONFIG": os.pathsep.join(str(path.absolute()) for path in kubeconfigs),
-            "PATH": f"{clients.program('helm').parent}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+            **clients.helm_variables(self._api.kubeconfig),
+            "PATH": os.pathsep.join([str(clients.program("helm").parent), programs.search_path()]),
             "HELM_REPOSITORY_CONFIG": self._repository_list,
             "HELM_REPOSITORY_CACHE": self._scratch / "repository",
             **dict.fromkeys(_HOMES, self._scratch),
-            **dict.fromkeys(_DETOURS, ""),
         }
 
 
 @contextmanager
 def opened(api: Api, environment: str, *layers: dict[str, Any]) -> Iterator[Helmfile]:
-    """Each of the `layers` of state values overrides the environment's own, and those before it."""
+    """Open an environment. Each of the `layers` of state values overrides all that came before it."""
     with tempfile.TemporaryDirectory(prefix="devkit-helmfile-") as folder:
         options = ["--file=helmfile.yaml", f"--environment={environment}", f"--kube-context={api.context}"]
         helmfile = Helmfile(api, Path(folder), options)
@@ -156,4 +165,7 @@ def opened(api: Api, environment: str, *layers: dict[str, Any]) -> Iterator[Helm
 def sync(api: Api, environment: str, values: dict[str, Any], only: Collection[str] | None = None) -> None:
     """Install or upgrade the releases that `environment` switches on, or `only` those named among them."""
     with opened(api, environment, values) as helmfile:
-        helmfile.sync([r for r in helmfile.releases() if r.enabled and (only is None or r.name in only)])
+        releases = [release for release in helmfile.releases() if release.enabled]
+        if only is not None:
+            releases = [release for release in releases if release.name in only]
+        helmfile.sync(releases)

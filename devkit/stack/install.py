@@ -1,8 +1,10 @@
 """Putting releases on a cluster, in an order that works on an empty one."""
 
 from collections.abc import Callable, Sequence
-from multiprocessing.pool import ThreadPool
+from functools import partial
+from queue import Queue
 
+from devkit.core import threads
 from devkit.core.errors import DevkitError
 from devkit.core.manifests import Manifest
 from devkit.core.objects import Obj
@@ -16,7 +18,7 @@ from devkit.system.kube import Kube
 def roll_out(
     kube: Kube, stack: Helmfile, releases: Sequence[Release], progress: Progress, *, adopt: bool = False
 ) -> None:
-    """Upstream's releases go first, because their webhooks judge what ours hold."""
+    """Install or upgrade releases. Upstream's go first, because their webhooks check what ours hold."""
     theirs = [release for release in releases if release.name in upstream.BY_RELEASE]
     ours = [release for release in releases if release not in theirs]
 
@@ -36,7 +38,10 @@ def roll_out(
 def on_own_cluster(
     kube: Kube, environment: str, queues: Sequence[Manifest], progress: Progress, *layers: Obj
 ) -> None:
-    """For `up`, which asks no questions: the tree is replaced whole, though never from under a job."""
+    """Install an environment's releases for `up`, with no preview.
+
+    Given queues replace the whole tree, unless that would remove a queue that holds a job.
+    """
     replacement = queue_release.plan(kube, queue_release.objects(queues), prune=True) if queues else None
     if replacement:
         if replacement.refusals:
@@ -83,19 +88,26 @@ def _independent_groups(releases: Sequence[Release]) -> list[list[Release]]:
 
 def _side_by_side(install: Callable[[list[Release]], None], groups: list[list[Release]]) -> None:
     """Install all groups, even if one fails: stopping Helm halfway would leave its release locked."""
-    if not groups:
-        return
-    errors = []
-    with ThreadPool(len(groups)) as pool:  # unlike an executor, it does not outwait Ctrl-C
+
+    def work(group: list[Release], result: Queue[BaseException | None]) -> None:
         try:
-            for result in [pool.apply_async(install, [group]) for group in groups]:
-                try:
-                    result.get()
-                except DevkitError as error:
-                    errors.append(error)
-        except BaseException:
-            programs.stop_all()
-            raise
+            install(group)
+        except BaseException as error:  # noqa: BLE001 - raised again by the caller's thread
+            result.put(error)
+        else:
+            result.put(None)
+
+    results: list[Queue[BaseException | None]] = [Queue() for _ in groups]
+    errors = []
+    with programs.stopped_on_exit():  # plain threads, since an executor would go on waiting after Ctrl-C
+        for group, result in zip(groups, results, strict=True):
+            threads.start(partial(work, group, result))
+        for result in results:
+            failure = result.get()
+            if isinstance(failure, DevkitError):
+                errors.append(failure)
+            elif failure:
+                raise failure
     if len(errors) > 1:
         raise DevkitError("\n".join(error.problem for error in errors), fix=errors[0].fix)
     if errors:

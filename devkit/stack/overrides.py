@@ -11,7 +11,9 @@ _TYPES = {bool: "true or false", int: "a whole number", str: "text", documents.M
 
 
 def read(path: Path) -> dict[str, Any]:
-    if not (found := documents.read(path)):  # as a failed export leaves it; it would undo every override
+    """Read a file of state values, and check its keys and types against the defaults."""
+    found = documents.read(path)
+    if not found:  # a failed export leaves an empty file, which would undo every override
         raise UsageError(f"{path} holds no values", fix="fill it, or leave out --values")
     if len(found) > 1 or not isinstance(found[0], dict):
         raise UsageError(f"{path} is not one mapping", fix="follow the form of cluster/values/defaults.yaml")

@@ -24,12 +24,15 @@ _WRAPPED = re.compile(
 
 @dataclass(frozen=True)
 class Objection:
+    """What a policy engine has against an object."""
+
     engine: str
     message: str
     enforced: bool  # if not, it was only a warning
 
 
 def state_values(profile: Profile) -> Obj:
+    """The state values that choose the profile's policy engine, if it names one."""
     return {"policy": {"engine": profile.policy_engine}} if profile.policy_engine else {}
 
 
@@ -51,14 +54,20 @@ def ask(kube: Kube, obj: Obj) -> Objection | None:
 
 
 def wait_for_objection(kube: Kube, obj: Obj, *, seconds: float) -> Objection | None:
-    """An engine takes up a new rule or list a moment after it is stored, and announces that nowhere."""
+    """Ask until the policy objects, or return None after `seconds`.
+
+    An engine takes up a new rule or list a moment after it is stored, and there is no event to watch for.
+    """
     deadline = time.monotonic() + seconds
-    while not (found := ask(kube, obj)) and time.monotonic() < deadline:
+    while True:
+        objection = ask(kube, obj)
+        if objection or time.monotonic() >= deadline:
+            return objection
         time.sleep(0.2)
-    return found
 
 
 def wait_until_in_force(kube: Kube, *, seconds: float = 180) -> None:
+    """Wait until the policy objects to a RayCluster that names no queue."""
     head = {"template": {"spec": {"containers": [{"name": "head", "image": "none"}]}}}
     unlabelled = {
         "apiVersion": "ray.io/v1",

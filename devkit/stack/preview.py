@@ -5,9 +5,8 @@ shows edits made by hand, and proves that the user has the right.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from devkit.core import documents
+from devkit.core import documents, threads
 from devkit.core.objects import Obj, dig, name_of
 from devkit.stack import crds, records
 from devkit.stack.changes import Change, differences
@@ -15,18 +14,27 @@ from devkit.stack.helmfile import Release
 from devkit.system.api import ApiError, Forbidden, NotFound, Unauthorized
 from devkit.system.kube import Kube
 
-_Objects = dict[tuple[str, str, str], Obj]
+_ByKey = dict[tuple[str, str, str], Obj]
 _MOST_CRD_DETAILS = 8
 
 
-def parse(manifest: str, release: Release) -> _Objects:
+def parse(manifest: str, release: Release) -> _ByKey:
     """A release's objects and hooks by kind, namespace and name."""
-    found = [d for d in documents.parse(manifest, f"the release {release.name}") if dig(d, "kind")]
-    objects = [obj for d in found for obj in ((d["items"] or []) if "items" in d else [d])]
+    objects: list[Obj] = []
+    for document in documents.parse(manifest, f"the release {release.name}"):
+        if not dig(document, "kind"):
+            continue
+        if "items" in document:  # a List
+            objects += document["items"] or []
+        else:
+            objects.append(document)
     return {(obj["kind"], _namespace(obj, release), name_of(obj)): obj for obj in objects}
 
 
-def changes(kube: Kube, release: Release, wanted: _Objects, record: records.Record | None) -> list[Change]:
+def changes(
+    kube: Kube, release: Release, wanted: _ByKey, record: records.ReleaseRecord | None
+) -> list[Change]:
+    """List what syncing would do to get from the installed `record` to the `wanted` objects."""
     before = parse(record.manifest, release) if record else {}
 
     def change(key: tuple[str, str, str]) -> Change | None:
@@ -35,8 +43,7 @@ def changes(kube: Kube, release: Release, wanted: _Objects, record: records.Reco
             return _hook(old, new) if record else None
         return _applied(kube, release, new) if new else _removed(kube, release, before[key])
 
-    with ThreadPoolExecutor(8) as pool:
-        return list(filter(None, pool.map(change, wanted | before)))
+    return [found for found in threads.map_all(change, wanted | before, at_once=8) if found]
 
 
 def crd_changes(kube: Kube, definitions: Sequence[Obj]) -> list[Change]:
@@ -67,7 +74,7 @@ def _applied(kube: Kube, release: Release, obj: Obj) -> Change | None:
         answer = error.status if obj["kind"] == "Secret" else error.problem
         details = [] if isinstance(error, NotFound) else [f"the server would not preview it: {answer}"]
     else:
-        if obj["kind"] == "Queue":  # tree.finish drops the fields that others have set
+        if obj["kind"] == "Queue":  # queue_release.finish drops the fields that others have set
             result["spec"] = obj["spec"]
         details = differences(live, result) if live else []
     if not live:
@@ -81,12 +88,13 @@ def _applied(kube: Kube, release: Release, obj: Obj) -> Change | None:
 
 def _removed(kube: Kube, release: Release, obj: Obj) -> Change | None:
     live = _find(kube, release, obj)
-    goes = live and _annotation(live, "helm.sh/resource-policy") != "keep"
-    return Change.of("remove", obj) if goes else None
+    if not live or _annotation(live, "helm.sh/resource-policy") == "keep":
+        return None
+    return Change.of("remove", obj)
 
 
 def _hook(old: Obj | None, new: Obj | None) -> Change | None:
-    """Hooks are gone once they have run, yet KAI's whole configuration travels in one."""
+    """Compare two revisions of a hook. No live object is left of it, but KAI's configuration is in one."""
     if old and new:
         details = differences(old, new)
         return Change.of("change", new, details) if details else None

@@ -11,14 +11,21 @@ _NAMESPACE = "default"
 
 
 def schedule_a_gang(kube: Kube, profile: Profile, *, seconds: float = 120) -> None:
-    """Its pods ask for nothing, so they fit on a full cluster and take no one's place."""
+    """Run a gang of two pods, and remove it. They ask for nothing, so they fit on a full cluster."""
     name = f"devkit-probe-{secrets.token_hex(3)}"
     members = f"{builders.GROUP_LABEL}={name}"
-    only = "metadata.name=default"
-    kube.wait("ServiceAccount", _NAMESPACE, fields=only, until=bool, what="the controllers", seconds=seconds)
+    kube.wait(
+        "ServiceAccount",
+        _NAMESPACE,
+        fields="metadata.name=default",
+        until=bool,
+        what="the controllers",
+        seconds=seconds,
+    )
     try:
         kube.create(builders.queue(name))
-        for obj in builders.gang(name, _NAMESPACE, name, builders.idle_pod_spec(profile, 0), 2):
+        spec = builders.idle_pod_spec(profile, gpus=0)
+        for obj in builders.gang(name, _NAMESPACE, queue=name, spec=spec, size=2):
             kube.create(obj)
         kube.wait(
             "Pod",

@@ -28,4 +28,6 @@ def _added_by_user() -> list[Obj]:
     answer = programs.run([clients.program("helm"), "env", "HELM_REPOSITORY_CONFIG"], timeout=60)
     file = Path(answer.strip())
     found = documents.read(file) if file.is_file() else []
-    return list(dig(found[0], "repositories") or []) if found else []
+    if not found:
+        return []
+    return list(dig(found[0], "repositories") or [])

@@ -8,12 +8,12 @@ from devkit.system.kube import Kube
 
 
 def among(kube: Kube, stack: Helmfile, releases: Sequence[Release]) -> list[Release]:
-    """Those that are deployed with the wanted chart version and values, and are intact and ready."""
+    """Return the releases that are deployed with the wanted version and values, intact and ready."""
+    published = [release for release in releases if not release.on_disk]  # one on disk may have been edited
+    installed = records.latest_of_each(kube, published)
     running = {}
-    for release in releases:
-        if release.on_disk:  # a chart on disk may have been edited
-            continue
-        record = records.latest(kube, release.name, release.namespace)
+    for release in published:
+        record = installed[release.name]
         if record and _is_deployed(record, release) and upstream.is_working(kube, release):
             running[release] = record
     wanted = stack.values(list(running))
@@ -24,10 +24,10 @@ def among(kube: Kube, stack: Helmfile, releases: Sequence[Release]) -> list[Rele
     ]
 
 
-def _is_deployed(record: records.Record, release: Release) -> bool:
+def _is_deployed(record: records.ReleaseRecord, release: Release) -> bool:
     return record.ours and record.status == "deployed" and record.version == release.version
 
 
-def _is_intact(kube: Kube, release: Release, record: records.Record) -> bool:
+def _is_intact(kube: Kube, release: Release, record: records.ReleaseRecord) -> bool:
     """Whether no object of the release has been deleted or edited since Helm applied it."""
     return not preview.changes(kube, release, preview.parse(record.manifest, release), record)

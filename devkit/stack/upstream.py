@@ -11,16 +11,18 @@ from devkit.core.objects import Obj, allocatable, dig, name_of
 from devkit.providers.base import Component
 from devkit.stack import crds, records
 from devkit.stack.helmfile import Release
-from devkit.system.api import ApiError, NotFound
+from devkit.system.api import ApiError
 from devkit.system.kube import Kube
 
 _NAME = "app.kubernetes.io/name"
 _CHART = "helm.sh/chart"
-_PATIENCE = 600  # seconds; a first start pulls images
+_READY_TIMEOUT = 600  # seconds; a first start pulls images
 
 
 @dataclass(frozen=True)
 class Upstream:
+    """How to recognise one upstream component on a cluster, and tell that it is ready."""
+
     labels: str  # select its workloads, in any namespace
     kind: str = "Deployment"
     defines: str | None = None  # a kind that the cluster knows once it is installed
@@ -83,17 +85,19 @@ BY_RELEASE = {
 
 
 def state_values(kube: Kube) -> Obj:
-    """KAI gives pods that share a GPU the RuntimeClass nvidia, which would stop them where there is none."""
+    """Tell KAI whether the RuntimeClass nvidia exists. It gives it to pods that share a GPU."""
     return {"kai": {"nvidiaRuntime": bool(kube.find("RuntimeClass", "nvidia"))}}
 
 
 def trace_of(kube: Kube, release: str) -> str | None:
-    """What shows that this component, or something that does its job, is on the cluster."""
-    if not (upstream := BY_RELEASE.get(release)):
+    """Describe what shows that this component, or its like, is on the cluster. None if nothing does."""
+    upstream = BY_RELEASE.get(release)
+    if not upstream:
         return None
-    for found in kube.each(upstream.kind, labels=upstream.labels):
+    found = next(kube.each(upstream.kind, labels=upstream.labels), None)
+    if found:
         return f"the {upstream.kind} {name_of(found)} runs in {found['metadata']['namespace']}"
-    if upstream.defines and _knows(kube, upstream.defines):
+    if upstream.defines and kube.knows(upstream.defines):
         if renamed := _deployment_of_chart(kube, release):
             return f"the Deployment {name_of(renamed)} runs in {renamed['metadata']['namespace']}"
         if not _is_left_over(kube, upstream.defines, required=upstream.required):
@@ -132,21 +136,22 @@ def _is_left_over(kube: Kube, kind: str, *, required: bool) -> bool:
 def is_working(kube: Kube, release: Release) -> bool:
     """Whether the cluster knows the release's kinds, and all its workloads are ready now."""
     upstream = BY_RELEASE[release.name]
-    if not all(_knows(kube, kind) for kind in (upstream.defines, *upstream.also_defines) if kind):
+    if not all(kube.knows(kind) for kind in (upstream.defines, *upstream.also_defines) if kind):
         return False
     found = kube.list(upstream.kind, release.namespace)
-    return bool(found) and all(row.ready for row in _judge(upstream, _own(found, release), found))
+    return bool(found) and all(row.ready for row in _components_of(upstream, _own(found, release), found))
 
 
 def lacking(kube: Kube, objects: Iterable[Obj]) -> dict[str, str]:
     """The kinds of `objects` that the cluster does not know, by the release that would define each."""
     owners = {group: release for release, upstream in BY_RELEASE.items() for group in upstream.groups}
     kinds = sorted({f"{obj['apiVersion']}/{obj['kind']}" for obj in objects})
-    return {
-        owners[group]: kind
-        for kind in kinds
-        if (group := kind.partition("/")[0]) in owners and not _knows(kube, kind)
-    }
+    unknown = {}
+    for kind in kinds:
+        group, _, _ = kind.partition("/")
+        if group in owners and not kube.knows(kind):
+            unknown[owners[group]] = kind
+    return unknown
 
 
 def components(kube: Kube) -> list[Component]:
@@ -155,30 +160,32 @@ def components(kube: Kube) -> list[Component]:
     for release, upstream in BY_RELEASE.items():
         found = kube.list(upstream.kind, labels=upstream.labels)
         if found and upstream.operands:
-            rows += _judge(upstream, found, kube.list("Deployment", found[0]["metadata"]["namespace"]))
+            rows += _components_of(
+                upstream, found, kube.list("Deployment", found[0]["metadata"]["namespace"])
+            )
         elif found:
-            rows += _judge(upstream, found, [])
+            rows += _components_of(upstream, found, [])
         elif upstream.required:
-            rows.append(Component(release, "", False, "not installed"))
+            rows.append(Component(release, version="", ready=False, detail="not installed"))
     return rows
 
 
 def apis(kube: Kube) -> list[Component]:
-    """All that can be seen, from outside its host, of a cluster that runs the components as processes."""
+    """Check only that the required kinds are known, for a cluster whose components are not pods."""
     return [
-        Component(release, "", _knows(kube, upstream.defines), "only its API was checked")
+        Component(release, version="", ready=kube.knows(upstream.defines), detail="only its API was checked")
         for release, upstream in BY_RELEASE.items()
         if upstream.required and upstream.defines
     ]
 
 
-def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _PATIENCE) -> None:
+def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _READY_TIMEOUT) -> None:
     """Return once the workloads of these releases are rolled out and their webhooks answer."""
     for release in releases:
         upstream = BY_RELEASE[release.name]
         late = [release.name]
         for found in kube.watch(upstream.kind, release.namespace, seconds=seconds):
-            rows = _judge(upstream, _own(found, release), found)
+            rows = _components_of(upstream, _own(found, release), found)
             if found and all(row.ready for row in rows):
                 break
             late = [f"{row.name} ({row.detail})" for row in rows if not row.ready] or late
@@ -192,7 +199,10 @@ def wait(kube: Kube, releases: Iterable[Release], *, seconds: float = _PATIENCE)
 
 
 def _await_webhook(kube: Kube, release: str, probe: Obj, seconds: float) -> None:
-    """A ready pod is not yet a webhook that the API server can reach. Any verdict shows that it can."""
+    """Wait until the API server reaches a webhook, which is later than its pod is ready.
+
+    Accepting the probe and refusing it both show that it does.
+    """
     deadline = time.monotonic() + seconds
     while True:
         try:
@@ -215,11 +225,15 @@ def _own(workloads: list[Obj], release: Release) -> list[Obj]:
     return marked or workloads
 
 
-def _judge(upstream: Upstream, own: list[Obj], neighbours: list[Obj]) -> list[Component]:
+def _components_of(upstream: Upstream, own: list[Obj], neighbours: list[Obj]) -> list[Component]:
+    """A row for each of a release's own workloads, and for each operand among its neighbours."""
     nearby = {name_of(found): found for found in neighbours}
-    workloads = {name_of(found): found for found in own} | {n: nearby.get(n) for n in upstream.operands}
+    workloads: dict[str, Obj | None] = {name_of(found): found for found in own}
+    workloads |= {name: nearby.get(name) for name in upstream.operands}
     return [
-        _component(found, upstream) if found else Component(name, "", False, "not started")
+        _component(found, upstream)
+        if found
+        else Component(name, version="", ready=False, detail="not started")
         for name, found in workloads.items()
     ]
 
@@ -234,13 +248,8 @@ def _component(workload: Obj, upstream: Upstream) -> Component:
         up = min(status.get("availableReplicas", 0), status.get("updatedReplicas", 0))
     ready = up >= wanted and status.get("observedGeneration") == workload["metadata"]["generation"]
     image = dig(workload, "spec", "template", "spec", "containers")[0]["image"]
-    version = image.partition("@")[0].rpartition("/")[2].partition(":")[2]
+    without_digest, _, _ = image.partition("@")
+    _, _, name_and_tag = without_digest.rpartition("/")  # the registry may have a colon too
+    _, _, version = name_and_tag.partition(":")
     detail = "" if ready else f"{up} of {wanted} pods ready in {workload['metadata']['namespace']}"
-    return Component(name_of(workload), version, ready, detail, upstream.optional)
-
-
-def _knows(kube: Kube, kind: str) -> bool:
-    try:
-        return bool(kube.path(kind))
-    except NotFound:
-        return False
+    return Component(name_of(workload), version, ready=ready, detail=detail, optional=upstream.optional)

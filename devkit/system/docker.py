@@ -1,4 +1,4 @@
-"""The door to the Docker engine, through its SDK."""
+"""Talking to the Docker engine, through its SDK."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -12,10 +12,12 @@ import docker
 import requests
 from docker.errors import APIError, BuildError, DockerException, ImageNotFound
 
+from devkit.core import scope
 from devkit.core.errors import DevkitError
 from devkit.core.objects import dig
+from devkit.system.programs import with_last_lines
 
-_PATIENCE = 1800  # seconds of silence: a build step or a command may download for that long
+_LONG_TIMEOUT = 1800  # seconds of silence: a build step or a command may download for that long
 
 
 class NoEngine(DevkitError):
@@ -24,6 +26,8 @@ class NoEngine(DevkitError):
 
 @dataclass(frozen=True)
 class Container:
+    """A container, running or stopped."""
+
     name: str
     image: str
     running: bool
@@ -37,14 +41,18 @@ def info() -> dict[str, Any]:
 
 
 def containers(label: str) -> list[Container]:
-    """Those with a `key=value` label, by name, stopped ones too."""
+    """List the containers that have a `key=value` label, stopped ones too, sorted by name."""
     with _engine(timeout=15) as client:
         rows = client.api.containers(all=True, filters={"label": label})
-    found = [Container(row["Names"][0].lstrip("/"), row["Image"], row["State"] == "running") for row in rows]
+    found = [
+        Container(name=row["Names"][0].lstrip("/"), image=row["Image"], running=row["State"] == "running")
+        for row in rows
+    ]
     return sorted(found, key=lambda container: container.name)
 
 
 def start(container: str) -> None:
+    """Start a stopped container."""
     with _engine() as client:
         client.api.start(container)
 
@@ -58,7 +66,7 @@ def execute(container: str, argv: Sequence[str]) -> tuple[bool, str]:
 
 
 def image_labels(tag: str) -> dict[str, str]:
-    """Empty if there is no such image."""
+    """Return an image's labels, or none if there is no such image."""
     with _engine() as client:
         try:
             return dict(client.images.get(tag).labels)
@@ -67,6 +75,7 @@ def image_labels(tag: str) -> dict[str, str]:
 
 
 def has_image(name: str) -> bool:
+    """Whether Docker has an image of this name."""
     with _engine(timeout=15) as client:
         try:
             client.images.get(name)
@@ -92,20 +101,21 @@ def build(context: bytes, dockerfile: str, *, tag: str, labels: dict[str, str]) 
                 tag=tag,
                 labels=labels,
                 forcerm=True,
-                timeout=_PATIENCE,
+                timeout=_LONG_TIMEOUT,
             )
         except BuildError as error:
             log = "".join(str(dig(entry, "stream", default="")) for entry in error.build_log).splitlines()
             raise DevkitError(
-                f"Docker could not build {tag}:" + "".join(f"\n  {line}" for line in [*log[-10:], error.msg]),
+                with_last_lines(f"Docker could not build {tag}", [*log, str(error.msg)], most=11),
                 fix="remove the cause and run the command again; a first build needs the network",
             ) from error
 
 
 @contextmanager
-def _engine(timeout: int = _PATIENCE) -> Iterator[docker.DockerClient]:
+def _engine(timeout: int = _LONG_TIMEOUT) -> Iterator[docker.DockerClient]:
+    """Connect to the engine, and turn its failures into devkit's own errors."""
     try:
-        client = docker.from_env(timeout=15)
+        client = docker.from_env(timeout=15, environment=dict(scope.current().variables))
         client.api.timeout = timeout
         try:
             yield client

@@ -1,6 +1,8 @@
 """From the host's cards and `--gpus` to the GPUs that a cluster offers."""
 
+import math
 from dataclasses import dataclass
+from itertools import pairwise
 
 from devkit.core.errors import UsageError
 from devkit.core.units import counted
@@ -10,6 +12,8 @@ FOR_TWO_TEAMS = 2  # the fewest GPUs on which every check runs
 
 @dataclass(frozen=True)
 class Card:
+    """One NVIDIA card, as nvidia-smi lists it."""
+
     index: int
     uuid: str
     name: str
@@ -20,29 +24,37 @@ class Card:
 
 @dataclass(frozen=True)
 class Gpus:
+    """The GPUs that a cluster offers, and the cards behind them."""
+
     count: int
     cards: tuple[Card, ...] = ()  # none if the GPUs are simulated
 
     @property
     def slices(self) -> int:
-        """How many GPUs each card poses as."""
+        """How many GPUs each card is time-sliced into."""
         return self.count // len(self.cards) if self.cards else 1
 
     @property
     def notes(self) -> list[str]:
-        shared = (
+        """What `status` should say about them."""
+        if self.slices <= 1:
+            return []
+        return [
             f"each card is time-sliced into {self.slices} GPUs, which share its memory;"
             " NCCL does not support two slices of one card"
-        )
-        return [shared] if self.slices > 1 else []
+        ]
 
 
 def simulated(asked: int | None) -> Gpus:
+    """Plan GPUs that are only a number. `asked` is the value of --gpus."""
     return Gpus(FOR_TWO_TEAMS if asked is None else asked)
 
 
 def real(asked: int | None, cards: list[Card]) -> Gpus:
-    """Fewer GPUs than cards take the first cards. More slice every card alike, as the device plugin must."""
+    """Plan GPUs on real cards. `asked` is the value of --gpus.
+
+    Fewer GPUs than cards take the first cards. More slice every card alike, as the device plugin requires.
+    """
     count = max(len(cards), FOR_TWO_TEAMS) if asked is None else asked
     if count == 0:
         raise UsageError("--gpus 0 leaves the cards unused", fix="pass --simulate-gpus with it")
@@ -56,6 +68,9 @@ def real(asked: int | None, cards: list[Card]) -> Gpus:
 
 
 def spread(count: int, workers: int) -> list[range]:
-    """Deal `count` things to the workers in runs, since neighbouring cards tend to be linked."""
-    edges = [-(-count * worker // workers) for worker in range(workers + 1)]
-    return [range(edges[worker], edges[worker + 1]) for worker in range(workers)]
+    """Divide the indexes below `count` evenly among the workers.
+
+    Each gets consecutive ones, since neighbouring cards tend to be linked.
+    """
+    edges = [math.ceil(count * worker / workers) for worker in range(workers + 1)]
+    return [range(start, end) for start, end in pairwise(edges)]

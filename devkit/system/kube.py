@@ -11,6 +11,7 @@ from urllib.parse import quote
 import urllib3
 
 from devkit.core.errors import TimedOut
+from devkit.core.log import passed_over
 from devkit.core.objects import Obj, condition_holds, dig, name_of
 from devkit.core.units import show_seconds
 from devkit.system.api import Api, NotFound
@@ -37,16 +38,18 @@ API_VERSION = {kind: version for version, kinds in _API_VERSIONS.items() for kin
 
 
 class Kube:
-    """A `kind` is a name from API_VERSION, or any other as `apiVersion/Kind`."""
+    """The objects of one cluster. A `kind` is a name from API_VERSION, or any as `apiVersion/Kind`."""
 
     def __init__(self, api: Api) -> None:
         self.api = api
         self._resources: dict[tuple[str, str], Obj] = {}
 
     def get(self, kind: str, name: str, namespace: str | None = None) -> Obj:
+        """Read an object. Raises NotFound if it is not there."""
         return dict(self.api.json("GET", self.path(kind, name, namespace)))
 
     def find(self, kind: str, name: str, namespace: str | None = None) -> Obj | None:
+        """Read an object, or return None if it is not there."""
         try:
             return self.get(kind, name, namespace)
         except NotFound:
@@ -55,22 +58,24 @@ class Kube:
     def list(
         self, kind: str, namespace: str | None = None, *, labels: str | None = None, fields: str | None = None
     ) -> Objects:
+        """List the objects that match the selectors. With no namespace, those of all namespaces."""
         return list(self.each(kind, namespace, labels=labels, fields=fields))
 
     def each(
         self, kind: str, namespace: str | None = None, *, labels: str | None = None, fields: str | None = None
     ) -> Iterator[Obj]:
-        """Like `list`, holding one page at a time. With no namespace, it reads them all."""
+        """Like `list`, but holding only one page in memory at a time."""
         selectors = {"labelSelector": labels, "fieldSelector": fields}
         for page in self._pages(self.path(kind, None, namespace), selectors):
             yield from page["items"]
 
     def create(self, obj: Obj, *, dry_run: bool = False) -> Obj:
+        """Create an object, and return it as stored. Unknown fields are refused."""
         query = {"fieldManager": "devkit", "fieldValidation": "Strict", "dryRun": "All" if dry_run else None}
         return dict(self.api.json("POST", self._path_of(obj, None), query=query, body=obj))
 
     def apply(self, obj: Obj, *, dry_run: bool = False, manager: str = "devkit") -> Obj:
-        """Create or update, on the server's side."""
+        """Create or update an object by server-side apply, and return it as stored."""
         query = {"fieldManager": manager, "force": "true", "dryRun": "All" if dry_run else None}
         path = self._path_of(obj, name_of(obj))
         form = "application/apply-patch+yaml"
@@ -90,6 +95,7 @@ class Kube:
     def delete_all(
         self, kind: str, namespace: str | None, *, labels: str | None = None, grace: int | None = None
     ) -> None:
+        """Delete the objects of a kind that match `labels`, and what they own."""
         options = {"propagationPolicy": "Background", "gracePeriodSeconds": grace}
         with contextlib.suppress(NotFound):
             path = self.path(kind, None, namespace)
@@ -104,7 +110,7 @@ class Kube:
         labels: str | None = None,
         fields: str | None = None,
     ) -> Iterator[Objects]:
-        """All matching objects: as they are now, then after each change, for `seconds`."""
+        """Yield the list of matching objects now, and again after each change, for `seconds`."""
         deadline = time.monotonic() + seconds
         path = self.path(kind, None, namespace)
         selectors = {"labelSelector": labels, "fieldSelector": fields}
@@ -115,9 +121,10 @@ class Kube:
             yield list(current.values())
             since = {"resourceVersion": page["metadata"]["resourceVersion"]}
             for change, obj in self._changes(path, selectors | since, deadline):
-                current[obj["metadata"]["uid"]] = obj
                 if change == "DELETED":
-                    del current[obj["metadata"]["uid"]]
+                    current.pop(obj["metadata"]["uid"], None)
+                else:
+                    current[obj["metadata"]["uid"]] = obj
                 yield list(current.values())
             if time.monotonic() >= deadline:
                 return
@@ -133,7 +140,10 @@ class Kube:
         labels: str | None = None,
         fields: str | None = None,
     ) -> T:
-        """Return the first true value that `until` makes of the matching objects."""
+        """Watch until `until` returns a true value for the matching objects, and return that value.
+
+        Raises TimedOut, which names `what` was waited for.
+        """
         for objects in self.watch(kind, namespace, seconds=seconds, labels=labels, fields=fields):
             if found := until(objects):
                 return found
@@ -141,7 +151,37 @@ class Kube:
             f"waited {show_seconds(seconds)} for {what}", fix="see which component `devkit status` marks"
         )
 
+    def wait_gone(
+        self,
+        kind: str,
+        namespace: str | None = None,
+        *,
+        seconds: float,
+        labels: str | None = None,
+        fields: str | None = None,
+    ) -> None:
+        """Wait until no object matches. Raises TimedOut if some remain."""
+        selectors = ",".join(filter(None, [labels, fields]))
+        self.wait(
+            kind,
+            namespace,
+            until=lambda objects: not objects,
+            what=f"every {kind} with {selectors} to go" if selectors else f"every {kind} to go",
+            seconds=seconds,
+            labels=labels,
+            fields=fields,
+        )
+
+    def knows(self, kind: str) -> bool:
+        """Whether the cluster serves this kind."""
+        try:
+            self.path(kind)
+        except NotFound:
+            return False
+        return True
+
     def wait_established(self, crd: str, *, seconds: float = 120) -> None:
+        """Wait until the cluster serves the kind that a CRD defines."""
         self.wait(
             "CustomResourceDefinition",
             fields=f"metadata.name={crd}",
@@ -155,23 +195,33 @@ class Kube:
         query = {"container": container, "follow": "true" if follow else None}
         path = f"{self.path('Pod', pod, namespace)}/log"
         response = self.api.open("GET", path, query=query, timeout=None if follow else 60)
-        with contextlib.closing(response), contextlib.suppress(urllib3.exceptions.HTTPError):
+        tolerant = passed_over(f"reading the log of {pod}, whose stream broke", urllib3.exceptions.HTTPError)
+        with contextlib.closing(response), tolerant:
             for line in response:
                 yield line.decode(errors="replace").rstrip("\n")
 
     def path(self, kind: str, name: str | None = None, namespace: str | None = None) -> str:
+        """The URL path of an object, or of all of a kind. Raises NotFound if the kind is unknown."""
         version, _, kind = kind.rpartition("/")
         version = version or API_VERSION[kind]
         root = "/api/v1" if version == "v1" else f"/apis/{version}"
         if (version, kind) not in self._resources:
-            with contextlib.suppress(NotFound):
-                for resource in self.api.json("GET", root)["resources"]:
-                    if "/" not in resource["name"]:
-                        self._resources[version, resource["kind"]] = resource
-        if not (resource := self._resources.get((version, kind))):
+            self._discover(version, root)
+        resource = self._resources.get((version, kind))
+        if not resource:
             raise NotFound(404, f"the cluster does not know the kind {kind} ({version})")
-        scope = ["namespaces", namespace] if namespace and resource["namespaced"] else []
-        return "/".join([root, *(quote(part, safe=":") for part in [*scope, resource["name"], name] if part)])
+        parts = ["namespaces", namespace] if namespace and resource["namespaced"] else []
+        parts.append(resource["name"])
+        if name:
+            parts.append(name)
+        return "/".join([root, *(quote(part, safe=":") for part in parts)])
+
+    def _discover(self, version: str, root: str) -> None:
+        with contextlib.suppress(NotFound):
+            for resource in self.api.json("GET", root)["resources"]:
+                is_subresource = "/" in resource["name"]
+                if not is_subresource:
+                    self._resources[version, resource["kind"]] = resource
 
     def _path_of(self, obj: Obj, name: str | None) -> str:
         namespace = dig(obj, "metadata", "namespace", default=self.api.namespace)
@@ -183,17 +233,18 @@ class Kube:
             page = self.api.json("GET", path, query=selectors | {"limit": 500, "continue": position})
             page["items"] = page["items"] or []
             yield page
-            if not (position := page["metadata"].get("continue")):
+            position = page["metadata"].get("continue")
+            if not position:
                 return
 
     def _changes(self, path: str, query: dict[str, Any], deadline: float) -> Iterator[tuple[str, Obj]]:
-        """Ends at the deadline, or early when the server breaks off; the caller then lists again."""
+        """Yield changes until the deadline, or until the server breaks off. The caller then lists again."""
         seconds = min(deadline - time.monotonic(), 300)
         if seconds <= 0:
             return
         query = query | {"watch": "true", "timeoutSeconds": math.ceil(seconds)}
         response = self.api.open("GET", path, query=query, timeout=seconds + 10)
-        with contextlib.closing(response), contextlib.suppress(urllib3.exceptions.HTTPError):
+        with contextlib.closing(response), passed_over(f"watching {path}", urllib3.exceptions.HTTPError):
             for line in response:
                 event = json.loads(line)
                 if event["type"] == "ERROR":

@@ -1,30 +1,74 @@
-"""The one door to other programs: argument lists, a deadline on each, and failures fit to paste."""
+"""Running other programs. Each gets an argument list and a deadline, and a failure names the command."""
 
 import contextlib
 import os
 import shlex
+import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 
 from devkit.core import scope, threads
 from devkit.core.errors import DevkitError
+from devkit.core.log import logger
 from devkit.core.units import show_seconds
 
 Argv = Sequence[str | Path]
 
-_running: set[int] = set()
+
+class _Group:
+    """Running programs that can be ended together."""
+
+    def __init__(self) -> None:
+        self._pids: set[int] = set()
+        self._closed = False
+        self._lock = threading.Lock()
+
+    def add(self, pid: int) -> None:
+        with self._lock:
+            self._pids.add(pid)
+            if self._closed:  # a thread that outlived its block has started another program
+                _kill_with_children(pid)
+
+    def discard(self, pid: int) -> None:
+        with self._lock:
+            self._pids.discard(pid)
+
+    def stop(self, *, close: bool = False) -> None:
+        with self._lock:
+            self._closed = close
+            for pid in self._pids:
+                _kill_with_children(pid)
+
+
+_whole_process = _Group()
+_groups: ContextVar[tuple[_Group, ...]] = ContextVar("groups", default=(_whole_process,))
 
 
 class ProgramFailed(DevkitError):
+    """A program did not start, did not finish in time, or exited with an error."""
+
     def __init__(self, argv: Argv, how: str, output: str = "") -> None:
-        tail = "".join(f"\n  {line}" for line in output.strip().splitlines()[-15:])
         super().__init__(
-            f"{Path(argv[0]).name} {how}{':' if tail else ''}{tail}",
+            with_last_lines(f"{Path(argv[0]).name} {how}", output.strip().splitlines(), most=15),
             fix=f"remove the cause and try again; the command was: {shlex.join(map(str, argv))}",
         )
         self.output = output
+
+    @property
+    def reason(self) -> str:
+        """What the program printed, or how it failed if it printed nothing."""
+        return self.output.strip() or self.problem
+
+
+def with_last_lines(problem: str, lines: Sequence[str], *, most: int) -> str:
+    """Add the end of a program's output to a message, indented."""
+    if not lines:
+        return problem
+    return "\n  ".join([f"{problem}:", *lines[-most:]])
 
 
 def run(
@@ -36,6 +80,7 @@ def run(
     stdin: str = "",
 ) -> str:
     """Run a program to its end and return its stdout. `env` adds to the caller's environment."""
+    logger.debug("running %s", _for_log(argv))
     pipe = subprocess.PIPE
     try:
         process = subprocess.Popen(
@@ -43,30 +88,58 @@ def run(
         )
     except OSError as error:
         raise ProgramFailed(argv, f"did not start: {error.strerror}") from error
-    _running.add(process.pid)
+    for group in _groups.get():
+        group.add(process.pid)
     with process:
         try:
             streams = process.communicate(stdin.encode(), timeout)
         except subprocess.TimeoutExpired as error:
             raise ProgramFailed(argv, f"did not finish in {show_seconds(timeout)}") from error
         finally:
-            _running.discard(process.pid)
+            for group in _groups.get():
+                group.discard(process.pid)
             if process.returncode is None:
-                _kill_group(process.pid)
+                _kill_with_children(process.pid)
     output, errors = (stream.decode(errors="replace") for stream in streams)
+    logger.debug("%s exited with status %d", Path(argv[0]).name, process.returncode)
     if process.returncode:
         raise ProgramFailed(argv, f"exited with status {process.returncode}", errors or output)
     return output
 
 
+@contextlib.contextmanager
+def stopped_on_exit() -> Iterator[None]:
+    """On leaving the block, end the programs that its threads are running, and no others.
+
+    The threads must come from `core.threads`.
+    """
+    group = _Group()
+    token = _groups.set((*_groups.get(), group))
+    try:
+        yield
+    finally:
+        _groups.reset(token)
+        group.stop(close=True)
+
+
 def stop_all() -> None:
-    """End the programs that other threads are waiting for, with their children."""
-    for pid in list(_running):
-        _kill_group(pid)
+    """End every program that `run` is waiting for in this process. It is for a process about to exit."""
+    _whole_process.stop()
+
+
+def search_path() -> str:
+    """The session's PATH."""
+    return scope.current().variables.get("PATH", os.defpath)
+
+
+def find(name: str) -> str | None:
+    """The path of a program on the session's PATH, or None."""
+    return shutil.which(name, path=search_path())
 
 
 def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess.Popen[bytes]:
     """Start a program that outlives this one and its terminal."""
+    logger.debug("starting %s", _for_log(argv))
     with log.open("ab") as output:
         process = subprocess.Popen(
             argv,
@@ -84,6 +157,7 @@ def detach(argv: Argv, *, log: Path, keep_fds: Sequence[int] = ()) -> subprocess
 
 def become(argv: Argv, *, env: Mapping[str, str | Path]) -> None:
     """Replace this process, handing over the terminal and the exit status."""
+    logger.debug("handing over to %s", _for_log(argv))
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execve(argv[0], [str(word) for word in argv], _environ(env))
 
@@ -92,6 +166,13 @@ def _environ(extra: Mapping[str, str | Path] | None) -> dict[str, str]:
     return {**scope.current().variables, **{key: str(value) for key, value in (extra or {}).items()}}
 
 
-def _kill_group(pid: int) -> None:
+def _kill_with_children(pid: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(pid, signal.SIGKILL)
+
+
+def _for_log(argv: Argv) -> str:
+    """A command on one line. kubectl's arguments are left out: they are the user's, and may hold secrets."""
+    if Path(argv[0]).name == "kubectl":
+        return f"{argv[0]} (arguments not shown)"
+    return shlex.join("<script>" if "\n" in str(word) else str(word) for word in argv)

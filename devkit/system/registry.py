@@ -1,4 +1,4 @@
-"""The door to image registries: crane, which finds the user's logins where Docker keeps them."""
+"""Talking to image registries through crane, which finds the user's logins where Docker keeps them."""
 
 import json
 import re
@@ -17,6 +17,7 @@ _PULL_TIMEOUT = 6 * 3600
 
 
 def item() -> store.Item:
+    """The cache item with crane."""
     return conda.environment("crane", "Downloading crane", seconds=5, gib=0.1)
 
 
@@ -49,7 +50,7 @@ def _crane(args: programs.Argv, name: ImageName, login: Login | None, timeout: f
 
 
 def _explain(name: ImageName, error: programs.ProgramFailed) -> DevkitError:
-    last_line = (error.output.strip() or error.problem).splitlines()[-1].removeprefix("Error: ")
+    last_line = error.reason.splitlines()[-1].removeprefix("Error: ")
     problem = f"cannot pull {name}: {last_line}"
     if re.search("UNAUTHORIZED|DENIED|401 Unauthorized|403 Forbidden", last_line):
         return UsageError(problem, fix=f"check the name, and log in with `docker login {name.registry}`")

@@ -1,18 +1,20 @@
 """Pages on loopback, and the user's browser."""
 
 import contextlib
-import os
 import sys
 import webbrowser
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from devkit.core import scope
 from devkit.core.errors import UsageError
 
 
 def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPServer:
-    """Makes each page anew when its path is asked for. Port 0 is any free one."""
+    """Create a server on loopback that renders a page anew for each request. Port 0 is any free one."""
+
+    session = scope.current()  # the server's threads would otherwise have none
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -21,7 +23,8 @@ def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPSe
             elif self.path not in pages:
                 self.send_error(HTTPStatus.NOT_FOUND)
             else:
-                body = pages[self.path]().encode()
+                with scope.entered(session):
+                    body = pages[self.path]().encode()
                 with contextlib.suppress(ConnectionError):
                     self.send_response(HTTPStatus.OK)
                     self.send_header("Content-Type", "text/html; charset=utf-8")
@@ -40,6 +43,6 @@ def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPSe
 
 
 def browse(url: str) -> None:
-    """Only on a desktop: elsewhere a text browser would take over the terminal."""
-    if sys.platform == "darwin" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+    """Open a page in the browser, but only on a desktop: a text browser would take over the terminal."""
+    if sys.platform == "darwin" or scope.variable("DISPLAY") or scope.variable("WAYLAND_DISPLAY"):
         webbrowser.open(url)

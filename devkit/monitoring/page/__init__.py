@@ -11,7 +11,7 @@ from devkit.core.objects import Obj
 
 @dataclass(frozen=True)
 class Panel:
-    """It shows a figure, a table or text. With none of them it says that there is no data."""
+    """One box of a page: a figure, a table or text. With none of them it says that there is no data."""
 
     title: str
     note: str = ""
@@ -23,6 +23,8 @@ class Panel:
 
 @dataclass(frozen=True)
 class Page:
+    """A title, an optional verdict with its claims, and panels."""
+
     title: str
     subtitle: str
     panels: Sequence[Panel]
@@ -34,7 +36,7 @@ class Page:
 
 
 def render(page: Page, *, with_plotly: bool = True) -> str:
-    """A page with no Plotly in it is for an open page to refresh itself from."""
+    """Return the page's HTML. Leave Plotly out for a page that is open already, and only refreshes."""
     template = resources.files(__name__).joinpath("page.html").read_text("utf-8")
     plotly = resources.files("plotly") / "package_data/plotly.min.js"
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)

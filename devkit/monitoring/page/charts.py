@@ -39,78 +39,99 @@ def lines(
     style: Literal["curve", "level", "stairs", "stack"] = "curve",
     span: tuple[float, float] | None = None,
 ) -> Obj | None:
-    """None if there is nothing to draw. Every style but `curve` is drawn from 0."""
-    traces = []
-    for index, (name, points) in enumerate(entry for entry in series.items() if entry[1]):
-        kept = points if style == "stack" else thin(points)
-        trace: Obj = {
-            "name": _text(name),
-            "x": [_place(place, x) for place, _ in kept],
-            "y": [value if math.isfinite(value) else None for _, value in kept],
-            "mode": "lines+markers" if len(kept) <= (30 if style == "curve" else 1) else "lines",
-            "line": {"width": 2 if len(kept) < 500 else 1.2},
-            "marker": {"color": COLOURS[index % len(COLOURS)]},
-        }
-        if style == "stairs":  # these often coincide, so each must show through the next
-            trace["line"] = {"shape": "hv", "width": 2, "dash": ("solid", "dash", "dot")[index % 3]}
-            trace |= {} if index else {"fill": "tozeroy", "fillcolor": f"{COLOURS[0]}22"}
-        elif style == "curve" and len(kept) == 2:  # nothing is known of the way between them
-            trace["line"] = {"width": 1, "dash": "dot"}
-        elif style == "stack":
-            trace = {"type": "bar", **{key: trace[key] for key in ("name", "x", "y", "marker")}}
-        traces.append(trace | {"hovertemplate": "%{y}<extra>%{fullData.name}</extra>"})
-    if not traces:
+    """Draw a line for each series, or return None if all are empty. Every style but `curve` starts at 0."""
+    filled = {name: points for name, points in series.items() if points}
+    if not filled:
         return None
-    across = _axis(x, span) | ({"dtick": 1} if x == "step" and _reach(series) < 8 else {})
-    up = {"gridcolor": _GRID, "zerolinecolor": _GRID, "automargin": True, "hoverformat": ".4~g"}
-    up |= _UNITS[unit] | (
-        {} if style == "curve" else {"rangemode": "nonnegative" if _flat(series) else "tozero"}
-    )
+    traces = [
+        _trace(name, points, index, x=x, style=style) for index, (name, points) in enumerate(filled.items())
+    ]
+    xaxis = _axis(x, span)
+    if x == "step" and _widest_range(filled) < 8:
+        xaxis["dtick"] = 1  # no ticks between whole steps
+    yaxis = {"gridcolor": _GRID, "zerolinecolor": _GRID, "automargin": True, "hoverformat": ".4~g"}
+    yaxis |= _UNITS[unit]
+    if style != "curve":
+        yaxis["rangemode"] = "nonnegative" if _all_zero(filled) else "tozero"
     return _figure(
-        traces, xaxis=across, yaxis=up, hovermode="x unified", hoverdistance=-1, barmode="stack", height=200
+        traces, xaxis=xaxis, yaxis=yaxis, hovermode="x unified", hoverdistance=-1, barmode="stack", height=200
     )
+
+
+def _trace(name: str, points: Points, index: int, *, x: str, style: str) -> Obj:
+    """One series of a chart. Its index decides its colour."""
+    kept = points if style == "stack" else thin(points)
+    trace: Obj = {
+        "name": _text(name),
+        "x": [_place(place, x) for place, _ in kept],
+        "y": [value if math.isfinite(value) else None for _, value in kept],
+        "marker": {"color": COLOURS[index % len(COLOURS)]},
+        "hovertemplate": "%{y}<extra>%{fullData.name}</extra>",
+    }
+    if style == "stack":
+        return trace | {"type": "bar"}
+    most_markers = 30 if style == "curve" else 1
+    trace["mode"] = "lines+markers" if len(kept) <= most_markers else "lines"
+    if style == "stairs":  # these often coincide, so each must show through the next
+        trace["line"] = {"shape": "hv", "width": 2, "dash": ("solid", "dash", "dot")[index % 3]}
+        if index == 0:
+            trace |= {"fill": "tozeroy", "fillcolor": f"{COLOURS[0]}22"}
+    elif style == "curve" and len(kept) == 2:  # dotted, since nothing is known between the two
+        trace["line"] = {"width": 1, "dash": "dot"}
+    else:
+        trace["line"] = {"width": 2 if len(kept) < 500 else 1.2}
+    return trace
 
 
 def bands(
     stretches: Sequence[tuple[str, str, float, float]], colours: Mapping[str, str], *, x: str
 ) -> Obj | None:
-    """Horizontal bars. Each stretch is a row, a key of `colours`, a start and an end."""
-    traces = [
-        {
-            "type": "bar",
-            "orientation": "h",
-            "name": kind,
-            "y": [_text(row) for row, *_ in found],
-            "base": [start for *_, start, _ in found],
-            "x": [end - start for *_, start, end in found],
-            "customdata": [end - start for *_, start, end in found],
-            "marker": {"color": colour},
-            "hovertemplate": f"{kind}: %{{customdata:.1f}} {x}<extra></extra>",
-        }
-        for kind, colour in colours.items()
-        if (found := [stretch for stretch in stretches if stretch[1] == kind])
-    ]
+    """Draw horizontal bars. Each stretch is a row, a key of `colours`, a start and an end."""
+    if not stretches:
+        return None
+    traces = []
+    for kind, colour in colours.items():
+        bars = [(row, start, end) for row, its_kind, start, end in stretches if its_kind == kind]
+        if not bars:
+            continue
+        lengths = [end - start for _, start, end in bars]
+        traces.append(
+            {
+                "type": "bar",
+                "orientation": "h",
+                "name": kind,
+                "y": [_text(row) for row, _, _ in bars],
+                "base": [start for _, start, _ in bars],
+                "x": lengths,
+                "customdata": lengths,
+                "marker": {"color": colour},
+                "hovertemplate": f"{kind}: %{{customdata:.1f}} {x}<extra></extra>",
+            }
+        )
     rows = list(dict.fromkeys(_text(row) for row, *_ in stretches))
-    down = {"categoryarray": rows[::-1], "automargin": True, "ticksuffix": "  ", "fixedrange": True}
-    height = 36 + 30 * len(rows)
-    return _figure(traces, xaxis=_axis(x), yaxis=down, barmode="overlay", height=height) if rows else None
+    yaxis = {"categoryarray": rows[::-1], "automargin": True, "ticksuffix": "  ", "fixedrange": True}
+    return _figure(traces, xaxis=_axis(x), yaxis=yaxis, barmode="overlay", height=36 + 30 * len(rows))
 
 
 def thin(points: Points) -> Points:
-    """Keep the ends, and each stretch's lowest and highest point or its gap, so that no spike is lost."""
+    """Reduce a line to MOST_POINTS, keeping its ends and every spike and gap."""
     if len(points) <= MOST_POINTS:
         return points
     size = math.ceil(2 * len(points) / (MOST_POINTS - 2))
     kept = {0, len(points) - 1}
     for start in range(0, len(points), size):
         values = [value for _, value in points[start : start + size]]
-        finite = list(filter(math.isfinite, values))
-        gap = (
-            next((value for value in values if not math.isfinite(value)), None) if finite != values else None
-        )
-        ends = (min(finite, default=values[0]) if gap is None else gap, max(finite, default=values[0]))
-        kept.update(start + values.index(value) for value in ends)
+        kept.update(start + index for index in _extremes(values))
     return [points[index] for index in sorted(kept)]
+
+
+def _extremes(values: list[float]) -> tuple[int, int]:
+    """The indexes of the lowest and the highest value. A gap takes the place of the lowest."""
+    finite = [index for index, value in enumerate(values) if math.isfinite(value)]
+    gaps = [index for index, value in enumerate(values) if not math.isfinite(value)]
+    lowest = gaps[0] if gaps else min(finite, key=lambda index: values[index])
+    highest = max(finite, key=lambda index: values[index], default=0)
+    return lowest, highest
 
 
 def _figure(traces: list[Obj], **layout: object) -> Obj:
@@ -137,11 +158,12 @@ def _place(place: float, x: str) -> float:
     return round(place * 1000) if x == "clock" else round(place, 4)  # Plotly's dates are in milliseconds
 
 
-def _reach(series: Mapping[str, Points]) -> float:
+def _widest_range(series: Mapping[str, Points]) -> float:
     return max(points[-1][0] - points[0][0] for points in series.values() if points)
 
 
-def _flat(series: Mapping[str, Points]) -> bool:
+def _all_zero(series: Mapping[str, Points]) -> bool:
+    """Whether every value is 0 or NaN."""
     return not any(value > 0 or value < 0 for points in series.values() for _, value in points)
 
 

@@ -21,6 +21,7 @@ _PEM = serialization.Encoding.PEM
 
 
 def ensure_certificates(folder: Path) -> None:
+    """Create the authority, and the certificates and keys of the node, unless the folder has them."""
     if (folder / "ca.crt").exists():
         return
     authority = ec.generate_private_key(ec.SECP256R1())
@@ -54,10 +55,12 @@ def ensure_logins(folder: Path, users: dict[str, tuple[str, str]]) -> None:
 
 
 def token(folder: Path, login: str) -> str:
+    """The token of a login that `ensure_logins` has made."""
     return str(json.loads((folder / f"{login}.kubeconfig").read_text())["users"][0]["user"]["token"])
 
 
 def kubeconfig(folder: Path, name: str, server: str, secret: str) -> str:
+    """The text of a kubeconfig with one context, whose user has the token `secret`."""
     authority = base64.b64encode((folder / "ca.crt").read_bytes()).decode()
     config = {
         "apiVersion": "v1",
@@ -93,11 +96,25 @@ def _sign(
 ) -> bytes:
     is_authority = key is authority
     now = datetime.datetime.now(datetime.timezone.utc)
-    valid = now - datetime.timedelta(days=1), now + datetime.timedelta(days=3650)
     draft = x509.CertificateBuilder(
-        _AUTHORITY, subject, key.public_key(), x509.random_serial_number(), *valid
+        issuer_name=_AUTHORITY,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - datetime.timedelta(days=1),
+        not_valid_after=now + datetime.timedelta(days=3650),
     )
-    usage = x509.KeyUsage(True, False, False, False, False, is_authority, False, False, False)
+    usage = x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_authority,
+        crl_sign=False,
+        encipher_only=False,
+        decipher_only=False,
+    )
     for critical in (x509.BasicConstraints(ca=is_authority, path_length=None), usage):
         draft = draft.add_extension(critical, critical=True)
     for extension in (

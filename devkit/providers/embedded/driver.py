@@ -18,6 +18,8 @@ _COMMON_DEVICES = ("/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools")
 
 @dataclass(frozen=True)
 class CardDevices:
+    """A card, and the device files that a container needs to use it."""
+
     uuid: str
     memory_mib: int
     files: list[str]
@@ -26,7 +28,7 @@ class CardDevices:
 def files() -> dict[str, Path]:
     """The driver's libraries and nvidia-smi on the host, by their paths in a container."""
     found = {}
-    if program := shutil.which("nvidia-smi"):
+    if program := programs.find("nvidia-smi"):
         found["/usr/bin/nvidia-smi"] = Path(program)
     folder = host.driver_folder() or _system_folder()
     if not folder:

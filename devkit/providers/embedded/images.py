@@ -91,9 +91,10 @@ def _tar(entries: _Entries) -> bytes:
             if isinstance(content, bytes):
                 entry.size, entry.mode = len(content), 0o644
                 tar.addfile(entry, io.BytesIO(content))
+            elif isinstance(content, Path):
+                entry.type, entry.linkname = tarfile.SYMTYPE, str(content)
+                tar.addfile(entry)
             else:
-                entry.type, entry.linkname = (
-                    (tarfile.SYMTYPE, str(content)) if content else (tarfile.DIRTYPE, "")
-                )
+                entry.type = tarfile.DIRTYPE
                 tar.addfile(entry)
     return buffer.getvalue()

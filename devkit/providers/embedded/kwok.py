@@ -1,10 +1,9 @@
 """A rehearsal on the embedded cluster: the fake nodes, and kwok, which plays their kubelets."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from devkit.clusters.local import LocalCluster
-from devkit.core import pins
+from devkit.core import pins, threads
 from devkit.core.objects import MANAGED, Obj, allocatable, dig, name_of
 from devkit.providers.embedded.node.layout import CONFIG
 from devkit.providers.embedded.processes import Process
@@ -23,6 +22,7 @@ _TUNING = {
 
 
 def process() -> Process:
+    """How the node runs kwok."""
     return Process(
         "kwok",
         pins.go_version(pins.KWOK, "kwok.mod"),
@@ -34,33 +34,39 @@ def process() -> Process:
 
 
 def tuned(processes: list[Process]) -> list[Process]:
+    """Add to each process the options that let it serve hundreds of nodes."""
     return [replace(each, command=f"{each.command} {_TUNING.get(each.name, '')}") for each in processes]
 
 
 def set_nodes(kube: Kube, cluster: LocalCluster) -> None:
     """Add and remove nodes until they are as asked. One that changes is replaced, and loses its pods."""
-    wanted = {name_of(n): n for n in rehearsal.fleet(cluster.nodes, cluster.gpus_per_node, cluster.rack_size)}
+    fleet = rehearsal.fleet(cluster.nodes, cluster.gpus_per_node, cluster.rack_size)
+    wanted = {name_of(node): node for node in fleet}
     present = {name_of(node): node for node in kube.each("Node", labels=_OURS)}
     stale = {name for name, node in present.items() if _shape(node) != _shape(wanted.get(name, {}))}
     new = {name: node for name, node in wanted.items() if name in stale or name not in present}
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda name: kube.delete("Node", name), stale))
-        # Left to the garbage collector, these would count against their queues for a minute.
-        homeless = [pod for pod in kube.each("Pod") if dig(pod, "spec", "nodeName") in stale] if stale else []
-        list(
-            pool.map(lambda p: kube.delete("Pod", name_of(p), p["metadata"]["namespace"], grace=0), homeless)
-        )
-        list(pool.map(kube.create, new.values()))
+
+    def new_ones_are_ready(nodes: list[Obj]) -> bool:
+        return all(node["spec"]["taints"] == [rehearsal.TAINT] for node in nodes if name_of(node) in new)
+
+    if stale:
+        _remove_nodes(kube, stale)
     if new:
+        threads.map_all(kube.create, new.values(), at_once=8)
         kube.wait(
-            "Node",
-            labels=_OURS,
-            until=lambda nodes: all(
-                n["spec"]["taints"] == [rehearsal.TAINT] for n in nodes if name_of(n) in new
-            ),
-            what="the kwok nodes to be ready",
-            seconds=300,
+            "Node", labels=_OURS, until=new_ones_are_ready, what="the kwok nodes to be ready", seconds=300
         )
+
+
+def _remove_nodes(kube: Kube, names: set[str]) -> None:
+    """Delete nodes and their pods. Left alone, the pods would count against their queues for a minute."""
+
+    def delete_pod(pod: Obj) -> None:
+        kube.delete("Pod", name_of(pod), pod["metadata"]["namespace"], grace=0)
+
+    threads.map_all(lambda name: kube.delete("Node", name), names, at_once=8)
+    pods = [pod for pod in kube.each("Pod") if dig(pod, "spec", "nodeName") in names]
+    threads.map_all(delete_pod, pods, at_once=8)
 
 
 def _shape(node: Obj) -> tuple[float, str | None]:

@@ -1,8 +1,6 @@
 """Kyverno's admission controller on the embedded cluster, as a process with its chart's rights."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-from devkit.core import pins
+from devkit.core import pins, threads
 from devkit.core.objects import Obj, dig, name_of
 from devkit.providers.embedded.node.layout import CONFIG
 from devkit.providers.embedded.processes import Process, service_account
@@ -12,12 +10,12 @@ from devkit.system.kube import Kube
 
 _NAMESPACE, _ACCOUNT, _PORT = "kyverno", "kyverno-admission-controller", 9443
 _BUILD = "devkit.dev/build"
-# Its default is to wave these through, and each is a way into a queue.
+# By default Kyverno ignores these kinds, but each is a way into a queue.
 _UNFILTERED = ("[Binding,*,*]", "[Pod/binding,*,*]", "[ReplicaSet,*,*]", "[ReplicaSet/?*,*,*]")
 
 
 def process() -> Process:
-    """It calls nothing but the API server: tracing, metrics and Sigstore's trust root are all off."""
+    """How the node runs Kyverno. It calls only the API server: tracing, metrics and Sigstore are off."""
     secret = f"kyverno-svc.{_NAMESPACE}.svc.kyverno-tls"
     return Process(
         "kyverno",
@@ -28,11 +26,16 @@ def process() -> Process:
         f" --backgroundServiceAccountName {service_account(_NAMESPACE, 'kyverno-background-controller')[0]}"
         " --disableMetrics --controllerRuntimeMetricsAddress 0 --enableTracing=false --enableTuf=false"
         " --admissionReports=false --autoMemLimitEnabled=false --disableLogColor",
-        f"127.0.0.1:{_PORT}",
-        service_account(_NAMESPACE, _ACCOUNT),
-        env={"KYVERNO_NAMESPACE": _NAMESPACE, "KYVERNO_SERVICEACCOUNT_NAME": _ACCOUNT}
-        | {"KYVERNO_DEPLOYMENT": _ACCOUNT, "KYVERNO_POD_NAME": _ACCOUNT}
-        | {"INIT_CONFIG": "kyverno", "METRICS_CONFIG": "kyverno-metrics"},
+        address=f"127.0.0.1:{_PORT}",
+        user=service_account(_NAMESPACE, _ACCOUNT),
+        env={
+            "KYVERNO_NAMESPACE": _NAMESPACE,
+            "KYVERNO_SERVICEACCOUNT_NAME": _ACCOUNT,
+            "KYVERNO_DEPLOYMENT": _ACCOUNT,
+            "KYVERNO_POD_NAME": _ACCOUNT,
+            "INIT_CONFIG": "kyverno",
+            "METRICS_CONFIG": "kyverno-metrics",
+        },
     )
 
 
@@ -41,17 +44,18 @@ def install(kube: Kube) -> None:
     build = addons.kyverno().path.name
     if dig(kube.find("Namespace", _NAMESPACE), "metadata", "annotations", _BUILD) == build:
         return
-    namespace, *rest = (o for o in addons.kyverno_objects() if o["kind"] not in ("Deployment", "Service"))
+    objects = [obj for obj in addons.kyverno_objects() if obj["kind"] not in ("Deployment", "Service")]
+    namespace, *rest = objects
     kube.apply(namespace)
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(kube.apply, map(_unfiltered, rest)))
-    for crd in (name_of(obj) for obj in rest if obj["kind"] == "CustomResourceDefinition"):
-        kube.wait_established(crd)
+    threads.map_all(kube.apply, [_unfiltered(obj) for obj in rest], at_once=4)
+    for obj in rest:
+        if obj["kind"] == "CustomResourceDefinition":
+            kube.wait_established(name_of(obj))
     kube.patch("Namespace", _NAMESPACE, merge={"metadata": {"annotations": {_BUILD: build}}})
 
 
 def serves(kube: Kube) -> bool:
-    """Its port opens before it has a certificate or a webhook. It is ready once it refuses a bad policy."""
+    """Whether it refuses a bad policy. Its port opens earlier, before it has a certificate or a webhook."""
     pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     spec = {"matchConstraints": {"resourceRules": [pods]}, "validations": [{"expression": "("}]}
     broken = {"apiVersion": "policies.kyverno.io/v1", "kind": "ValidatingPolicy", "spec": spec}
@@ -63,7 +67,7 @@ def serves(kube: Kube) -> bool:
 
 
 def unhook(kube: Kube) -> None:
-    """Once the process is gone, its webhooks would refuse every request that they cover."""
+    """Delete its webhooks. With the process gone, they would refuse every request that they cover."""
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
         labels = "webhook.kyverno.io/managed-by=kyverno"
         kube.delete_all(f"admissionregistration.k8s.io/v1/{kind}", None, labels=labels)

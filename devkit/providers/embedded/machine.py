@@ -7,8 +7,9 @@ import socket
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import psutil
 
@@ -17,28 +18,48 @@ from devkit.core import paths
 from devkit.core.errors import DevkitError
 from devkit.providers.embedded import tools
 from devkit.providers.embedded.node import layout
+from devkit.providers.embedded.node.records import NodePlan, NodeReport, ProcessSpec, ProcessState
 from devkit.providers.embedded.preflight import LAUNCHER, SYSTEM_PATH
 from devkit.providers.embedded.processes import Process
 from devkit.providers.embedded.tree import Tree
 from devkit.system import programs
 
 _KEEPER = "devkit.providers.embedded.node.keeper"
-_PATIENCE = 180
+_READY_TIMEOUT = 180  # seconds
 _GENERATION = 2  # of what only a boot sets up: the keeper's helpers, and the filter on chown
 
 
+_MOST_RESTARTS = 6  # of a process, while it is waited for
+
+NOT_STARTED = ProcessState(ready=False, restarts=0, id="")
+
+
+class BootRecord(TypedDict, total=False):
+    """boot.json: the node's latest boot. It is empty before the first."""
+
+    pid: int  # of the keeper
+    port: int  # of the API server, on the host's loopback
+    egress: bool  # whether pods can reach the network
+    generation: int
+
+
 class Machine:
+    """The node of one embedded cluster, whether or not it runs."""
+
     def __init__(self, cluster: LocalCluster) -> None:
         self.tree = Tree(cluster)
         self._boot_record = cluster.folder / "boot.json"
 
     @property
-    def booted(self) -> dict[str, Any]:
-        """The `pid`, `port` and `egress` of the latest boot."""
-        return dict(json.loads(self._boot_record.read_text())) if self._boot_record.exists() else {}
+    def booted(self) -> BootRecord:
+        """The record of the latest boot."""
+        return cast(BootRecord, _read_json(self._boot_record))
 
     def keeper(self) -> psutil.Process | None:
-        """The process that everything descends from. A process that has merely got its id does not count."""
+        """The process that the whole node descends from, or None if it is not running.
+
+        Its command line is checked, since another process may have got its id.
+        """
         with contextlib.suppress(KeyError, psutil.Error):
             process = psutil.Process(self.booted["pid"])
             if {_KEEPER, str(self.tree.root)} <= set(process.cmdline()):
@@ -50,6 +71,7 @@ class Machine:
         return self.keeper() is not None and self.booted.get("generation", 1) < _GENERATION
 
     def boot(self, *, egress: bool) -> None:
+        """Start the node, with its API server on a port of the host's loopback."""
         try:  # the same port as before keeps copies of the kubeconfig working
             listener = socket.create_server(("127.0.0.1", self.booted.get("port", 0)))
         except OSError:
@@ -66,8 +88,8 @@ class Machine:
                 *pasta,
             ]
             keeper = programs.detach(argv, log=self.log("supervisor"), keep_fds=[listener.fileno()])
-            record = {"pid": keeper.pid, "port": listener.getsockname()[1], "egress": egress}
-            record["generation"] = _GENERATION
+            _, port = listener.getsockname()
+            record = BootRecord(pid=keeper.pid, port=port, egress=egress, generation=_GENERATION)
         try:
             paths.write_atomically(self._boot_record, json.dumps(record))
         except BaseException:
@@ -77,33 +99,39 @@ class Machine:
     def run(self, processes: list[Process], *, memory_floor: int, keep_others: bool = True) -> None:
         """Add processes to the plan. The supervisor restarts one whose description or build has changed."""
         planned = self.plan() if keep_others else {}
-        plan = {"processes": planned | {process.name: self._spec(process) for process in processes}}
-        paths.write_atomically(self.tree / layout.PLAN, json.dumps(plan | {"memory_floor": memory_floor}))
+        added = {process.name: self._spec(process) for process in processes}
+        plan = NodePlan(processes=planned | added, memory_floor=memory_floor)
+        paths.write_atomically(self.tree / layout.PLAN, json.dumps(plan))
 
-    def plan(self) -> dict[str, Any]:
-        return dict(self._read(layout.PLAN).get("processes", {}))
+    def plan(self) -> dict[str, ProcessSpec]:
+        """The processes that the supervisor has been told to run, by name."""
+        return dict(_read_json(self.tree / layout.PLAN).get("processes", {}))
 
-    def report(self) -> dict[str, Any]:
-        return {"processes": {}, "ended_pods": []} | (self._read(layout.REPORT) if self.keeper() else {})
+    def report(self) -> NodeReport:
+        """The supervisor's latest report. It is empty while the node is not running."""
+        stored = _read_json(self.tree / layout.REPORT) if self.keeper() else {}
+        return NodeReport(processes=stored.get("processes", {}), ended_pods=stored.get("ended_pods", []))
 
     def wait_ready(self, processes: list[Process]) -> None:
+        """Wait until each process that is not optional is ready, as the present plan describes it."""
         plan = self.plan()
-        for name in (process.name for process in processes if not process.optional):
 
-            def ready(name: str = name) -> bool:
-                state = self.report()["processes"].get(name, {})
-                return bool(state.get("ready") and state["id"] == plan[name]["id"])
+        def is_ready(name: str) -> bool:
+            state = self._state(name)
+            return state["ready"] and state["id"] == plan[name]["id"]
 
-            self.wait(name, ready)
+        for process in processes:
+            if not process.optional:
+                self.wait(process.name, partial(is_ready, process.name))
 
     def wait(self, name: str, ready: Callable[[], bool]) -> None:
         """Wait on one process, and give up early if it keeps dying or the node is gone."""
-        deadline = time.monotonic() + _PATIENCE
+        deadline = time.monotonic() + _READY_TIMEOUT
 
         def restarts() -> int:
-            return int(self.report()["processes"].get(name, {}).get("restarts", 0))
+            return self._state(name)["restarts"]
 
-        allowed = restarts() + 6
+        allowed = restarts() + _MOST_RESTARTS
         while not ready():
             if not self.keeper():
                 raise self._failure("supervisor", "the node did not start")
@@ -112,17 +140,21 @@ class Machine:
             time.sleep(0.05)
 
     def halt(self) -> None:
-        if not (keeper := self.keeper()):
+        """End the node, and wait until its processes are gone."""
+        keeper = self.keeper()
+        if not keeper:
             return
         everyone = [keeper, *keeper.children(recursive=True)]
         for child in keeper.children():  # with the supervisor goes the node, and then the keeper
             with contextlib.suppress(psutil.NoSuchProcess):
                 child.kill()
-        for process in psutil.wait_procs(everyone, timeout=10)[1]:
+        _, survivors = psutil.wait_procs(everyone, timeout=10)
+        for process in survivors:
             with contextlib.suppress(psutil.NoSuchProcess):
                 process.kill()
 
     def log(self, name: str) -> Path:
+        """The log file of one process."""
         return self.tree / f"{layout.LOGS}/{name}.log"
 
     def _failure(self, name: str, problem: str) -> DevkitError:
@@ -132,13 +164,10 @@ class Machine:
             fix="remove the cause shown above and run `devkit up` again; `devkit down` starts afresh",
         )
 
-    def _read(self, path: str) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.tree / path).read_text()))
-        except FileNotFoundError:
-            return {}
+    def _state(self, name: str) -> ProcessState:
+        return self.report()["processes"].get(name, NOT_STARTED)
 
-    def _spec(self, process: Process) -> dict[str, Any]:
+    def _spec(self, process: Process) -> ProcessSpec:
         program, *options = process.command.split()
         env = {"PATH": f"{layout.TOOLS}/stack/bin:{layout.TOOLS}/node/bin:{SYSTEM_PATH}", "HOME": "/root"}
         if process.user:
@@ -152,8 +181,16 @@ class Machine:
             "optional": process.optional,
         }
         digest = hashlib.sha256(json.dumps(spec).encode())
-        for named in (self.tree / word for word in options if word.startswith(layout.CONFIG)):
-            digest.update(named.read_bytes())
+        for word in options:
+            if word.startswith(layout.CONFIG):
+                digest.update((self.tree / word).read_bytes())
         if process.user:  # new logins restart the API server, from which a client would back off for a minute
             digest.update((self.tree / f"{layout.CONFIG}/tokens.csv").read_bytes())
-        return spec | {"id": digest.hexdigest()[:12]}
+        return cast(ProcessSpec, spec | {"id": digest.hexdigest()[:12]})
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_text()))
+    except FileNotFoundError:
+        return {}

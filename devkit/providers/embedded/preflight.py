@@ -15,28 +15,32 @@ from devkit.core import paths
 from devkit.core.units import GIB
 from devkit.providers import hardware
 from devkit.providers.embedded.node import linux
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.system import host, programs
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 LAUNCHER = Path(linux.__file__).resolve().with_name("launch")
 
 
-def examine(cluster: LocalCluster) -> list[Finding]:
+def examine(cluster: LocalCluster) -> list[HostFinding]:
+    """Judge the host, changing and downloading nothing."""
     if (sys.platform, platform.machine()) != ("linux", "x86_64"):
         detail = f"embedded needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
-        return [Finding("system", "error", detail, "pass --provider kind")]
-    enlarge = "raise `memory` in .wslconfig" if host.is_wsl() else "use a larger machine"
+        return [HostFinding("system", "error", detail, "pass --provider kind")]
     namespaces = _user_namespaces()
-    return [
-        namespaces,
-        *(_overlay(cluster) if namespaces.status == "ok" else []),
+    findings = [namespaces]
+    if namespaces.status == "ok":
+        findings += _overlay(cluster)
+    enlarge = "raise `memory` in .wslconfig" if host.is_wsl() else "use a larger machine"
+    findings += [
         _shell(),
         hardware.memory("memory", host.memory(), owner="the host", enlarge=enlarge),
         hardware.disk("disk", paths.home(), GIB, setting="DEVKIT_HOME"),
         *_wsl(),
-        *([] if cluster.simulated_gpus else _cards()),
     ]
+    if not cluster.simulated_gpus:
+        findings += _cards()
+    return findings
 
 
 def proxy_mode() -> str | None:
@@ -46,22 +50,24 @@ def proxy_mode() -> str | None:
 
 
 def can_have_egress() -> bool:
+    """Whether pasta can connect the node to the host's network."""
     glibc = tuple(int(part) for part in platform.libc_ver()[1].split(".") if part)
     routes = [line.split() for line in Path("/proc/net/route").read_text().splitlines()]
-    online = any(route[1] == "00000000" for route in routes)  # or pasta would make up link-local addresses
-    return online and os.access("/dev/net/tun", os.R_OK | os.W_OK) and glibc >= (2, 34)
+    # Without a default route, pasta would make up link-local addresses.
+    has_default_route = any(destination == "00000000" for _, destination, *_ in routes)
+    return has_default_route and os.access("/dev/net/tun", os.R_OK | os.W_OK) and glibc >= (2, 34)
 
 
-def _user_namespaces() -> Finding:
+def _user_namespaces() -> HostFinding:
     try:
         programs.run([LAUNCHER, sys.executable, "-I", "-S", linux.__file__], timeout=30)
     except programs.ProgramFailed as error:
         cause, fix = _why_no_namespaces()
-        return Finding("user namespaces", "error", f"{cause} ({error.output.strip() or error.problem})", fix)
-    return Finding("user namespaces", "ok", "user namespaces are allowed")
+        return HostFinding("user namespaces", "error", f"{cause} ({error.reason})", fix)
+    return HostFinding("user namespaces", "ok", "user namespaces are allowed")
 
 
-def _overlay(cluster: LocalCluster) -> list[Finding]:
+def _overlay(cluster: LocalCluster) -> list[HostFinding]:
     """Every image but devkit's own runs on an overlay, whose changes are kept under DEVKIT_HOME."""
     folder = paths.nearest_existing(paths.home())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
@@ -72,10 +78,10 @@ def _overlay(cluster: LocalCluster) -> list[Finding]:
     except programs.ProgramFailed as error:
         detail = f"{folder} takes no overlay ({error.output.strip()}), so only devkit's own image can run"
         fix = "use Linux 5.11 or later, and point DEVKIT_HOME at a local disk with ext4, XFS or Btrfs"
-        return [Finding("images", "error" if cluster.stack == "charts" else "warning", detail, fix)]
+        return [HostFinding("images", "error" if cluster.stack == "charts" else "warning", detail, fix)]
     finally:
         paths.remove_tree(trial)
-    return [Finding("images", "ok", "overlay mounts work, so pods can run any image")]
+    return [HostFinding("images", "ok", "overlay mounts work, so pods can run any image")]
 
 
 def _why_no_namespaces() -> tuple[str, str]:
@@ -99,26 +105,28 @@ def _apparmor_fix() -> str:
     return f"printf '%s\\n' {shlex.quote(profile)} | sudo tee {file} && sudo apparmor_parser -r {file}"
 
 
-def _shell() -> Finding:
+def _shell() -> HostFinding:
     if Path("/bin/bash").exists() and shutil.which("sleep", path=SYSTEM_PATH):
-        return Finding("bash", "ok", "pods can borrow the host's bash")
-    return Finding(
+        return HostFinding("bash", "ok", "pods can borrow the host's bash")
+    return HostFinding(
         "bash", "error", "pods borrow /bin/bash and sleep from the host", "install bash and coreutils"
     )
 
 
-def _wsl() -> list[Finding]:
+def _wsl() -> list[HostFinding]:
     if not host.is_wsl():
         return []
     if any(re.match("/mnt/[a-z]/", str(folder)) for folder in (paths.home(), paths.cache())):
         detail = "devkit's folders are on a Windows drive, which cannot hold a node's files"
-        return [Finding("wsl2", "error", detail, "export DEVKIT_HOME=~/devkit DEVKIT_CACHE=~/.cache/devkit")]
-    return [Finding("wsl2", "ok", "this is WSL2, and devkit's folders are on its own disk")]
+        return [
+            HostFinding("wsl2", "error", detail, "export DEVKIT_HOME=~/devkit DEVKIT_CACHE=~/.cache/devkit")
+        ]
+    return [HostFinding("wsl2", "ok", "this is WSL2, and devkit's folders are on its own disk")]
 
 
-def _cards() -> list[Finding]:
+def _cards() -> list[HostFinding]:
     findings = hardware.cards()
     if findings[0].status == "ok" and not host.is_wsl() and not host.exists("/dev/nvidia-uvm"):
         detail = "CUDA needs /dev/nvidia-uvm, which is made on first use and not from inside a pod"
-        findings.append(Finding("device files", "error", detail, "nvidia-modprobe -u -c 0"))
+        findings.append(HostFinding("device files", "error", detail, "nvidia-modprobe -u -c 0"))
     return [*findings, hardware.compiler(SYSTEM_PATH)]

@@ -15,6 +15,8 @@ _CONTAINERD = "/run/containerd/containerd.sock"
 
 @dataclass(frozen=True)
 class Process:
+    """One program that the node runs."""
+
     name: str
     version: str
     command: str  # split at spaces; the program is a path below /opt/devkit
@@ -27,6 +29,7 @@ class Process:
 
 
 def foundation() -> list[Process]:
+    """The first wave: etcd, the API server, containerd and the image service."""
     containerd = pins.go_version(pins.CONTAINERD)
     return [
         Process(
@@ -66,6 +69,7 @@ def foundation() -> list[Process]:
 
 
 def control(proxy_mode: str | None) -> list[Process]:
+    """The second wave: the controllers, the scheduler, the kubelet, DNS and, given a mode, kube-proxy."""
     alone = "--leader-elect=false --secure-port 0 --kube-api-qps 200 --kube-api-burst 400"
     processes = [
         _kubernetes(
@@ -102,51 +106,51 @@ def control(proxy_mode: str | None) -> list[Process]:
 
 
 def operators() -> list[Process]:
-    """KAI and KubeRay, under the ServiceAccounts and ClusterRoles of their charts."""
+    """The third wave: KAI and KubeRay, under the ServiceAccounts and ClusterRoles of their charts."""
     return [
         _kai(
             "scheduler",
-            "scheduler",
-            "kai-scheduler",
-            "--listen-address :9001 --plugin-server-port 9002 --v 2 --qps 200 --burst 400",
-            9001,
+            account="scheduler",
+            role="kai-scheduler",
+            options="--listen-address :9001 --plugin-server-port 9002 --v 2 --qps 200 --burst 400",
+            port=9001,
         ),
         _kai(
             "binder",
-            "binder",
-            "kai-binder",
-            "--metrics-bind-address :9003 --health-probe-bind-address :9004",
-            9003,
+            account="binder",
+            role="kai-binder",
+            options="--metrics-bind-address :9003 --health-probe-bind-address :9004",
+            port=9003,
         ),
         _kai(
             "podgrouper",
-            "pod-grouper",
-            "kai-podgrouper",
-            "--metrics-bind-address :9005 --health-probe-bind-address :9006",
-            9005,
+            account="pod-grouper",
+            role="kai-podgrouper",
+            options="--metrics-bind-address :9005 --health-probe-bind-address :9006",
+            port=9005,
         ),
         _kai(  # it serves its metrics on :8080 whatever it is told
             "podgroupcontroller",
-            "podgroup-controller",
-            "kai-podgroup-controller",
-            "--health-probe-bind-address :9007 --enable-podgroup-webhook=false",
-            9007,
+            account="podgroup-controller",
+            role="kai-podgroup-controller",
+            options="--health-probe-bind-address :9007 --enable-podgroup-webhook=false",
+            port=9007,
         ),
         _kai(
             "queuecontroller",
-            "queue-controller",
-            "queuecontroller",
-            "--metrics-listen-address :9008 --enable-webhook=false",
-            9008,
+            account="queue-controller",
+            role="queuecontroller",
+            options="--metrics-listen-address :9008 --enable-webhook=false",
+            port=9008,
         ),
         Process(
             "kuberay-operator",
             pins.go_version(pins.KUBERAY),
             "stack/bin/ray-operator --enable-leader-election=false --enable-metrics --metrics-addr :9009"
             " --health-probe-bind-address :9010 --reconcile-concurrency 4",
-            "127.0.0.1:9009",
-            service_account(RAY_NAMESPACE, "kuberay-operator"),
-            "kuberay-operator",
+            address="127.0.0.1:9009",
+            user=service_account(RAY_NAMESPACE, "kuberay-operator"),
+            role="kuberay-operator",
             # Its init container looks for the head only every 5 s. `ray start` waits for the head anyway.
             env={"ENABLE_INIT_CONTAINER_INJECTION": "false"},
         ),
@@ -154,7 +158,7 @@ def operators() -> list[Process]:
 
 
 def device_plugin() -> Process:
-    """No container toolkit runs here, so it must name each pod's device files to the kubelet."""
+    """NVIDIA's device plugin. No container toolkit runs here, so it names device files to the kubelet."""
     return Process(
         "nvidia-device-plugin",
         nvidia.device_plugin_version(),
@@ -173,13 +177,21 @@ def _kubernetes(
     return Process(name, version, f"node/bin/{name} {options}{login}", address, user, optional=optional)
 
 
-def _kai(program: str, account: str, role: str, options: str, port: int) -> Process:
+def _kai(program: str, *, account: str, role: str, options: str, port: int) -> Process:
     user = service_account(KAI_NAMESPACE, account)
     command = f"stack/bin/{program} {options}"
-    return Process(f"kai-{account}", pins.go_version(pins.KAI), command, f"127.0.0.1:{port}", user, role)
+    return Process(
+        f"kai-{account}",
+        pins.go_version(pins.KAI),
+        command,
+        address=f"127.0.0.1:{port}",
+        user=user,
+        role=role,
+    )
 
 
 def service_account(namespace: str, name: str) -> tuple[str, str]:
+    """The user name and groups that Kubernetes gives a ServiceAccount."""
     return (
         f"system:serviceaccount:{namespace}:{name}",
         f"system:serviceaccounts,system:serviceaccounts:{namespace}",

@@ -17,14 +17,15 @@ _INTERVAL = "2s"  # a workstation's jobs can be over in a quarter of a minute
 
 
 def process() -> Process:
+    """How the node runs Prometheus."""
     return Process(
         NAME,
         f"v{pins.conda_version(NAME)}",
         f"prometheus/bin/prometheus --config.file {layout.CONFIG}/prometheus.yaml --log.level warn"
         f" --web.listen-address {URL.removeprefix('http://')} --storage.tsdb.path /var/lib/prometheus"
         " --storage.tsdb.retention.time 7d --storage.tsdb.retention.size 1GB --storage.tsdb.no-lockfile",
-        URL.removeprefix("http://"),
-        (_USER, "system:authenticated"),
+        address=URL.removeprefix("http://"),
+        user=(_USER, "system:authenticated"),
         env={"GOGC": "50"},
         optional=True,
     )
@@ -37,20 +38,21 @@ def prepare(tree: Tree, kube: Kube, targets: list[Process]) -> None:
     paths.write_atomically(tree / f"{layout.CONFIG}/prometheus.yaml", json.dumps(config(targets), indent=1))
     group = "rbac.authorization.k8s.io"
     named = {"apiVersion": f"{group}/v1", "metadata": {"name": _USER}}
-    may = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
-    role, user = ({"apiGroup": group, "kind": kind, "name": _USER} for kind in ("ClusterRole", "User"))
-    kube.apply(named | {"kind": "ClusterRole", "rules": [may]})
+    rule = {"apiGroups": [""], "resources": ["pods"], "verbs": ["list", "watch"]}
+    role = {"apiGroup": group, "kind": "ClusterRole", "name": _USER}
+    user = {"apiGroup": group, "kind": "User", "name": _USER}
+    kube.apply(named | {"kind": "ClusterRole", "rules": [rule]})
     kube.apply(named | {"kind": "ClusterRoleBinding", "roleRef": role, "subjects": [user]})
 
 
 def config(targets: list[Process]) -> Obj:
-    """Where the chart has a Service, the node has a process of that name, or nothing."""
+    """Prometheus' configuration. It scrapes Ray's pods, and each process that the chart has a Service for."""
     (values,) = documents.read(CHART / "values.yaml")
-    jobs = [
-        _job(target.name, service) | {"honor_labels": True, "static_configs": [{"targets": [target.address]}]}
-        for target in targets
-        if (service := values["services"].get(target.name))
-    ]
+    jobs = []
+    for target in targets:
+        if service := values["services"].get(target.name):
+            static = {"honor_labels": True, "static_configs": [{"targets": [target.address]}]}
+            jobs.append(_job(target.name, service) | static)
     ray = values["rayPods"]
     selector = {"role": "pod", "label": ",".join(f"{key}={value}" for key, value in ray["selector"].items())}
     selector["field"] = f"spec.nodeName={layout.NAME}"  # the addresses of a rehearsal's pods are made up

@@ -1,21 +1,20 @@
 """The embedded provider: the steps from nothing, or from a crash, to a ready node with KAI and KubeRay."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from devkit.clusters import profile
 from devkit.clusters.local import LocalCluster
-from devkit.core import paths
+from devkit.core import paths, threads
 from devkit.core.errors import UsageError
 from devkit.core.objects import GPU, Obj, dig, name_of
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
 from devkit.providers import gpus
 from devkit.providers.base import Component
-from devkit.providers.embedded import cards, credentials, kwok, kyverno, preflight, processes, prometheus
+from devkit.providers.embedded import cards, kwok, kyverno, preflight, processes, prometheus
 from devkit.providers.embedded import tools as cached
-from devkit.providers.embedded.machine import Machine
+from devkit.providers.embedded.machine import NOT_STARTED, Machine
 from devkit.providers.embedded.node import layout
 from devkit.queues import rehearsal
 from devkit.system import host
@@ -31,29 +30,37 @@ examine = preflight.examine
 
 
 def check(cluster: LocalCluster) -> None:
+    """Refuse options that this host or this provider cannot meet."""
     _memory_floor(cluster)
     if cluster.nodes and cluster.stack == "charts":
         raise UsageError(
             "a rehearsal tunes KAI's processes, and --stack charts has none",
             fix="leave out --nodes, or rehearse on a second cluster with --cluster",
         )
-    if (used := len(gpus.plan(cluster).cards)) and used < (there := len(host.cards())):
+    used = len(gpus.plan(cluster).cards)
+    present = len(host.cards()) if used else 0
+    if used < present:
         raise UsageError(
-            f"embedded offers all {there} cards or none, and not {used}",
-            fix=f"pass --gpus {there}, or --simulate-gpus, or --provider nvkind",
+            f"embedded offers all {present} cards or none, and not {used}",
+            fix=f"pass --gpus {present}, or --simulate-gpus, or --provider nvkind",
         )
 
 
 def tools(cluster: LocalCluster) -> list[Item]:
+    """What `start` needs from the cache."""
     return list(cached.items(cluster).values())
 
 
 def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
+    """Bring the node to what was asked for, from any state, and return its profile."""
     machine = Machine(cluster)
-    floor, plan = _memory_floor(cluster), gpus.plan(cluster)
+    floor = _memory_floor(cluster)
+    plan = gpus.plan(cluster)
     as_processes = cluster.stack == "processes"
-    foundation, control = processes.foundation(), processes.control(preflight.proxy_mode())
-    operators, extras = (processes.operators(), _extras(cluster)) if as_processes else ([], [])
+    foundation = processes.foundation()
+    control = processes.control(preflight.proxy_mode())
+    operators = processes.operators() if as_processes else []
+    extras = _extras(cluster) if as_processes else []
     if cluster.nodes:
         control, operators = kwok.tuned(control), kwok.tuned(operators)
 
@@ -65,7 +72,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         machine.run(foundation, memory_floor=floor)
         machine.wait_ready(foundation)
         kube = cluster.connect()
-        machine.wait("kube-apiserver", lambda: _answers(kube))
+        machine.wait("kube-apiserver", lambda: _api_is_ready(kube))
 
     with progress.step("Starting the node, KAI and KubeRay" if as_processes else "Starting the node"):
         # The garbage collector looks for new kinds only every 30 s, so it starts after the CRDs.
@@ -109,35 +116,43 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
 
 
 def running(cluster: LocalCluster) -> bool:
+    """Whether the node's keeper is alive."""
     return Machine(cluster).keeper() is not None
 
 
 def components(cluster: LocalCluster) -> list[Component]:
+    """The state of each process that the node runs, or should run."""
     machine = Machine(cluster)
     report, plan = machine.report(), machine.plan()
-    expected = [*processes.foundation(), *processes.control(None)]
+    expected = [*processes.foundation(), *processes.control(proxy_mode=None)]
     if cluster.stack == "processes":
         expected += processes.operators()
     versions = {process.name: process.version for process in expected if not process.once}
     versions |= {name: spec["version"] for name, spec in plan.items() if not spec["once"]}
     found = []
     for name, version in versions.items():
-        state = report["processes"].get(name, {"ready": False, "restarts": 0})
-        details = [f"restarts: {state['restarts']}"] if state["restarts"] else []
+        state = report["processes"].get(name, NOT_STARTED)
+        details = []
+        if state["restarts"]:
+            details.append(f"restarts: {state['restarts']}")
         if not state["ready"]:
             details.append(f"see {machine.log(name)}")
         if name == "kubelet" and report["ended_pods"]:
             details.append(f"ended for lack of memory: {', '.join(report['ended_pods'])}")
-        optional = plan.get(name, {}).get("optional", False)
-        found.append(Component(name, version, state["ready"], "; ".join(details), optional))
+        optional = name in plan and plan[name].get("optional", False)
+        found.append(
+            Component(name, version, ready=state["ready"], detail="; ".join(details), optional=optional)
+        )
     return found
 
 
 def logs(cluster: LocalCluster) -> list[Path]:
+    """The log files of the node's processes."""
     return sorted((Machine(cluster).tree / layout.LOGS).glob("*.log"))
 
 
 def stop(cluster: LocalCluster) -> None:
+    """End the node and everything in it."""
     Machine(cluster).halt()
 
 
@@ -173,7 +188,7 @@ def _notes(cluster: LocalCluster, on_gpus: list[str], *, egress: bool) -> list[s
 
 
 def _memory_floor(cluster: LocalCluster) -> int:
-    """What stays free for the host: the kubelet does not promise it to pods, and the guard defends it."""
+    """The bytes that stay free for the host. The kubelet offers them to no pod, and the guard keeps them."""
     floor = cluster.reserve_memory or min(max(host.memory() // 10, GIB), 4 * GIB)
     if floor + _OWN_MEMORY >= host.memory():
         raise UsageError(
@@ -184,6 +199,11 @@ def _memory_floor(cluster: LocalCluster) -> int:
 
 
 def _boot(machine: Machine, cluster: LocalCluster, clients: list[processes.Process], floor: int) -> None:
+    """Write the node's files and logins, and start it unless it runs."""
+    from devkit.providers.embedded import (
+        credentials,  # cryptography is slow to import, and `status` needs none
+    )
+
     fresh = not machine.keeper()
     if fresh:
         machine.tree.forget_last_boot()
@@ -200,15 +220,15 @@ def _boot(machine: Machine, cluster: LocalCluster, clients: list[processes.Proce
     paths.write_atomically(cluster.kubeconfig, kubeconfig, mode=0o600)
 
 
-def _answers(kube: Kube) -> bool:
-    try:
+def _api_is_ready(kube: Kube) -> bool:
+    try:  # each failed request is logged by the client
         return kube.api.text("GET", "/readyz", timeout=5) == "ok"
     except (ApiError, Unreachable):
         return False
 
 
 def _install_upstream_objects(kube: Kube, operators: list[processes.Process]) -> None:
-    """Applying the large CRDs takes seconds, so a ConfigMap remembers the build that they came from."""
+    """Apply the CRDs and roles of KAI and KubeRay. That takes seconds, so it is done once for each build."""
     marker = {
         "apiVersion": "v1",
         "kind": "ConfigMap",
@@ -218,10 +238,10 @@ def _install_upstream_objects(kube: Kube, operators: list[processes.Process]) ->
     if dig(kube.find("ConfigMap", "devkit-upstream-objects", "kube-system"), "data") == marker["data"]:
         return
     objects = [*cached.upstream_objects(), *map(_role_binding, operators)]
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(kube.apply, objects))
-    for crd in (obj for obj in objects if obj["kind"] == "CustomResourceDefinition"):
-        kube.wait_established(name_of(crd))
+    threads.map_all(kube.apply, objects, at_once=4)
+    for obj in objects:
+        if obj["kind"] == "CustomResourceDefinition":
+            kube.wait_established(name_of(obj))
     kube.apply(marker)
 
 
@@ -238,7 +258,8 @@ def _role_binding(process: processes.Process) -> Obj:
 
 
 def _device_plugin(machine: Machine, slices: int) -> processes.Process:
-    sharing = {"timeSlicing": {"resources": [{"name": GPU, "replicas": slices}]}}
-    config = {"version": "v1", **({"sharing": sharing} if slices > 1 else {})}
+    config: Obj = {"version": "v1"}
+    if slices > 1:
+        config["sharing"] = {"timeSlicing": {"resources": [{"name": GPU, "replicas": slices}]}}
     paths.write_atomically(machine.tree / f"{layout.CONFIG}/device-plugin.json", json.dumps(config))
     return processes.device_plugin()

@@ -18,7 +18,7 @@ _RAY_CRDS = ("ray.io_rayclusters.yaml", "ray.io_rayjobs.yaml", "ray.io_rayservic
 
 
 def items(cluster: LocalCluster) -> dict[str, store.Item]:
-    """By the name of their folder under /opt/devkit in the node."""
+    """The cache items that this cluster needs, by the name of their folder under /opt/devkit in the node."""
     cuda = not cluster.simulated_gpus
     found = {
         "stack": stack(),
@@ -39,13 +39,17 @@ def items(cluster: LocalCluster) -> dict[str, store.Item]:
 
 
 def stack() -> store.Item:
+    """The cache item with KAI, KubeRay, containerd and the image service."""
     recipe = " ".join([golang.recipe("go.mod", "kuberay.mod"), *KAI_PROGRAMS, *_KAI_CRDS, *_RAY_CRDS])
     recipe += "".join(file.read_text() for file in sorted((golang.MODULE / _IMAGE_PROGRAM).glob("*.go")))
     title = "Building KAI, KubeRay and containerd"
-    return store.Item("stack", recipe, title, 480, 5.0, _build_stack, needs=(golang.toolchain(),))
+    return store.Item(
+        "stack", recipe, title, seconds=480, gib=5.0, make=_build_stack, needs=(golang.toolchain(),)
+    )
 
 
 def image_program() -> Path:
+    """The path of devkit-images, which reads and unpacks images."""
     return stack().path / "bin" / _IMAGE_PROGRAM
 
 

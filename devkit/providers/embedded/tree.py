@@ -11,6 +11,7 @@ from devkit.core import paths, pins
 from devkit.providers.embedded import driver, images, tools
 from devkit.providers.embedded.imagecache import store
 from devkit.providers.embedded.node import layout
+from devkit.providers.embedded.node.records import HostShares
 from devkit.system import host
 
 _HOST_ETC = ("alternatives", "ca-certificates", "ld.so.cache", "localtime", "os-release", "pki", "ssl")
@@ -28,6 +29,8 @@ _FOLDERS = (
 
 
 class Tree:
+    """The folder that is the node's `/`. `tree / path` is where the host finds a path of the node."""
+
     def __init__(self, cluster: LocalCluster) -> None:
         self.cluster = cluster
         self.root = cluster.folder / "node"
@@ -37,23 +40,25 @@ class Tree:
         return self.root / path.lstrip("/")
 
     def forget_last_boot(self) -> None:
+        """Remove the sockets and addresses that an earlier boot left."""
         for volatile in ("/run", "/var/lib/cni"):
             if (self / volatile).exists():
                 paths.remove_tree(self / volatile)
 
     def write(self, *, reserved_memory: int, egress: bool) -> None:
+        """Write everything that the node needs: links to the tools, devkit's code, and the settings."""
         for folder in _FOLDERS:
             (self / folder).mkdir(parents=True, exist_ok=True)
         self._borrow_system()
         self._copy_code()
-        self._lend_folders()
-        values = {name: value for name, value in vars(layout).items() if name.isupper()} | {
-            "SANDBOX_IMAGE": images.SANDBOX_IMAGE,
-            "RESERVED_MEMORY": reserved_memory,
-            "OTHER_NAMES": f"forward . {layout.UPLINK_DNS}"
-            if egress
-            else "template ANY ANY {\n rcode NXDOMAIN\n }",
-        }
+        self._share_folders()
+        values = {name: value for name, value in vars(layout).items() if name.isupper()}
+        values["SANDBOX_IMAGE"] = images.SANDBOX_IMAGE
+        values["RESERVED_MEMORY"] = reserved_memory
+        if egress:  # what CoreDNS does with names outside the cluster
+            values["OTHER_NAMES"] = f"forward . {layout.UPLINK_DNS}"
+        else:
+            values["OTHER_NAMES"] = "template ANY ANY {\n rcode NXDOMAIN\n }"
         templates = pins.CLUSTER / "embedded"
         for template in filter(Path.is_file, templates.rglob("*")):
             text = Template(template.read_text()).substitute(values)
@@ -81,20 +86,21 @@ class Tree:
         """Files are replaced in place, since running pods have this folder mounted."""
         for package in ("pod", "providers/embedded/node"):
             target = self / f"{layout.TOOLS}/lib/devkit/{package}"
-            junk = shutil.ignore_patterns("__pycache__")
+            bytecode = shutil.ignore_patterns("__pycache__")
             shutil.copytree(
                 paths.PACKAGE / package,
                 target,
-                ignore=junk,
+                ignore=bytecode,
                 copy_function=shutil.copyfile,
                 dirs_exist_ok=True,
             )
 
-    def _lend_folders(self) -> None:
+    def _share_folders(self) -> None:
         """Tell runtime.py what each container gets. The node has the same folders, for hostPath volumes."""
         record = self / f"{layout.CONFIG}/lent.json"
-        for path in json.loads(record.read_text())["rw"] if record.exists() else []:
-            if path not in self.cluster.mounts:
+        if record.exists():
+            previous: HostShares = json.loads(record.read_text())
+            for path in previous["rw"].keys() - self.cluster.mounts.keys():
                 (self / path).unlink(missing_ok=True)
         writable = {path: _on_host(Path(folder)) for path, folder in self.cluster.mounts.items()}
         paths.runs_dir().mkdir(parents=True, exist_ok=True)
@@ -103,16 +109,11 @@ class Tree:
         shared = [f"/{name}" for name in layout.SYSTEM_FOLDERS if not Path("/", name).is_symlink()]
         shared += [f"/etc/{name}" for name in _HOST_ETC]
         shared += [f"{layout.TOOLS}/{name}" for name in ("workload", "model", "lib", "driver")]
-        lent: dict[str, object] = {
-            "ro": {path: path for path in shared},
-            "rw": writable,
-            "driver": {},
-            "cards": {},
-        }
+        shares = HostShares(ro={path: path for path in shared}, rw=writable, driver={}, cards={})
         if not self.cluster.simulated_gpus:
-            lent["driver"] = {path: _on_host(file) for path, file in driver.files().items()}
-            lent["cards"] = {card.uuid: card.files for card in driver.shared_cards(self.cluster)}
-        paths.write_atomically(record, json.dumps(lent, indent=1))
+            shares["driver"] = {path: _on_host(file) for path, file in driver.files().items()}
+            shares["cards"] = {card.uuid: card.files for card in driver.shared_cards(self.cluster)}
+        paths.write_atomically(record, json.dumps(shares, indent=1))
 
     def _link(self, path: str, target: str) -> None:
         link = self / path

@@ -26,12 +26,16 @@ def build(progress: Progress) -> str:
 
 
 def is_on(node: str, digest: str) -> bool:
-    """kind compares image ids instead, which never match when Docker keeps its images in containerd."""
-    return digest in docker.execute(node, ["crictl", "inspecti", WORKLOAD_IMAGE])[1]
+    """Whether a node has the image that was built from `digest`.
+
+    kind compares image ids instead, which never match when Docker keeps its images in containerd.
+    """
+    _, description = docker.execute(node, ["crictl", "inspecti", WORKLOAD_IMAGE])
+    return digest in description
 
 
 def context() -> bytes:
-    """What the Dockerfile takes from a checkout, wherever devkit is installed. It carries no dates."""
+    """The build context, as a tar archive with no dates, so that the same files give the same digest."""
     files = {name: paths.SHIPPED / name for name in (DOCKERFILE, *_LOCKS)}
     for file in (paths.PACKAGE / "pod").rglob("*"):
         if file.is_file() and "__pycache__" not in file.parts:

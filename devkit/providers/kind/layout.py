@@ -20,7 +20,7 @@ def name(cluster: LocalCluster) -> str:
 
 
 def workers(cluster: LocalCluster) -> list[str]:
-    """The names that kind gives their containers and Nodes."""
+    """The names that kind gives the workers' containers and Nodes."""
     numbers = ["", *range(2, (cluster.workers or 1) + 1)]
     return [f"{name(cluster)}-worker{number}" for number in numbers]
 
@@ -29,8 +29,9 @@ def values(cluster: LocalCluster) -> Obj:
     """The values for cluster/kind/nvkind.yaml.tmpl."""
     folders = {profile.RUNS_PATH: str(paths.runs_dir()), profile.MODEL_PATH: str(model.item().path)}
     folders |= dict(sorted(cluster.mounts.items()))
-    if split := next((path for pair in folders.items() for path in pair if ":" in path), None):
-        raise UsageError(f"kind cannot mount {split!r}: it has a colon", fix="use a path without one")
+    with_colon = [path for pair in folders.items() for path in pair if ":" in path]
+    if with_colon:
+        raise UsageError(f"kind cannot mount {with_colon[0]!r}: it has a colon", fix="use a path without one")
     cards, count = gpus.plan(cluster).cards, len(workers(cluster))
     if 0 < len(cards) < count:
         raise UsageError(
@@ -46,7 +47,7 @@ def values(cluster: LocalCluster) -> Obj:
 
 
 def kind_config(cluster: LocalCluster) -> str:
-    """What the template comes to when there are no cards."""
+    """kind's configuration for a cluster with no cards. It is what nvkind's template would give."""
     worker = {"role": "worker", "extraMounts": values(cluster)["mounts"]}
     config = {
         "kind": "Cluster",

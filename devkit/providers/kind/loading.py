@@ -18,7 +18,7 @@ def platform() -> str:
 
 
 def load(cluster: LocalCluster, archive: Path, progress: Progress, *, source: str) -> list[str]:
-    """Return the names of the archive's images. `source` is the user's word for the archive."""
+    """Load an archive's images, and return their names. Messages call the archive `source`."""
     names = _names(archive, source)
     with progress.step(f"Loading {source} into the nodes"):
         nodes.kind(cluster, "load", "image-archive", archive, "--nodes", ",".join(layout.workers(cluster)))
@@ -35,9 +35,8 @@ def _names(archive: Path, source: str) -> list[ImageName]:
     try:
         with tarfile.open(archive) as tar:
             manifest = tar.extractfile("manifest.json")
-            tags = (
-                [tag for image in json.load(manifest) for tag in image["RepoTags"] or []] if manifest else []
-            )
+            images = json.load(manifest) if manifest else []
+            tags = [tag for image in images for tag in image["RepoTags"] or []]
     except (tarfile.TarError, EOFError, KeyError, TypeError, ValueError) as error:
         raise UsageError(
             f"cannot read {source} as an image archive: {str(error).splitlines()[0]}",

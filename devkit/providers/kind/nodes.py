@@ -1,6 +1,5 @@
 """The containers that kind runs a cluster in. Both providers keep them alike once they exist."""
 
-import contextlib
 import json
 import os
 import time
@@ -13,6 +12,7 @@ from devkit.clusters import profile
 from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
 from devkit.core.errors import TimedOut, UsageError
+from devkit.core.log import passed_over
 from devkit.core.objects import condition_holds
 from devkit.core.progress import Progress
 from devkit.providers import gpus
@@ -22,10 +22,11 @@ from devkit.system import clients, docker, programs
 from devkit.system.api import ApiError, Unreachable
 from devkit.system.cache import store
 
-PATIENCE = 180
+READY_TIMEOUT = 180  # seconds
 
 
 def check(cluster: LocalCluster) -> None:
+    """Refuse other mounts, workers or cards than those that the existing nodes were made with."""
     wanted = layout.values(cluster)
     if not _record(cluster).exists() or not _containers(cluster):
         return
@@ -46,7 +47,7 @@ def start(cluster: LocalCluster, progress: Progress, create: Callable[[], None])
             for container in found:
                 if not container.running:
                     docker.start(container.name)
-            _reach(cluster)
+            _wait_for_api(cluster)
         return
     if _record(cluster).exists():
         progress.note("a node's container is gone, so the cluster is made anew; runs stay")
@@ -55,7 +56,7 @@ def start(cluster: LocalCluster, progress: Progress, create: Callable[[], None])
         stop(cluster)
         paths.runs_dir().mkdir(parents=True, exist_ok=True)  # or else Docker makes it, as root
         create()
-        _reach(cluster)
+        _wait_for_api(cluster)
         paths.write_atomically(_record(cluster), json.dumps(layout.values(cluster)))
 
 
@@ -70,7 +71,7 @@ def finish(cluster: LocalCluster, digest: str, progress: Progress) -> profile.Pr
             "Node",
             until=lambda nodes: sum(condition_holds(node, "Ready") for node in nodes) > len(workers),
             what="the nodes to be ready",
-            seconds=PATIENCE,
+            seconds=READY_TIMEOUT,
         )
     plan = gpus.plan(cluster)
     crowded = ["each worker reports all of the host's CPU and memory"] if len(workers) > 1 else []
@@ -87,53 +88,64 @@ def finish(cluster: LocalCluster, digest: str, progress: Progress) -> profile.Pr
 
 
 def exist(cluster: LocalCluster) -> bool:
+    """Whether the cluster has any container, running or stopped."""
     return bool(_containers(cluster))
 
 
 def running(cluster: LocalCluster) -> bool:
+    """Whether the container of the control plane runs."""
     return any(node.running and node.name.endswith("-control-plane") for node in _containers(cluster))
 
 
 def components(cluster: LocalCluster) -> list[Component]:
+    """A row for each node that the cluster should have."""
     found = {container.name: container for container in _containers(cluster)}
     components = []
     for name in [f"{layout.name(cluster)}-control-plane", *layout.workers(cluster)]:
         node = found.get(name)
-        version = node.image.partition("@")[0].partition(":")[2] if node else ""
-        detail = "" if node and node.running else f"its container is {'stopped' if node else 'gone'}"
-        components.append(Component(name, version, not detail, detail))
+        if not node:
+            components.append(Component(name, version="", ready=False, detail="its container is gone"))
+            continue
+        without_digest, _, _ = node.image.partition("@")
+        _, _, version = without_digest.partition(":")
+        detail = "" if node.running else "its container is stopped"
+        components.append(Component(name, version, ready=node.running, detail=detail))
     return components
 
 
 def logs(cluster: LocalCluster) -> list[Path]:
+    """Export the nodes' logs, and return the files."""
     folder = cluster.folder / "logs"
-    with contextlib.suppress(programs.ProgramFailed):  # it saves what it can before it complains
+    with passed_over("exporting the rest of the nodes' logs", programs.ProgramFailed):
         kind(cluster, "export", "logs", folder)
     return sorted(folder.glob("*/*.log"))
 
 
 def stop(cluster: LocalCluster) -> None:
+    """Delete the cluster's containers."""
     if exist(cluster):
         store.ensure([clients.item()], Progress())
         kind(cluster, "delete", "cluster")
 
 
 def kind(cluster: LocalCluster, *args: str | Path, stdin: str = "") -> str:
+    """Run a command of kind on this cluster, and return its output."""
     argv = [clients.program("kind"), *args, "--name", layout.name(cluster)]
     return programs.run(argv, env=environment(cluster), stdin=stdin, timeout=3600)
 
 
 def node_image() -> str:
+    """The pinned image of kind's nodes."""
     return str(pins.table()["kind"]["node"])
 
 
 def environment(cluster: LocalCluster) -> dict[str, str | Path]:
-    """For kind and nvkind, which would otherwise change the user's kubeconfig and its current context."""
+    """The variables for kind and nvkind, which would otherwise change the user's kubeconfig."""
     return {
         "KUBECONFIG": cluster.folder / "kind.kubeconfig",
         "KUBECACHEDIR": cluster.folder / "kubectl-cache",
         "KIND_EXPERIMENTAL_PROVIDER": "docker",
-        "PATH": os.pathsep.join([str(clients.program("kind").parent), *os.get_exec_path()]),
+        "PATH": os.pathsep.join([str(clients.program("kind").parent), programs.search_path()]),
         "TMPDIR": cluster.folder,  # the image passes through here, and /tmp may be memory
     }
 
@@ -147,11 +159,12 @@ def _record(cluster: LocalCluster) -> Path:
     return cluster.folder / "nodes.json"
 
 
-def _reach(cluster: LocalCluster) -> None:
+def _wait_for_api(cluster: LocalCluster) -> None:
+    """Write the cluster's kubeconfig, and wait until its API server is ready."""
     config = yaml.safe_load(kind(cluster, "get", "kubeconfig"))
     config["contexts"][0]["name"] = config["current-context"] = cluster.context
     paths.write_atomically(cluster.kubeconfig, yaml.safe_dump(config), mode=0o600)
-    api, deadline = cluster.connect().api, time.monotonic() + PATIENCE
+    api, deadline = cluster.connect().api, time.monotonic() + READY_TIMEOUT
     while True:
         try:
             api.text("GET", "/readyz", timeout=5)

@@ -14,7 +14,7 @@ from devkit.core import pins
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.providers import gpus
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.providers.kind import image, layout, nodes, preflight
 from devkit.system import docker, programs
 from devkit.system.cache import model, nvidia
@@ -27,14 +27,14 @@ TEMPLATE = pins.CLUSTER / "kind/nvkind.yaml.tmpl"
 WORKER_SCRIPT = pins.CLUSTER / "kind/worker.sh"
 
 _RUNTIME_CLASS = "nvidia"
-_AFRESH = "run `devkit doctor --provider nvkind`, then `devkit down` and `devkit up`"
+_START_OVER = "run `devkit doctor --provider nvkind`, then `devkit down` and `devkit up`"
 # The steps of worker.sh in their order: what is wrong when a check fails, and the fix if its repair does too.
 _STEPS = {
-    "driver": ("has not been given the driver by Docker", _AFRESH),
+    "driver": ("has not been given the driver by Docker", _START_OVER),
     "toolkit": ("lacks NVIDIA's container toolkit", "let the nodes reach the internet, and run `devkit up`"),
-    "runtime": ("has no containerd running with the nvidia runtime", _AFRESH),
+    "runtime": ("has no containerd running with the nvidia runtime", _START_OVER),
     "mask": ("can make device files for any card", "upgrade the host's container toolkit to 1.19 or later"),
-    "cards": ("does not see exactly its own cards", _AFRESH),
+    "cards": ("does not see exactly its own cards", _START_OVER),
 }
 
 check = nodes.check
@@ -44,21 +44,24 @@ logs = nodes.logs
 stop = nodes.stop
 
 
-def examine(cluster: LocalCluster) -> list[Finding]:
+def examine(cluster: LocalCluster) -> list[HostFinding]:
+    """Judge the host, its Docker and its cards."""
     return preflight.examine(cluster, with_cards=True)
 
 
 def tools(cluster: LocalCluster) -> list[Item]:
+    """What `start` needs from the cache."""
     return [model.item(), nvidia.nvkind()]
 
 
 def start(cluster: LocalCluster, progress: Progress) -> Profile:
+    """Create or restart the nodes, and see that each worker has its cards."""
     digest = image.build(progress)
     nodes.start(cluster, progress, lambda: _create(cluster, progress))
     workers, cards = layout.workers(cluster), gpus.plan(cluster).cards
     with progress.step("Checking the workers' GPUs"):
         for worker, share in zip(workers, spread(len(cards), len(workers)), strict=True):
-            _mend(worker, [cards[at].uuid for at in share], progress)
+            _check_and_repair(worker, [cards[at].uuid for at in share], progress)
     cluster.connect().apply(
         {
             "apiVersion": "node.k8s.io/v1",
@@ -88,22 +91,25 @@ def _create(cluster: LocalCluster, progress: Progress) -> None:
     except programs.ProgramFailed as error:
         if not nodes.exist(cluster):  # kind removes the nodes when its own part fails
             raise
-        last_words = (error.output.strip() or error.problem).splitlines()[-1]
-        progress.note(f"nvkind made the nodes and then failed: {last_words}")
+        last_line = error.reason.splitlines()[-1]
+        progress.note(f"nvkind made the nodes and then failed: {last_line}")
 
 
-def _mend(worker: str, uuids: list[str], progress: Progress) -> None:
+def _check_and_repair(worker: str, uuids: list[str], progress: Progress) -> None:
     def run(verb: str, step: str) -> tuple[bool, str]:
         return docker.execute(
             worker, ["bash", "-c", WORKER_SCRIPT.read_text(), "worker.sh", verb, step, *uuids]
         )
 
     for step, (fault, fix) in _STEPS.items():
-        if run("check", step)[0]:
+        passed, _ = run("check", step)
+        if passed:
             continue
-        said = run("repair", step)[1]
-        mended, seen = run("check", step)
-        if not mended:
-            tail = "".join(f"\n  {line}" for line in (said + seen).strip().splitlines()[-12:])
-            raise DevkitError(f"the worker {worker} {fault}{':' if tail else ''}{tail}", fix=fix)
+        _, repair_output = run("repair", step)
+        passed, check_output = run("check", step)
+        if not passed:
+            lines = (repair_output + check_output).strip().splitlines()
+            raise DevkitError(
+                programs.with_last_lines(f"the worker {worker} {fault}", lines, most=12), fix=fix
+            )
         progress.note(f"repaired: the worker {worker} {fault}")

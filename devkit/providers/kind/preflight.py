@@ -1,7 +1,6 @@
 """Whether this host can run kind, and whether its Docker can hand cards to the nodes."""
 
 import re
-import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,47 +10,49 @@ from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core.objects import dig
 from devkit.core.units import GIB, counted
 from devkit.providers import hardware
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.providers.kind import layout, nodes
 from devkit.system import docker, host, programs
 
 Info = dict[str, Any]
 
 _INOTIFY = {"fs.inotify.max_user_watches": 524288, "fs.inotify.max_user_instances": 512}
-_IMAGE, _STACK = 8 * GIB, 5 * GIB  # on Docker's disk: each copy of the workload image, and all other images
+_IMAGE = 8 * GIB  # on Docker's disk, for each copy of the workload image
+_STACK = 5 * GIB  # for all other images
 _CPUS_FOR_JOBS = 2  # a job requests 0.85, and the stack 0.3
 _TOOLKIT = (1, 19)
 _AS_MOUNTS = "accept-nvidia-visible-devices-as-volume-mounts"
 _RESTART = "sudo systemctl restart docker"
 
 
-def examine(cluster: LocalCluster, *, with_cards: bool) -> list[Finding]:
+def examine(cluster: LocalCluster, *, with_cards: bool) -> list[HostFinding]:
+    """Judge Docker and the host. `with_cards` adds what nvkind needs."""
     findings = []
     if with_cards:
         if sys.platform != "linux" or host.is_wsl():
             detail = "nvkind needs the driver's /proc files, which only Linux itself has, and not WSL2"
-            return [Finding("system", "error", detail, "pass --provider embedded or --provider kind")]
+            return [HostFinding("system", "error", detail, "pass --provider embedded or --provider kind")]
         findings += hardware.cards()
         if not host.has_card():
             return findings
-    if not shutil.which("docker"):
+    if not programs.find("docker"):
         return [
             *findings,
-            Finding("docker", "error", "Docker is not installed", _install("docker.io", "Docker")),
+            HostFinding("docker", "error", "Docker is not installed", _install("docker.io", "Docker")),
         ]
     try:
         info = docker.info()
     except docker.NoEngine as error:
-        return [*findings, Finding("docker", "error", error.problem, error.fix)]
+        return [*findings, HostFinding("docker", "error", error.problem, error.fix)]
     if not info["Local"]:
         detail = "Docker's engine is on another machine, which lacks this one's folders"
         return [
             *findings,
-            Finding("docker", "error", detail, "unset DOCKER_HOST; docker context use default"),
+            HostFinding("docker", "error", detail, "unset DOCKER_HOST; docker context use default"),
         ]
     enlarge = "raise the limit of Docker's virtual machine, or use a larger host"
     findings += [
-        Finding("docker", "ok", f"Docker {info['ServerVersion']} answers"),
+        HostFinding("docker", "ok", f"Docker {info['ServerVersion']} answers"),
         hardware.memory("docker memory", info["MemTotal"], owner="Docker", enlarge=enlarge),
         _cpus(info["NCPU"], enlarge),
         *_disk(cluster, info),
@@ -61,85 +62,88 @@ def examine(cluster: LocalCluster, *, with_cards: bool) -> list[Finding]:
     return [*findings, *_toolkit(info)] if with_cards else findings
 
 
-def _cpus(count: int, enlarge: str) -> Finding:
+def _cpus(count: int, enlarge: str) -> HostFinding:
     """Too few is only a warning: the cluster starts, and the checks of scheduling run on it."""
     detail = f"Docker has {counted(count, 'CPU')}"
     if count >= _CPUS_FOR_JOBS:
-        return Finding("docker cpus", "ok", detail)
-    return Finding("docker cpus", "warning", f"{detail}, and one job needs {_CPUS_FOR_JOBS}", enlarge)
+        return HostFinding("docker cpus", "ok", detail)
+    return HostFinding("docker cpus", "warning", f"{detail}, and one job needs {_CPUS_FOR_JOBS}", enlarge)
 
 
-def _disk(cluster: LocalCluster, info: Info) -> list[Finding]:
+def _disk(cluster: LocalCluster, info: Info) -> list[HostFinding]:
     if not host.exists(info["DockerRootDir"]):  # it is inside a virtual machine
         return []
     needed = GIB if nodes.exist(cluster) else _STACK + _IMAGE * len(layout.workers(cluster))
-    needed += 0 if docker.image_labels(WORKLOAD_IMAGE) else _IMAGE
+    if not docker.image_labels(WORKLOAD_IMAGE):  # it is yet to be built
+        needed += _IMAGE
     return [hardware.disk("docker disk", Path(info["DockerRootDir"]), needed, setting="Docker's data-root")]
 
 
-def _cgroups(info: Info) -> Finding:
+def _cgroups(info: Info) -> HostFinding:
     if info.get("CgroupVersion") == "2":
-        return Finding("cgroups", "ok", f"cgroup v2, with the {info['CgroupDriver']} driver")
+        return HostFinding("cgroups", "ok", f"cgroup v2, with the {info['CgroupDriver']} driver")
     fix = (
         "add `kernelCommandLine = cgroup_no_v1=all` under [wsl2] in .wslconfig, then run `wsl --shutdown`"
         if host.is_wsl()
         else "boot with systemd.unified_cgroup_hierarchy=1 on the kernel's command line"
     )
-    return Finding("cgroups", "warning", "Docker runs on cgroup v1, which Kubernetes is dropping", fix)
+    return HostFinding("cgroups", "warning", "Docker runs on cgroup v1, which Kubernetes is dropping", fix)
 
 
-def _inotify() -> list[Finding]:
-    """Every node draws on the host's one allowance."""
-    limits = {name: int(value) for name in _INOTIFY if (value := host.sysctl(name))}
-    if low := [f"{name}={_INOTIFY[name]}" for name, value in limits.items() if value < _INOTIFY[name]]:
+def _inotify() -> list[HostFinding]:
+    """Judge the host's inotify limits, which all nodes share."""
+    settings = {name: host.sysctl(name) for name in _INOTIFY}
+    limits = {name: int(value) for name, value in settings.items() if value}
+    low = [f"{name}={_INOTIFY[name]}" for name, value in limits.items() if value < _INOTIFY[name]]
+    if low:
         fix = f"printf '%s\\n' {' '.join(low)} | sudo tee -a /etc/sysctl.d/90-devkit.conf | sudo sysctl -p -"
-        return [Finding("inotify", "warning", "inotify's limits are low, so nodes may fail to join", fix)]
-    return [Finding("inotify", "ok", "inotify's limits suffice for several nodes")] if limits else []
+        return [HostFinding("inotify", "warning", "inotify's limits are low, so nodes may fail to join", fix)]
+    return [HostFinding("inotify", "ok", "inotify's limits suffice for several nodes")] if limits else []
 
 
-def _toolkit(info: Info) -> list[Finding]:
+def _toolkit(info: Info) -> list[HostFinding]:
     install = _install("nvidia-container-toolkit", "the container toolkit, from NVIDIA's repository")
     try:
         version = host.version(programs.run(["nvidia-ctk", "--version"], timeout=30))
     except programs.ProgramFailed:
-        return [Finding("toolkit", "error", "NVIDIA's container toolkit is not installed", install)]
+        return [HostFinding("toolkit", "error", "NVIDIA's container toolkit is not installed", install)]
     detail = f"NVIDIA's container toolkit is at {'.'.join(map(str, version))}"
     runtime = dig(info, "Runtimes", "nvidia", "path", default="nvidia-container-runtime")
-    if not shutil.which(runtime):  # making it the default would then stop every container
-        return [Finding("toolkit", "error", f"{detail}, but lacks {runtime}", install)]
-    toolkit = Finding("toolkit", "ok", detail)
+    if not programs.find(runtime):  # making it the default would then stop every container
+        return [HostFinding("toolkit", "error", f"{detail}, but lacks {runtime}", install)]
+    toolkit = HostFinding("toolkit", "ok", detail)
     if version < _TOOLKIT:
-        toolkit = Finding(
+        toolkit = HostFinding(
             "toolkit", "warning", f"{detail}; before 1.19 nvkind may fail and need repair", install
         )
     return [toolkit, _default_runtime(info), _cards_as_mounts(), *_device_links(info)]
 
 
-def _default_runtime(info: Info) -> Finding:
+def _default_runtime(info: Info) -> HostFinding:
     detail = f"Docker's default runtime is {info['DefaultRuntime']}"
     if info["DefaultRuntime"] == "nvidia":
-        return Finding("default runtime", "ok", detail)
+        return HostFinding("default runtime", "ok", detail)
     fix = f"sudo nvidia-ctk runtime configure --runtime=docker --set-as-default --cdi.enabled && {_RESTART}"
-    return Finding("default runtime", "error", f"{detail}, and kind cannot ask for another", fix)
+    return HostFinding("default runtime", "error", f"{detail}, and kind cannot ask for another", fix)
 
 
-def _cards_as_mounts() -> Finding:
+def _cards_as_mounts() -> HostFinding:
     config = host.read("/etc/nvidia-container-runtime/config.toml") or ""
     if re.search(rf"^\s*{_AS_MOUNTS}\s*=\s*true", config, re.MULTILINE):
-        return Finding("toolkit settings", "ok", "the toolkit takes a mount as a request for a card")
+        return HostFinding("toolkit settings", "ok", "the toolkit takes a mount as a request for a card")
     fix = f"sudo nvidia-ctk config --in-place --set {_AS_MOUNTS}=true && {_RESTART}"
-    return Finding("toolkit settings", "error", f"the toolkit's {_AS_MOUNTS} is off", fix)
+    return HostFinding("toolkit settings", "error", f"the toolkit's {_AS_MOUNTS} is off", fix)
 
 
-def _device_links(info: Info) -> list[Finding]:
+def _device_links(info: Info) -> list[HostFinding]:
     if info["CgroupDriver"] != "systemd" or host.exists("/dev/char/195:255"):  # /dev/nvidiactl
         return []
     detail = "/dev/char has no links to the cards, so a reload of systemd takes them from running containers"
     fix = "sudo nvidia-ctk system create-dev-char-symlinks --create-all"
-    return [Finding("device links", "warning", detail, fix)]
+    return [HostFinding("device links", "warning", detail, fix)]
 
 
 def _install(package: str, what: str) -> str:
-    if shutil.which("apt-get"):
+    if programs.find("apt-get"):
         return f"sudo apt-get install {package}  # {what}"
     return f"install the newest version of {what}"

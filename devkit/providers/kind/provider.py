@@ -4,7 +4,7 @@ from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
 from devkit.core.progress import Progress
 from devkit.providers import gpus
-from devkit.providers.findings import Finding
+from devkit.providers.findings import HostFinding
 from devkit.providers.kind import image, layout, nodes, preflight
 from devkit.system import docker
 from devkit.system.cache import model
@@ -21,15 +21,19 @@ logs = nodes.logs
 stop = nodes.stop
 
 
-def examine(cluster: LocalCluster) -> list[Finding]:
+def examine(cluster: LocalCluster) -> list[HostFinding]:
+    """Judge the host and its Docker."""
     return preflight.examine(cluster, with_cards=False)
 
 
 def tools(cluster: LocalCluster) -> list[Item]:
+    """What `start` needs from the cache."""
     return [model.item()]
 
 
 def start(cluster: LocalCluster, progress: Progress) -> Profile:
+    """Create or restart the nodes, and give the workers simulated GPUs."""
+
     def create() -> None:
         config = layout.kind_config(cluster)
         nodes.kind(cluster, "create", "cluster", "--image", nodes.node_image(), "--config", "-", stdin=config)
@@ -42,5 +46,6 @@ def start(cluster: LocalCluster, progress: Progress) -> Profile:
         for worker in workers:
             docker.execute(worker, ["touch", gpus.SIMULATION_MARK])
         shares = spread(gpus.plan(cluster).count, len(workers))
-        gpus.simulate(cluster.connect(), dict(zip(workers, map(len, shares), strict=True)))
+        counts = {worker: len(share) for worker, share in zip(workers, shares, strict=True)}
+        gpus.simulate(cluster.connect(), counts)
     return profile

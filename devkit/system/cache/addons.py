@@ -11,13 +11,29 @@ _INSTALL = "config/install-latest-testing.yaml"  # Kyverno's chart, as rendered 
 
 
 def kwok() -> store.Item:
-    recipe = golang.recipe("kwok.mod")
-    return store.Item("kwok", recipe, "Building kwok", 45, 0.5, _build_kwok, needs=(golang.toolchain(),))
+    """The cache item with kwok, which plays the kubelets of fake nodes."""
+    return store.Item(
+        "kwok",
+        recipe=golang.recipe("kwok.mod"),
+        title="Building kwok",
+        seconds=45,
+        gib=0.5,
+        make=_build_kwok,
+        needs=(golang.toolchain(),),
+    )
 
 
 def kyverno() -> store.Item:
-    recipe, title = golang.recipe("kyverno.mod") + _INSTALL, "Building Kyverno"
-    return store.Item("kyverno", recipe, title, 200, 3.0, _build_kyverno, needs=(golang.toolchain(),))
+    """The cache item with Kyverno's admission controller and the objects of its chart."""
+    return store.Item(
+        "kyverno",
+        recipe=golang.recipe("kyverno.mod") + _INSTALL,
+        title="Building Kyverno",
+        seconds=200,
+        gib=3.0,
+        make=_build_kyverno,
+        needs=(golang.toolchain(),),
+    )
 
 
 def kyverno_objects() -> list[Obj]:

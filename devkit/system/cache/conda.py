@@ -1,6 +1,5 @@
 """Programs from conda-forge, installed by py-rattler, so the host needs no conda."""
 
-import asyncio
 import json
 import platform
 import sys
@@ -17,37 +16,55 @@ PREFIX = "/opt/devkit"
 
 
 def subdir() -> str:
-    """This host's platform, in conda's words."""
+    """This host's platform as conda names it, such as `linux-64`."""
+    system = "osx" if sys.platform == "darwin" else "linux"
     machine = platform.machine().lower()
-    return f"{'osx' if sys.platform == 'darwin' else 'linux'}-{'64' if machine == 'x86_64' else machine}"
+    return f"{system}-64" if machine == "x86_64" else f"{system}-{machine}"
 
 
 def specs(name: str) -> list[str]:
+    """The pinned packages of an environment, as conda's match specs."""
     return [f"{package} =={version}" for package, version in pins.table()["conda"][name].items()]
 
 
 def lock_file(name: str) -> Path:
+    """Where an environment's lock file for this platform is, if it has one."""
     return pins.CLUSTER / "locks" / f"{name}.{subdir()}.jsonl"
 
 
 def recipe(name: str) -> str:
     """The exact packages where this platform has a lock file, and otherwise the pins to solve."""
-    return lock_file(name).read_text() if lock_file(name).exists() else " ".join([subdir(), *specs(name)])
+    lock = lock_file(name)
+    return lock.read_text() if lock.exists() else " ".join([subdir(), *specs(name)])
 
 
 def environment(name: str, title: str, *, seconds: float, gib: float) -> store.Item:
-    return store.Item(name, recipe(name), title, seconds, gib, lambda folder: install(name, folder))
+    """The cache item for one of the environments in cluster/pins.yaml."""
+    return store.Item(
+        name,
+        recipe=recipe(name),
+        title=title,
+        seconds=seconds,
+        gib=gib,
+        make=lambda folder: install(name, folder),
+    )
 
 
 def install(name: str, folder: Path, *, mounted_as: str | None = None) -> None:
-    import rattler  # a large library that only a first run needs
+    """Install an environment into a folder. `mounted_as` is its name under PREFIX, if not its own."""
+    import asyncio  # these are slow to import, and only a first run needs them
+
+    import rattler
     from rattler.exceptions import GatewayError, InstallerError
 
     async def link() -> None:
         lock = lock_file(name)
-        records = map(_record, lock.read_text().splitlines()) if lock.exists() else await solve(name)
+        if lock.exists():
+            records = [_record(line) for line in lock.read_text().splitlines()]
+        else:
+            records = await solve(name)
         await rattler.install(
-            list(records),
+            records,
             folder,
             cache_dir=store.downloads("conda"),
             alternative_target_prefix=f"{PREFIX}/{mounted_as or name}",
@@ -61,6 +78,7 @@ def install(name: str, folder: Path, *, mounted_as: str | None = None) -> None:
 
 
 async def solve(name: str) -> list[Any]:
+    """Choose packages that meet an environment's pins, without regard to the host's CUDA."""
     import rattler
 
     gateway = rattler.Gateway(cache_dir=store.downloads("conda-index"))
@@ -72,14 +90,14 @@ def _record(line: str) -> Any:
     import rattler
 
     entry = json.loads(line)
-    where, filename = entry["file"].split("/")
+    channel_subdir, filename = entry["file"].split("/")
     name, version, build = filename.removesuffix(".conda").removesuffix(".tar.bz2").rsplit("-", 2)
     package = rattler.PackageRecord(
         name,
         version,
         rattler.BuildString(build),
         0,
-        where,
+        channel_subdir,
         noarch=entry.get("noarch"),
         sha256=bytes.fromhex(entry["sha256"]),
     )

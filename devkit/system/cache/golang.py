@@ -1,11 +1,10 @@
 """Programs that no one publishes as packages, built from the Go tool module in cluster/tools."""
 
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from devkit.core import pins
+from devkit.core import pins, scope
 from devkit.system import programs
 from devkit.system.cache import conda, store
 
@@ -15,18 +14,30 @@ MODULE = pins.CLUSTER / "tools"
 # inlining, since the programs spend their time there.
 _COMPILER_FLAGS = ["-gcflags=all=-dwarf=false -l", "-gcflags=std=-dwarf=false"]
 _TAGS = [
-    *("no_btrfs", "no_devmapper", "no_zfs", "no_aufs"),  # containerd's snapshotters that need root
-    *("no_tracing", "grpcnotrace", "nri_no_wasm", "nomsgpack"),  # libraries that nothing here calls
-    *("netgo", "osusergo"),  # so that builds with cgo share their compiled packages with those without
+    # containerd's snapshotters that need root
+    "no_btrfs",
+    "no_devmapper",
+    "no_zfs",
+    "no_aufs",
+    # libraries that nothing here calls
+    "no_tracing",
+    "grpcnotrace",
+    "nri_no_wasm",
+    "nomsgpack",
+    # so that builds with cgo share their compiled packages with those without
+    "netgo",
+    "osusergo",
 ]
 FLAGS = ["-trimpath", *_COMPILER_FLAGS, f"-tags={','.join(_TAGS)}"]
 
 
 def toolchain() -> store.Item:
+    """The cache item with the Go compiler."""
     return conda.environment("go", "Downloading Go", seconds=15, gib=0.5)
 
 
 def recipe(*modfiles: str) -> str:
+    """Everything that decides what a build from these module files produces."""
     files = [(MODULE / name).with_suffix(suffix) for name in modfiles for suffix in (".mod", ".sum")]
     return "\n".join([*FLAGS, conda.recipe("go"), *(file.read_text() for file in files)])
 
@@ -57,12 +68,12 @@ def source(module: str, *, modfile: str = "go.mod") -> Path:
 def go(*args: str, cwd: Path = MODULE, env: Mapping[str, str | Path] | None = None) -> str:
     """Run Go with the user's proxy settings, and with all its files in the cache."""
     root = toolchain().path / "go"
-    config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    config = Path(scope.variable("XDG_CONFIG_HOME") or Path.home() / ".config")
     store.downloads("go").mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=store.downloads("go")) as scratch:
         ours: dict[str, str | Path] = {
             "GOROOT": root,
-            "GOENV": os.environ.get("GOENV") or config / "go/env",
+            "GOENV": scope.variable("GOENV") or config / "go/env",
             "XDG_CONFIG_HOME": store.downloads("go"),  # where Go keeps its counters
             "GOPATH": store.downloads("go"),
             "GOMODCACHE": store.downloads("go-modules"),

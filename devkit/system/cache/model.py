@@ -2,24 +2,32 @@
 
 import hashlib
 import json
-import os
+from http import HTTPStatus
 from pathlib import Path
 
-import requests
-
-from devkit.core import pins
+from devkit.core import pins, scope
 from devkit.core.errors import DevkitError
 from devkit.system.cache import store
 
 
 def item() -> store.Item:
+    """The cache item that holds the model's files."""
     pin = pins.table()["model"]
-    return store.Item("model", json.dumps(pin), f"Downloading {pin['name']}", 20, 0.3, _download)
+    return store.Item(
+        "model",
+        recipe=json.dumps(pin),
+        title=f"Downloading {pin['name']}",
+        seconds=20,
+        gib=0.3,
+        make=_download,
+    )
 
 
 def _download(folder: Path) -> None:
+    import requests  # slow to import, and only a first run needs it
+
     pin = pins.table()["model"]
-    hub = os.environ.get("HF_ENDPOINT", "https://huggingface.co").rstrip("/")
+    hub = (scope.variable("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     store.downloads("model").mkdir(parents=True, exist_ok=True)
     for name, checksum in pin["files"].items():
         partial = store.downloads("model") / checksum
@@ -34,14 +42,18 @@ def _download(folder: Path) -> None:
 
 def fetch(url: str, target: Path, checksum: str) -> None:
     """Download to `target`, going on from where an earlier try stopped."""
+    import requests
+
     target.touch()
     if _sha256(target) == checksum:
         return
     resume = {"Range": f"bytes={target.stat().st_size}-"} if target.stat().st_size else {}
     with requests.get(url, headers=resume, stream=True, timeout=(15, 300)) as response:
-        if response.status_code != 416:  # 416: ours is too long, which the checksum will show
+        # If the range is refused, the file here is too long, which the checksum will show.
+        if response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
             response.raise_for_status()
-            with target.open("ab" if response.status_code == 206 else "wb") as file:
+            resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
+            with target.open("ab" if resumed else "wb") as file:
                 file.writelines(response.iter_content(2**20))
     if _sha256(target) != checksum:
         target.unlink()

@@ -14,8 +14,6 @@ from functools import partial
 from pathlib import Path
 from queue import Queue
 
-from filelock import FileLock, Timeout
-
 from devkit.core import paths, threads
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
@@ -27,6 +25,8 @@ _MARKER = ".complete"
 
 @dataclass(frozen=True)
 class Item:
+    """Something that the cache can hold, and how to make it."""
+
     name: str
     recipe: str  # everything that decides its content
     title: str
@@ -37,23 +37,29 @@ class Item:
 
     @property
     def path(self) -> Path:
-        return (
-            paths.cache() / "tools" / f"{self.name}-{hashlib.sha256(self.recipe.encode()).hexdigest()[:12]}"
-        )
+        """Its folder. Another recipe gives another folder."""
+        digest = hashlib.sha256(self.recipe.encode()).hexdigest()[:12]
+        return paths.cache() / "tools" / f"{self.name}-{digest}"
 
     @property
     def ready(self) -> bool:
+        """Whether it has been made completely."""
         return (self.path / _MARKER).exists()
 
 
 def downloads(name: str) -> Path:
+    """The folder where a tool keeps what it downloads or compiles along the way."""
     return paths.cache() / "downloads" / name
 
 
 def missing(items: Iterable[Item]) -> list[Item]:
-    """What `ensure` would have to make."""
-    absent = [item for item in items if not item.ready]
-    return list({item.path: item for parent in absent for item in [*missing(parent.needs), parent]}.values())
+    """List what `ensure` would have to make, each item once and after those that it needs."""
+    by_path = {}
+    for item in items:
+        if not item.ready:
+            for needed in [*missing(item.needs), item]:
+                by_path[needed.path] = needed
+    return list(by_path.values())
 
 
 def ensure(items: Iterable[Item], progress: Progress) -> None:
@@ -72,18 +78,17 @@ def ensure(items: Iterable[Item], progress: Progress) -> None:
         else:
             results.put(None)
 
-    for item in wanted:
-        threads.start(partial(work, item))
-    try:
+    with programs.stopped_on_exit():
+        for item in wanted:
+            threads.start(partial(work, item))
         for _ in wanted:
             if failure := results.get():
-                _check_room(0.1)  # each tool has its own words for a full disk
+                _check_room(0.1)  # if the disk is full, say so in place of the tool's own message
                 raise failure
-    finally:
-        programs.stop_all()
 
 
 def offline(what: str, cause: object) -> DevkitError:
+    """The error for a download that failed."""
     detail = str(cause).strip().splitlines()[-1].strip()
     return DevkitError(
         f"cannot download {what}: {detail}",
@@ -94,7 +99,9 @@ def offline(what: str, cause: object) -> DevkitError:
 
 @contextmanager
 def locked(path: Path, progress: Progress, waiting: str) -> Iterator[None]:
-    """Hold a lock that the system frees when its holder dies."""
+    """Hold a lock file, noting `waiting` if another process has it. It is freed if its holder dies."""
+    from filelock import FileLock, Timeout  # slow to import, and `status` takes no lock
+
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path)
     try:

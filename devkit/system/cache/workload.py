@@ -23,13 +23,19 @@ compileall.compile_dir("lib", quiet=2, force=True, rx=re.compile("/tests?/"), in
 
 
 def item(*, cuda: bool = False) -> store.Item:
-    name, locks = (
-        ("workload-cuda", [REQUIREMENTS, CUDA_REQUIREMENTS]) if cuda else ("workload", [REQUIREMENTS])
+    """The cache item with the environment, for CPUs or for CUDA."""
+    if cuda:
+        name, locks = "workload-cuda", [REQUIREMENTS, CUDA_REQUIREMENTS]
+    else:
+        name, locks = "workload", [REQUIREMENTS]
+    return store.Item(
+        name,
+        recipe=conda.recipe(name) + "".join(lock.read_text() for lock in locks),
+        title="Installing Ray, torch with CUDA and TRL" if cuda else "Installing Ray, torch and TRL",
+        seconds=300 if cuda else 180,
+        gib=7.0 if cuda else 3.5,
+        make=partial(_install, name, locks),
     )
-    recipe = conda.recipe(name) + "".join(lock.read_text() for lock in locks)
-    title = f"Installing Ray, torch{' with CUDA' if cuda else ''} and TRL"
-    seconds, gib = (300, 7.0) if cuda else (180, 3.5)
-    return store.Item(name, recipe, title, seconds, gib, partial(_install, name, locks))
 
 
 def _install(name: str, locks: list[Path], folder: Path) -> None:
@@ -60,7 +66,10 @@ def _install(name: str, locks: list[Path], folder: Path) -> None:
 
 
 def _point_at_pod_python(script: Path) -> None:
-    """uv writes the cache's path into a script's first line, or into three lines if the path is awkward."""
+    """Make a script start the Python that pods see.
+
+    uv writes the cache's path into its first line, or into three lines if the path is long or has spaces.
+    """
     if script.is_symlink() or not script.is_file() or script.stat().st_size > 2**16:
         return
     header = rb"\A#!(?:/bin/sh\n'''exec' .*\n' '''|.*/python[\d.]*)\n"

@@ -1,12 +1,19 @@
 """An install that cannot half fail: CRDs, errors, retries, and runs that have nothing to do."""
 
+import asyncio
+import json
+from pathlib import Path
+
 import pytest
 
 from devkit.clusters import builders
-from devkit.core import pins
+from devkit.core import documents, pins
 from devkit.core.objects import name_of
 from devkit.core.progress import Progress
 from devkit.stack import install, records
+from devkit.system import clients, programs
+from devkit.system.api import Api
+from devkit.system.kube import Kube
 from tests.live.stack import charts
 from tests.live.stack.charts import definition, deployment, plain, values_file
 from tests.standins.registry import Registry
@@ -27,7 +34,7 @@ def tidy(kube):
         kube.delete_all("Deployment", namespace)
     for name in ("widgets.devkit.test", "prometheuses.monitoring.coreos.com"):
         kube.delete(CRD, name)
-        kube.wait(CRD, fields=f"metadata.name={name}", until=lambda crds: not crds, what=name, seconds=60)
+        kube.wait_gone(CRD, fields=f"metadata.name={name}", seconds=60)
 
 
 def only(**charts_by_key):
@@ -186,3 +193,32 @@ def test_up_passes_over_a_release_until_it_is_changed_or_broken(kube):
         assert up() == ("v2", True)
         assert kube.find("ConfigMap", "settings", "kuberay-system")
         assert up(reconcileConcurrency=2) == ("v3", True)
+
+
+def test_a_release_is_read_under_any_context_name_and_inside_an_event_loop(kube, tmp_path):
+    context = "-it's $(a) context; é"
+    config = json.loads(Path(kube.api.kubeconfig).read_text())
+    config["contexts"][0]["name"] = config["current-context"] = context
+    file = tmp_path / "a kubeconfig"
+    file.write_text(json.dumps(config))
+    hook, test = plain("ConfigMap", "hook"), plain("ConfigMap", "only-a-test")
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    test["metadata"]["annotations"] = {"helm.sh/hook": "test"}
+    chart = charts.write("sample", plain("ConfigMap", "sample"), hook, test, version="1.2.3")
+
+    def helm(*args):
+        programs.run([clients.program("helm"), *args], env={"KUBECONFIG": file}, timeout=120)
+
+    async def read():
+        return records.latest(Kube(Api(context, file)), "sample", "default")
+
+    helm("install", "sample", chart, "--set=size=3")
+    try:
+        record = asyncio.run(read())
+    finally:
+        helm("uninstall", "sample")
+        kube.delete("ConfigMap", "hook", "default")
+
+    assert (record.status, record.ours, record.version) == ("deployed", False, "1.2.3")
+    assert record.values == {"size": 3}
+    assert [name_of(obj) for obj in documents.parse(record.manifest, "sample") if obj] == ["sample", "hook"]

@@ -33,6 +33,7 @@ def newest(
 def pull(
     name: ImageName, progress: Progress, *, mirror: str | None = None, login: registry.Login | None = None
 ) -> CachedImage:
+    """Fetch an image from its registry, unless the cache has that digest under any name."""
     source = _source(name, mirror)
     digest = registry.digest(source, oci.PLATFORM, login=login)
     with store.workspace(digest) as work:  # the pods of a gang all ask at once, and one of them downloads
@@ -70,7 +71,7 @@ def _read(archive: Path, layout: Path, source: str) -> None:
         programs.run([tools.image_program(), "read", archive, layout], timeout=6 * 3600)
     except programs.ProgramFailed as error:
         raise UsageError(
-            f"cannot read {source} as an image archive: {error.output.strip() or error.problem}",
+            f"cannot read {source} as an image archive: {error.reason}",
             fix="make it with `docker save`, not `docker export`, and check that the copy is whole",
         ) from error
 

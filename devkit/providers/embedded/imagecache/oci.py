@@ -14,6 +14,8 @@ _DEEPEST_INDEX = 4
 
 @dataclass(frozen=True)
 class PackedImage:
+    """An image in a layout, whose layers are still archives."""
+
     name: str | None
     config: Obj
     layers: list[Path]

@@ -63,6 +63,7 @@ def _in_node(path: str) -> Path:
 
 
 def main(root: str) -> None:
+    """Serve the node whose file tree is at `root`, until its keeper ends."""
     os.chdir(root)
     socket = _in_node(layout.PULLER)
     socket.unlink(missing_ok=True)

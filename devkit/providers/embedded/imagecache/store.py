@@ -14,8 +14,6 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.imagenames import ImageName
@@ -27,6 +25,8 @@ from devkit.system import programs
 
 @dataclass(frozen=True)
 class CachedImage:
+    """An unpacked image, under one of its names."""
+
     name: str
     tree: str
     size: int  # of its files, in bytes
@@ -36,19 +36,22 @@ class CachedImage:
 
     @property
     def folder(self) -> Path:
+        """The folder of its tree."""
         return folder() / "trees" / self.tree
 
 
 def folder() -> Path:
-    """Each user has their own, since images can be private and the cache can be shared."""
+    """The image cache. Each user has their own, since images can be private and the cache shared."""
     return paths.cache() / f"images-{os.getuid()}"
 
 
 def find(name: ImageName) -> CachedImage | None:
+    """The image of this name, or None."""
     return _read(_record(name))
 
 
 def everything() -> list[CachedImage]:
+    """All images, sorted by name."""
     images = filter(None, map(_read, folder().glob("names/*.json")))
     return sorted(images, key=lambda image: image.name)
 
@@ -56,6 +59,8 @@ def everything() -> list[CachedImage]:
 @contextlib.contextmanager
 def workspace(purpose: str) -> Iterator[Path]:
     """An empty folder on the cache's disk. A second caller with the same purpose waits for the first."""
+    from filelock import FileLock  # slow to import, and `status` takes no lock
+
     folder().mkdir(mode=0o700, parents=True, exist_ok=True)
     work = folder() / "work" / _key(purpose)
     with FileLock(work.with_suffix(".lock")):
@@ -76,8 +81,9 @@ def add(name: ImageName, image: PackedImage, *, digest: str | None) -> CachedIma
             _unpack(name, image, work / "tree")
             tree.parent.mkdir(exist_ok=True)
             (work / "tree").rename(tree)
+        size = int((tree / "size").read_text())
         added = CachedImage(
-            str(name), key, int((tree / "size").read_text()), time.time(), digest, image.config
+            str(name), tree=key, size=size, added=time.time(), digest=digest, config=image.config
         )
         paths.write_atomically(_record(name), json.dumps(asdict(added)))
     _collect_garbage()
@@ -112,7 +118,7 @@ def _unpack(name: ImageName, image: PackedImage, tree: Path) -> None:
         digests = programs.run([tools.image_program(), "unpack", tree, *image.layers], timeout=6 * 3600)
     except programs.ProgramFailed as error:
         raise UsageError(
-            f"cannot unpack {name}: {error.output.strip() or error.problem}",
+            f"cannot unpack {name}: {error.reason}",
             fix=f"check that the disk of {paths.cache()} has room, and save or push the image again",
         ) from error
     if digests.split() != image.layer_digests:
@@ -121,12 +127,15 @@ def _unpack(name: ImageName, image: PackedImage, tree: Path) -> None:
 
 
 def _size(root: Path) -> int:
+    """The bytes in a tree. Hard links to one file count once."""
     files = (Path(parent, name).lstat() for parent, _, names in os.walk(root) for name in names)
     return sum({status.st_ino: status.st_size for status in files}.values())
 
 
 def _collect_garbage() -> None:
     """Delete trees that nothing needs, and what a killed download left."""
+    from filelock import FileLock, Timeout
+
     for tree in folder().glob("trees/*"):
         work = folder() / "work" / _key(tree.name)
         with contextlib.suppress(Timeout), FileLock(work.with_suffix(".lock"), blocking=False):

@@ -17,13 +17,15 @@ from devkit.providers.embedded.node import layout, linux
 
 
 def make_network() -> None:
+    """Give the new namespace its host name, the pods' bridge, and its routes."""
     socket.sethostname(layout.NAME)
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     for setting in Path("/proc/sys/net").glob("ipv6/conf/*/disable_ipv6"):
         setting.write_text("1")
     with IPRoute() as ip:
         ip.link("add", ifname=layout.BRIDGE, kind="bridge", address="02:00:0a:f4:00:01")
-        (loopback,), (bridge,) = ip.link_lookup(ifname="lo"), ip.link_lookup(ifname=layout.BRIDGE)
+        (loopback,) = ip.link_lookup(ifname="lo")
+        (bridge,) = ip.link_lookup(ifname=layout.BRIDGE)
         prefix = ipaddress.ip_network(layout.POD_NETWORK).prefixlen
         ip.addr("add", index=bridge, address=layout.ADDRESS, prefixlen=prefix)
         ip.addr("add", index=loopback, address=layout.API_SERVICE, prefixlen=32)  # works without kube-proxy
@@ -53,6 +55,7 @@ def make_file_tree(root: Path) -> None:
 
 
 def main(root: str, api_socket: str) -> None:
+    """Enter the namespaces and fork. The child becomes the supervisor, and the parent prints its id."""
     linux.unshare()
     make_network()
     if supervisor := os.fork():

@@ -19,6 +19,7 @@ _PASTA_OPTIONS = (
 
 
 def main(root: str, api_socket: str, pasta: str | None = None) -> None:
+    """Start the node, and restart its helpers on the host until the supervisor exits."""
     linux.adopt_orphans()
     enter = [sys.executable, "-m", f"{__package__}.enter", root, api_socket]
     # The supervisor inherits the pipe on stdin, and exits when it closes.
@@ -37,7 +38,8 @@ def main(root: str, api_socket: str, pasta: str | None = None) -> None:
         for name, argv in helpers.items():
             if name not in running or running[name].poll() is not None:
                 running[name] = subprocess.Popen(argv, stdin=subprocess.PIPE)
-        if os.wait()[0] == supervisor:
+        exited, _ = os.wait()
+        if exited == supervisor:
             break
         time.sleep(1)
     for helper in running.values():

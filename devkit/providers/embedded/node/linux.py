@@ -10,8 +10,16 @@ import struct
 import sys
 from pathlib import Path
 
-RDONLY, NOSUID, NODEV, NOEXEC, REMOUNT, BIND, REC = 1, 2, 4, 8, 32, 4096, 16384
-SLAVE, SHARED = 1 << 19, 1 << 20
+# The MS_ flags of mount(2).
+RDONLY = 1
+NOSUID = 2
+NODEV = 4
+NOEXEC = 8
+REMOUNT = 32
+BIND = 1 << 12
+REC = 1 << 14
+SLAVE = 1 << 19
+SHARED = 1 << 20
 
 _NAMESPACES = {
     "mount": 1 << 17,
@@ -58,6 +66,7 @@ def ignore_chown() -> None:
 
 
 def mount(source: str | Path, target: str | Path, flags: int, kind: str = "", options: str = "") -> None:
+    """Call mount(2). `kind` is the type of the file system."""
     names = os.fsencode(source), os.fsencode(target), kind.encode()
     _call("mount", *names, ctypes.c_ulong(flags), os.fsencode(options) or None)
 
@@ -71,20 +80,24 @@ def mount_overlay(lower: Path, scratch: Path, target: Path) -> None:
 
 
 def mount_proc(target: str | Path) -> None:
+    """Mount a /proc that shows the processes of this namespace."""
     mount("proc", target, NOSUID | NODEV | NOEXEC, "proc")
 
 
 def make_read_only(target: str | Path) -> None:
+    """Remount a mount point read-only."""
     locked = os.statvfs(target).f_flag & (NOSUID | NODEV | NOEXEC)  # a remount may not drop these
     mount("", target, REMOUNT | BIND | RDONLY | locked)
 
 
 def pivot_root(new: Path, old: Path) -> None:
+    """Make `new` the root, and move the present root to `old`."""
     _call("syscall", ctypes.c_long(_PIVOT_ROOT[os.uname().machine]), os.fsencode(new), os.fsencode(old))
     os.chdir("/")
 
 
 def adopt_orphans() -> None:
+    """Become the parent of every descendant whose own parent exits."""
     _call("prctl", _PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
@@ -97,7 +110,8 @@ if __name__ == "__main__":
     try:
         unshare()
         if child := os.fork():
-            sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+            _, status = os.waitpid(child, 0)
+            sys.exit(os.waitstatus_to_exitcode(status))
         mount_proc("/proc")  # AppArmor may grant the namespaces and then withhold their rights
         if sys.argv[1:]:
             os.chdir(sys.argv[1])

@@ -1,6 +1,6 @@
 """Stands between containerd and runc: it fits a container to a namespace with one user and no cgroups.
 
-It also gives a container its files. A bare image is lent the host's programs, and a stub gets an overlay on
+It also gives a container its files. A bare image gets the host's programs, and a stub gets an overlay on
 its tree in the image cache.
 """
 
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from devkit.providers.embedded.node import layout, linux
+from devkit.providers.embedded.node.records import HostShares
 
 Json = dict[str, Any]
 
@@ -19,7 +20,7 @@ _RAY_CONFIG = "ray_bootstrap_config.yaml"
 _ADDED_VARIABLES = ("HOME", "LD_LIBRARY_PATH")
 
 
-def fit(spec: Json, lent: Json, root: Path | None = None) -> None:
+def fit(spec: Json, lent: HostShares, root: Path | None = None) -> None:
     """Change a container's OCI spec in place. `lent` is lent.json, and `root` holds what its image has."""
     root = root or Path(spec["root"]["path"])
     mounts = [mount for mount in spec["mounts"] if mount["type"] != "cgroup"]
@@ -29,14 +30,14 @@ def fit(spec: Json, lent: Json, root: Path | None = None) -> None:
 
     if spec["annotations"]["io.kubernetes.cri.container-type"] != "sandbox":
         spec["process"]["oomScoreAdj"] = 1000  # should the kernel act first, it takes a pod
-        _lend(spec, lent["rw"], "rw")
+        _mount_all(spec, lent["rw"], "rw")
         _add_shared_cards(spec, lent["cards"])
     if (root / layout.BARE_MARK).exists():
-        _lend(spec, lent["ro"], "ro")
+        _mount_all(spec, lent["ro"], "ro")
     else:
         _keep_home(spec["process"], root / "etc/passwd")
         _stop_ray_probing(spec)
-        _lend_driver(spec, lent["driver"])
+        _add_driver(spec, lent["driver"])
 
     spec["mounts"].sort(key=lambda mount: mount["destination"].count("/"))
     spec["process"]["user"] = ROOT
@@ -45,7 +46,7 @@ def fit(spec: Json, lent: Json, root: Path | None = None) -> None:
     spec["linux"].pop("cgroupsPath", None)
 
 
-def _lend(spec: Json, sources: dict[str, str], access: str) -> None:
+def _mount_all(spec: Json, sources: dict[str, str], access: str) -> None:
     """Mount each source at its path, unless the pod has a volume there."""
     taken = {mount["destination"] for mount in spec["mounts"]}
     for path, source in sources.items():
@@ -60,7 +61,7 @@ def _keep_home(process: Json, passwd: Path) -> None:
         return
     lines = passwd.read_text(errors="replace").splitlines() if passwd.exists() else []
     users = [line.split(":") for line in lines if line.count(":") >= 6]
-    homes = [user[5] for user in users if user[2] == str(process["user"]["uid"])]
+    homes = [home for _, _, uid, _, _, home, *_ in users if uid == str(process["user"]["uid"])]
     _set_variable(process, "HOME", homes[0] if homes else "/")
 
 
@@ -70,7 +71,7 @@ def _stop_ray_probing(spec: Json) -> None:
     over_home = [mount for mount in spec["mounts"] if home.is_relative_to(mount["destination"])]
     # Mounting the file inside a volume would leave an empty one there, which only scratch space can take.
     if home.is_absolute() and all(_is_scratch(mount) for mount in over_home):
-        _lend(spec, {str(home / _RAY_CONFIG): f"{layout.CONFIG}/{_RAY_CONFIG}"}, "ro")
+        _mount_all(spec, {str(home / _RAY_CONFIG): f"{layout.CONFIG}/{_RAY_CONFIG}"}, "ro")
 
 
 def _is_scratch(mount: Json) -> bool:
@@ -89,20 +90,24 @@ def _add_shared_cards(spec: Json, cards: dict[str, list[str]]) -> None:
                 )
 
 
-def _lend_driver(spec: Json, driver: dict[str, str]) -> None:
+def _add_driver(spec: Json, driver: dict[str, str]) -> None:
     """A container that has a card gets the host's driver, as NVIDIA's container toolkit would give it."""
     paths = [device["path"] for device in spec["linux"].get("devices", [])]
     named = _variable(spec["process"], "NVIDIA_VISIBLE_DEVICES").startswith("GPU-")
     if driver and (named or any(path.startswith(("/dev/nvidia", "/dev/dxg")) for path in paths)):
-        _lend(spec, driver, "ro")
+        _mount_all(spec, driver, "ro")
         # First, since an image's own folders may hold CUDA's stubs or the libraries of another driver.
         folders = [layout.DRIVER, _variable(spec["process"], "LD_LIBRARY_PATH")]
         _set_variable(spec["process"], "LD_LIBRARY_PATH", ":".join(filter(None, folders)))
 
 
 def _variable(process: Json, name: str) -> str:
-    values = dict(entry.partition("=")[::2] for entry in process["env"])
-    return str(values.get(name, ""))
+    """The value of one of a process's variables, or "" if it is not set. The last entry counts."""
+    for entry in reversed(process["env"]):
+        key, _, value = entry.partition("=")
+        if key == name:
+            return str(value)
+    return ""
 
 
 def _set_variable(process: Json, name: str, value: str) -> None:
@@ -110,7 +115,7 @@ def _set_variable(process: Json, name: str, value: str) -> None:
     process["env"] = [*others, f"{name}={value}"]
 
 
-def _prepare_container(bundle: Path, lent: Json) -> None:
+def _prepare_container(bundle: Path, lent: HostShares) -> None:
     spec, root = json.loads((bundle / "config.json").read_text()), bundle / "rootfs"
     fit(spec, lent, root)
     (bundle / "config.json").write_text(json.dumps(spec))
@@ -129,6 +134,7 @@ def _prepare_exec(file: Path, container: str) -> None:
 
 
 def main(lent_file: str, runc: str, *args: str) -> None:
+    """Adjust the spec of a `create` or an `exec`, and hand over to runc with the same arguments."""
     if "--bundle" in args:
         bundle = Path(args[args.index("--bundle") + 1])
         _prepare_container(bundle, json.loads(Path(lent_file).read_text()))

@@ -15,9 +15,9 @@ import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from devkit.providers.embedded.node import layout, memory
+from devkit.providers.embedded.node.records import NodePlan, NodeReport, ProcessSpec, ProcessState
 
 TICK = 0.1
 LOG_BYTES = 16 * 2**20
@@ -25,26 +25,31 @@ LOG_BYTES = 16 * 2**20
 
 @dataclass
 class Child:
+    """One process of the plan, across its restarts."""
+
     name: str
-    spec: dict[str, Any]
-    pid: int = 0
+    spec: ProcessSpec
+    pid: int = 0  # 0 while it does not run
     started: float = 0
-    due: float = 0
-    pause: float = 0  # before a restart; it doubles while the child dies young
+    due: float = 0  # when to start it next
+    pause: float = 0  # before a restart; it doubles while the child keeps dying within 10 s
     restarts: int = 0
-    answered: bool = False
+    answered: bool = False  # its address has accepted a connection or, if it runs once, it has succeeded
 
     @property
     def log(self) -> Path:
+        """The file that takes its output."""
         return Path(layout.LOGS, f"{self.name}.log")
 
     def tend(self) -> None:
+        """Start it if it is due, or see whether it has become ready."""
         if self.pid and not self.answered and not self.spec["once"]:
             self.answered = not self.spec["address"] or _accepts(self.spec["address"])
         elif not self.pid and not self.answered and time.monotonic() >= self.due:
             self.start()
 
     def start(self) -> None:
+        """Start it, with its output going to its log."""
         streams = [
             (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
             (os.POSIX_SPAWN_OPEN, 1, str(self.log), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
@@ -57,57 +62,102 @@ class Child:
             self.ended(127, str(error))
 
     def ended(self, code: int, how: str) -> None:
-        self.pid, self.answered = 0, self.spec["once"] and code == 0
-        if not self.answered:
-            self.pause = min(self.pause * 2 or 0.25, 8) if time.monotonic() - self.started < 10 else 0
-            self.due, self.restarts = time.monotonic() + self.pause, self.restarts + 1
-            _say(f"{self.name} {how}; starting it again")
+        """Note its exit, and schedule a restart unless it has done its one job."""
+        self.pid = 0
+        self.answered = self.spec["once"] and code == 0
+        if self.answered:
+            return
+        if time.monotonic() - self.started >= 10:
+            self.pause = 0
+        elif self.pause:
+            self.pause = min(self.pause * 2, 8)
+        else:
+            self.pause = 0.25
+        self.due = time.monotonic() + self.pause
+        self.restarts += 1
+        _log(f"{self.name} {how}; starting it again")
 
-    def report(self) -> dict[str, Any]:
-        paused = bool(self.pid) and Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")[2][0] == "T"
-        return {"ready": self.answered and not paused, "restarts": self.restarts, "id": self.spec["id"]}
+    def report(self) -> ProcessState:
+        """Its entry in the supervisor's report."""
+        ready = self.answered and not self._is_paused()
+        return ProcessState(ready=ready, restarts=self.restarts, id=self.spec["id"])
+
+    def _is_paused(self) -> bool:
+        if not self.pid:
+            return False
+        _, _, after_name = Path(f"/proc/{self.pid}/stat").read_text().rpartition(") ")
+        return after_name.startswith("T")
 
     def rotate_log(self) -> None:
+        """Move the content of a log that has grown too large to a second file."""
         if self.log.exists() and self.log.stat().st_size > LOG_BYTES:
             shutil.copyfile(self.log, self.log.with_suffix(".1.log"))
             os.truncate(self.log, 0)
 
 
 class Supervisor:
+    """Keeps the node's processes as plan.json lists them, and writes report.json."""
+
     def __init__(self) -> None:
         self.children: dict[str, Child] = {}
-        self.plan: dict[str, Any] = {"processes": {}, "memory_floor": 0}
+        self.plan = NodePlan(processes={}, memory_floor=0)
         self.ended_pods: list[str] = []
         self._plan_version = 0
         self._reported = ""
+        self._guard = memory.Guard()
+        self._last_error = ""
 
     def run(self) -> None:
-        guard = memory.Guard()
+        """Supervise until stdin closes, which it does when the keeper dies."""
         while not select.select([sys.stdin], [], [], TICK)[0]:
-            self.reap()
-            with contextlib.suppress(OSError):  # a full disk must not end the node
-                if victim := guard.relieve(self.plan["memory_floor"]):
-                    self.ended_pods = [*self.ended_pods[-9:], victim]
-                    _say(f"memory ran low, so the largest pod was ended: {victim}")
-                self.follow_plan()
-                for child in self.children.values():
-                    child.tend()
-                    child.rotate_log()
-                self.report()
+            self.tick()
+
+    def tick(self) -> None:
+        """Do one round of the work. An OSError, such as a full disk, is logged and does not end the node."""
+        self.reap()
+        try:
+            self._guard_memory()
+            self.follow_plan()
+            for child in self.children.values():
+                child.tend()
+                child.rotate_log()
+            self.report()
+        except OSError as error:
+            if str(error) != self._last_error:  # a lasting one would come ten times a second
+                _log(f"going on after an error: {error}")
+            self._last_error = str(error)
+        else:
+            self._last_error = ""
+
+    def _guard_memory(self) -> None:
+        if victim := self._guard.relieve(self.plan["memory_floor"]):
+            self.ended_pods = [*self.ended_pods[-9:], victim]
+            _log(f"memory ran low, so the largest pod was ended: {victim}")
 
     def reap(self) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (exited := os.waitpid(-1, os.WNOHANG))[0]:
-                code = os.waitstatus_to_exitcode(exited[1])
-                for child in self.children.values():
-                    if child.pid == exited[0]:
-                        child.ended(code, f"exited with status {code}")
+        """Collect every process that has exited. As process 1, it also gets the node's orphans."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return
+            if not pid:
+                return
+            code = os.waitstatus_to_exitcode(status)
+            for child in self.children.values():
+                if child.pid == pid:
+                    child.ended(code, f"exited with status {code}")
 
     def follow_plan(self) -> None:
+        """If the plan has changed, end the children that differ from it, and add the new ones."""
         path = Path(layout.PLAN)
-        if not path.exists() or (version := path.stat().st_mtime_ns) == self._plan_version:
+        if not path.exists():
             return
-        self.plan, self._plan_version = json.loads(path.read_text()), version
+        version = path.stat().st_mtime_ns
+        if version == self._plan_version:
+            return
+        self.plan = json.loads(path.read_text())
+        self._plan_version = version
         for name, child in list(self.children.items()):
             if child.spec != self.plan["processes"].get(name):
                 del self.children[name]
@@ -118,8 +168,9 @@ class Supervisor:
             self.children.setdefault(name, Child(name, spec))
 
     def report(self) -> None:
+        """Write report.json, if anything in it has changed."""
         processes = {name: child.report() for name, child in self.children.items()}
-        text = json.dumps({"processes": processes, "ended_pods": self.ended_pods})
+        text = json.dumps(NodeReport(processes=processes, ended_pods=self.ended_pods))
         if text != self._reported:
             draft = Path(layout.REPORT).with_suffix(".new")
             draft.write_text(text)
@@ -128,7 +179,7 @@ class Supervisor:
 
 
 def forward_api(listener: socket.socket) -> None:
-    """The listener was opened on the host's loopback, and is the only way into the node's network."""
+    """Relay connections to the API server. The listener, on the host's loopback, is the only way in."""
     while True:
         with contextlib.suppress(OSError):
             threading.Thread(target=_relay, args=[listener.accept()[0]], daemon=True).start()
@@ -159,7 +210,7 @@ def _accepts(address: str) -> bool:
         return probe.connect_ex((host, int(port)) if port else address) == 0
 
 
-def _say(text: str) -> None:
+def _log(text: str) -> None:
     with contextlib.suppress(OSError):
         print(time.strftime("%F %T"), text, file=sys.stderr)
 

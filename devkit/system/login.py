@@ -1,0 +1,125 @@
+"""From a context of a kubeconfig to connections that the API server accepts.
+
+The official client knows every kind of login, but takes most of a second to import. devkit's own
+clusters use a token or a client certificate, which need no more than the standard library.
+"""
+
+import base64
+import logging
+import ssl
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import urllib3
+import yaml
+
+from devkit.core.errors import UsageError
+from devkit.core.log import passed_over
+from devkit.core.names import suggest
+
+_LOOPBACK = ("127.0.0.1", "localhost")
+_CONNECTIONS = 16
+_CLUSTER_KEYS = {"server", "certificate-authority-data"}
+_TOKEN_KEYS = {"token"}
+_CERTIFICATE_KEYS = {"client-certificate-data", "client-key-data"}
+
+
+@dataclass(frozen=True)
+class Connection:
+    """How to reach one API server, and as whom."""
+
+    server: str
+    namespace: str  # the context's default
+    pool: urllib3.PoolManager
+    headers: Callable[[], dict[str, str]] = field(repr=False)  # asked anew each time, since tokens expire
+    failed_plugin: str | None = None  # the command that should have logged in, and did not
+
+
+def direct(context: str, kubeconfig: Path) -> Connection | None:
+    """Connect by a kubeconfig of the form that devkit writes. Return None for any other."""
+    malformed = (OSError, LookupError, TypeError, ValueError, AttributeError, yaml.YAMLError)
+    with passed_over(f"reading {kubeconfig} without the official client", *malformed):
+        config = yaml.safe_load(kubeconfig.read_text("utf-8"))
+        chosen = _entry(config, "context", context)
+        cluster = _entry(config, "cluster", chosen["cluster"])
+        user = _entry(config, "user", chosen["user"])
+        if set(cluster) != _CLUSTER_KEYS or set(user) not in (_TOKEN_KEYS, _CERTIFICATE_KEYS):
+            return None
+        if not _is_loopback(cluster["server"]):  # it may need a proxy
+            return None
+        headers = {"Authorization": f"Bearer {user['token']}"} if "token" in user else {}
+        return Connection(
+            server=cluster["server"],
+            namespace=chosen.get("namespace", "default"),
+            pool=urllib3.PoolManager(maxsize=_CONNECTIONS, ssl_context=_tls(cluster, user)),
+            headers=lambda: headers,
+        )
+    return None
+
+
+def through_official_client(context: str, kubeconfig: str) -> Connection:
+    """Connect by any kubeconfig, or by several files as KUBECONFIG lists them."""
+    from kubernetes.client import Configuration, rest
+    from kubernetes.config import ConfigException, kube_config
+
+    urllib3_log = logging.getLogger("urllib3")
+    level = urllib3_log.level
+    config = Configuration()
+    urllib3_log.setLevel(level)  # Configuration resets it for the whole process
+    try:
+        merged = kube_config.KubeConfigMerger(kubeconfig).config
+        contexts = merged.safe_get("contexts") if merged else None
+        names = [entry["name"] for entry in contexts or []]
+        if context not in names:
+            raise UsageError(f"{kubeconfig} has no context {context!r}", fix=suggest(context, names))
+        loader = kube_config.KubeConfigLoader(merged, active_context=context, config_base_path=None)
+        loader.load_and_set(config)
+    except (ConfigException, OSError, TypeError, ValueError, yaml.YAMLError) as error:
+        raise UsageError(
+            f"cannot use {kubeconfig}: {error}", fix="repair it, or point KUBECONFIG at another file"
+        ) from error
+
+    def headers() -> dict[str, str]:
+        return {setting["key"]: setting["value"] for setting in config.auth_settings().values()}
+
+    chosen = loader.current_context["context"]
+    users = {entry["name"]: entry.safe_get("user") or {} for entry in merged.safe_get("users") or []}
+    plugin = users.get(chosen.get("user"), {}).get("exec")
+    failed_plugin = None
+    if plugin and not headers() and not config.cert_file:  # the client only logs this, and goes on
+        failed_plugin = str(plugin.get("command"))
+    if _is_loopback(config.host):
+        config.proxy = None
+    config.connection_pool_maxsize = _CONNECTIONS
+    return Connection(
+        server=config.host,
+        namespace=chosen.get("namespace", "default"),
+        pool=rest.RESTClientObject(config).pool_manager,
+        headers=headers,
+        failed_plugin=failed_plugin,
+    )
+
+
+def _entry(config: dict[str, Any], section: str, name: str) -> dict[str, str]:
+    by_name = {entry["name"]: entry[section] for entry in config[f"{section}s"]}
+    return dict(by_name[name])
+
+
+def _is_loopback(server: str) -> bool:
+    return urllib3.util.parse_url(server).host in _LOOPBACK
+
+
+def _tls(cluster: dict[str, str], user: dict[str, str]) -> ssl.SSLContext:
+    """Trust only the cluster's authority, and present the user's certificate if there is one."""
+    tls = urllib3.util.create_urllib3_context()
+    tls.load_verify_locations(cadata=base64.b64decode(cluster["certificate-authority-data"]).decode())
+    if "client-key-data" in user:
+        with tempfile.NamedTemporaryFile() as file:  # ssl reads a key only from a file; this one is private
+            for key in ("client-certificate-data", "client-key-data"):
+                file.write(base64.b64decode(user[key]) + b"\n")
+            file.flush()
+            tls.load_cert_chain(file.name)
+    return tls
