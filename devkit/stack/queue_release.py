@@ -5,7 +5,7 @@ Helm adds and changes queues. Removing is done here, since only a queue that hol
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +15,7 @@ from devkit import lint
 from devkit.clusters import profile
 from devkit.clusters.cluster import count_gpus
 from devkit.core import documents, paths
+from devkit.core.diagnosis import some
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.manifests import Manifest, read_manifests
 from devkit.core.objects import Obj, name_of, takes_jobs
@@ -31,12 +32,14 @@ RELEASE = "devkit-queues"
 
 
 class LintFailed(DevkitError):
+    """The queue tree has an error."""
+
     exit_code = 1
 
 
 @dataclass(frozen=True)
 class Replacement:
-    """What putting a tree in place of the present one comes to."""
+    """What replacing the cluster's queue tree with another would do."""
 
     queues: list[Obj]
     previous: list[Obj]  # the live queues that are ours, or are about to be
@@ -47,6 +50,7 @@ class Replacement:
 
 
 def read(path: Path) -> list[Manifest]:
+    """Read a file that must hold Queues and nothing else."""
     manifests = read_manifests([path])
     if not manifests:
         raise UsageError(f"{path} holds no Queue", fix="pass KAI Queue manifests, as in manifests/")
@@ -61,35 +65,44 @@ def read(path: Path) -> list[Manifest]:
 
 
 def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None = None) -> None:
-    """Lint the tree: alone, or laid over a live cluster."""
-    nodes = list(filter(takes_jobs, kube.each("Node"))) if kube else []
+    """Lint the tree, alone or against a live cluster. Raise the first error, and note the warnings."""
+    nodes = [node for node in kube.each("Node") if takes_jobs(node)] if kube else []
     findings = lint.lint(manifests, lint.Cluster(_live(kube) if kube else (), nodes))
-    if errors := [finding for finding in findings if finding.severity == "error"]:
-        more = f" (and {len(errors) - 1} more, which `devkit lint` lists)" if errors[1:] else ""
-        raise LintFailed(f"{errors[0].file}:{errors[0].line}: {errors[0].message}{more}", fix=errors[0].fix)
+    errors = [finding for finding in findings if finding.severity == "error"]
+    if errors:
+        first, *others = errors
+        more = f" (and {len(others)} more, which `devkit lint` lists)" if others else ""
+        raise LintFailed(f"{first.file}:{first.line}: {first.message}{more}", fix=first.fix)
     for finding in findings:
         progress.note(f"{finding.file}:{finding.line}: {finding.message}; {finding.fix}")
 
 
 def objects(manifests: Sequence[Manifest]) -> list[Obj]:
-    return list({name_of(manifest.obj): as_written(manifest.obj) for manifest in manifests}.values())
+    """The Queues to apply. Of two with one name, the later counts."""
+    return list(_written_by_name(manifest.obj for manifest in manifests).values())
 
 
 def state_values(kube: Kube, queues: Sequence[Obj]) -> dict[str, Any]:
-    """For these queues. With none, a tree that was given earlier stays, and a default one fits the GPUs."""
+    """The state values for these queues.
+
+    With none, a tree that was given earlier stays, or else the default one is sized to the GPUs.
+    """
     if queues:  # helmfile takes text that holds `ref+` for the address of a secret, and fetches it
         tree = json.dumps(queues, ensure_ascii=False).replace("ref+", r"ref\u002b")
         return {"queues": {"enabled": True, "tree": tree}}
     record = records.latest(kube, RELEASE, profile.NAMESPACE)
-    given = record and record.values.get("tree")
-    return {"queues": {"enabled": False} if given else {"gpus": count_gpus(kube)}}
+    if record and record.values.get("tree"):
+        return {"queues": {"enabled": False}}
+    return {"queues": {"gpus": count_gpus(kube)}}
 
 
 def plan(kube: Kube, queues: list[Obj], *, prune: bool) -> Replacement:
-    live, names = _live(kube), set(map(name_of, queues))
+    """Work out what applying these queues would do. `prune` removes those of ours that they leave out."""
+    live = _live(kube)
+    names = {name_of(queue) for queue in queues}
     ours = {name_of(queue) for queue in live if records.owner_of(queue) == (RELEASE, profile.NAMESPACE)}
     if not live:
-        return Replacement(queues, [])
+        return Replacement(queues, previous=[])
     dropped = ours - names
     pruned = dropped if prune else set()
     ages = {name_of(queue): queue["metadata"] for queue in live}  # of two equal queues, KAI favours the older
@@ -113,10 +126,8 @@ def plan(kube: Kube, queues: list[Obj], *, prune: bool) -> Replacement:
 
 def save_previous(kube: Kube, replacement: Replacement) -> Path | None:
     """Write the tree as it is now to a file that `--queues` takes, unless it is to stay as it is."""
-    before, after = (
-        {name_of(queue): as_written(queue) for queue in queues}
-        for queues in (replacement.previous, replacement.queues)
-    )
+    before = _written_by_name(replacement.previous)
+    after = _written_by_name(replacement.queues)
     if not before or before == after:
         return None
     folder = paths.home() / "queues" / re.sub(r"[^\w-]+", "-", kube.api.context)[-100:]
@@ -126,7 +137,7 @@ def save_previous(kube: Kube, replacement: Replacement) -> Path | None:
 
 
 def finish(kube: Kube, replacement: Replacement) -> None:
-    """What is left after Helm: drop the fields that others had set, then prune."""
+    """Complete a replacement after Helm: drop the fields that others had set, then prune."""
     live = {name_of(queue): queue["spec"] for queue in _live(kube)}
     for queue in replacement.queues:
         if live.get(name_of(queue)) != queue["spec"]:
@@ -134,8 +145,9 @@ def finish(kube: Kube, replacement: Replacement) -> None:
             path = kube.path("Queue", name_of(queue))
             kube.api.json("PATCH", path, body=edit, content_type="application/json-patch+json")
     if replacement.pruned:
-        if busy := _holding_work(replacement.pruned, work.jobs(kube)):  # it may have come since the plan
-            raise busy[0]
+        refusals = _holding_work(replacement.pruned, work.jobs(kube))  # work may have come since the plan
+        if refusals:
+            raise refusals[0]
         for name in replacement.pruned:
             _remove(kube, name)
 
@@ -176,8 +188,12 @@ def _refusals(
 def _holding_work(queues: Collection[str], jobs: Sequence[Job]) -> list[UsageError]:
     refusals = []
     for name in sorted(queues):
-        if held := [job.name for job in jobs if job.queue == name]:
-            listed = ", ".join(held[:3]) + (f" and {len(held) - 3} more" if held[3:] else "")
-            problem = f"the queue {name!r} cannot be removed: it holds {listed}"
+        held = [job.name for job in jobs if job.queue == name]
+        if held:
+            problem = f"the queue {name!r} cannot be removed: it holds {some(held)}"
             refusals.append(UsageError(problem, fix="let that work finish, or keep the queue in the file"))
     return refusals
+
+
+def _written_by_name(queues: Iterable[Obj]) -> dict[str, Obj]:
+    return {name_of(queue): as_written(queue) for queue in queues}

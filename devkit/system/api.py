@@ -1,7 +1,6 @@
 """Requests to a Kubernetes API server: the login, the connection, and failures as devkit's own errors."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from devkit.core import scope
+from devkit.core import kubectl, scope
 from devkit.core.errors import DevkitError
 from devkit.core.log import logger
 from devkit.system import login
@@ -123,8 +122,8 @@ class Api:
 
     def kubectl(self, *args: str) -> str:
         """Return a kubectl command for the user to paste, which reaches this cluster."""
-        file = [f"--kubeconfig={self.kubeconfig}"] if self._own_file else []
-        return shlex.join(["kubectl", *file, "--context", self.context, *args])
+        file = self.kubeconfig if self._own_file else None
+        return kubectl.command(*args, context=self.context, kubeconfig=file)
 
     def unreachable(self, error: Exception) -> Unreachable:
         """Turn a failure of the connection into devkit's own error."""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from devkit.clusters.profile import Profile
+from devkit.core import kubectl
 from devkit.core.objects import Obj, dig, is_bound, is_finished, is_leaving, moment, name_of
 from devkit.queues.snapshot import Snapshot
 
@@ -71,8 +72,8 @@ class Case:
         return bool(named) and happened(event) >= created(self.workload)
 
     def kubectl(self, words: str) -> str:
-        program = "kubectl" if self.profile.provider == Profile.provider else "devkit kubectl"
-        return f"`{program} -n {self.workload['metadata']['namespace']} {words}`"
+        args = ["-n", self.workload["metadata"]["namespace"], *words.split()]
+        return f"`{kubectl.command(*args, through_devkit=self.profile.provider != Profile.provider)}`"
 
 
 def created(obj: Obj) -> float:

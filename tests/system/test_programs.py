@@ -121,3 +121,10 @@ def test_the_log_has_each_program_but_not_its_input_variables_or_kubectls_argume
 
     assert caplog.messages[:2] == ["running cat -u", "cat exited with status 0"]
     assert "kubectl exited" in caplog.text and "hunter2" not in caplog.text
+
+
+def test_a_program_is_looked_for_on_the_sessions_path(tmp_path):
+    (tmp_path / "only-here").touch(0o755)
+    assert programs.find("only-here") is None
+    with scope.entered(scope.Scope(Path("devkit.yaml"), {"PATH": str(tmp_path)})):
+        assert programs.find("only-here") == str(tmp_path / "only-here")

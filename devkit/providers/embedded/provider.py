@@ -221,7 +221,7 @@ def _boot(machine: Machine, cluster: LocalCluster, clients: list[processes.Proce
 
 
 def _api_is_ready(kube: Kube) -> bool:
-    try:  # each failed request is logged by the client
+    try:
         return kube.api.text("GET", "/readyz", timeout=5) == "ok"
     except (ApiError, Unreachable):
         return False
