@@ -197,7 +197,7 @@ def test_up_passes_over_a_release_until_it_is_changed_or_broken(kube):
 
 def test_a_release_is_read_under_any_context_name_and_inside_an_event_loop(kube, tmp_path):
     context = "-it's $(a) context; é"
-    config = json.loads(Path(kube.api.kubeconfig).read_text())
+    (config,) = documents.read(Path(kube.api.kubeconfig))
     config["contexts"][0]["name"] = config["current-context"] = context
     file = tmp_path / "a kubeconfig"
     file.write_text(json.dumps(config))
