@@ -106,7 +106,8 @@ def test_on_a_named_context_it_says_what_it_will_use_and_asks(cluster, devkit):
 
 
 @pytest.mark.embedded_only("its made-up nodes need a cluster with no DaemonSet")
-def test_with_no_racks_the_topology_check_brings_its_own(cluster, devkit):
-    (result,) = json.loads(devkit("test", "topology", "--json").stdout)["checks"]
-    assert set(result["evidence"]["racks"].values()) == {"rack-a", "rack-b"}
+def test_with_no_racks_the_topology_check_brings_its_own(cluster, session):
+    (result,) = session.test("topology").checks
+    assert result.passed, result.reason
+    assert set(result.evidence["racks"].values()) == {"rack-a", "rack-b"}
     assert list(map(name_of, cluster.kube.list("Node"))) == ["node"]

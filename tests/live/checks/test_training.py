@@ -34,12 +34,13 @@ def test_a_learning_rate_of_zero_fails_sft(cluster):
     assert "unmet: validation/loss <= 0.1: 4." in result.reason
 
 
-def test_sft_resumes_after_a_reclaim_and_learns(cluster, devkit):
-    result = json.loads(devkit("test", "resume", "--json").stdout)
-    (resume,) = result["checks"]
-    assert resume["evidence"]["resumed_at"] > 1
-    assert list(resume["evidence"]["curves"]) == ["the resumed job train/loss"]
-    assert result["environment"]["sources"]["ray"] == "the checks' jobs"
+def test_sft_resumes_after_a_reclaim_and_learns(session):
+    results = session.test("resume")
+    (resume,) = results.checks
+    assert resume.passed, resume.reason
+    assert resume.evidence["resumed_at"] > 1
+    assert list(resume.evidence["curves"]) == ["the resumed job train/loss"]
+    assert results.environment.sources["ray"] == "the checks' jobs"
     assert not list(paths.runs_dir().glob("devkit-*"))
 
 
@@ -56,6 +57,6 @@ def test_grpo_learns_from_a_gym_and_the_pair_ends_together(cluster):
 
 
 @pytest.mark.full
-def test_two_ranks_agree(cluster, devkit):
-    (ddp,) = json.loads(devkit("test", "ddp", "--json").stdout)["checks"]
-    assert ddp["passed"]
+def test_two_ranks_agree(session):
+    (ddp,) = session.test("ddp").checks
+    assert ddp.passed, ddp.reason

@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import threading
-import time
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
@@ -24,6 +23,7 @@ from devkit.monitoring import grafana
 from devkit.monitoring.prometheus import Prometheus
 from devkit.providers.embedded import tools
 from devkit.system import clients, programs
+from tests.live.pods import eventually
 
 pytestmark = pytest.mark.any_provider
 
@@ -42,14 +42,6 @@ print("headers:", os.environ["OTEL_EXPORTER_OTLP_HEADERS"], flush=True)
 while not pathlib.Path(os.environ["DEVKIT_RUN_DIR"], "stop").exists():
     time.sleep(0.1)
 """
-
-
-def eventually(look, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (found := look()):
-        assert time.monotonic() < deadline
-        time.sleep(0.5)
-    return found
 
 
 def get(url, **options):
@@ -71,9 +63,10 @@ def dashboard_command(*args):
 
 
 @pytest.mark.embedded_only("where Grafana runs, `dashboard` opens that and not its own page")
-def test_the_check_passes_and_the_page_follows_the_cluster(cluster, devkit, visit):
-    (check,) = json.loads(devkit("test", "monitoring", "--json").stdout)["checks"]
-    assert check["evidence"]["claims"][-1].startswith("control: a misspelt metric")
+def test_the_check_passes_and_the_page_follows_the_cluster(cluster, session, visit):
+    (check,) = session.test("monitoring").checks
+    assert check.passed, check.reason
+    assert check.evidence["claims"][-1].startswith("control: a misspelt metric")
 
     with dashboard_command() as read, visit(url := read()) as page:
         assert url.startswith("http://127.0.0.1:")

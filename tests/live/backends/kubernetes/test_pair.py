@@ -22,9 +22,10 @@ if os.environ["DEVKIT_ATTEMPT"] == "1":
 
 
 @pytest.mark.full
-def test_the_check_passes(cluster, devkit):
-    (check,) = json.loads(devkit("test", "disagg", "--json").stdout)["checks"]
-    assert list(check["evidence"]["teardown_seconds"]) == ["trainer", "gym", "error"]
+def test_the_check_passes(session):
+    (check,) = session.test("disagg").checks
+    assert check.passed, check.reason
+    assert list(check.evidence["teardown_seconds"]) == ["trainer", "gym", "error"]
 
 
 @pytest.mark.full
