@@ -64,6 +64,8 @@ MOVED = {
     "devkit.stack.prometheus": "devkit.monitoring.prometheus",
     "devkit.stack.tree": "devkit.stack.queue_release",
     "devkit.stack.work": "devkit.queues.work",
+    "devkit.why.case": "devkit.why.facts",
+    "devkit.why.setbacks": "devkit.why.interruptions",
 }
 
 # Single names that a module has lost, by that module's present path.
@@ -81,13 +83,29 @@ RENAMED = {
     "devkit.backends.kubernetes.follow": {"LogReader": "devkit.jobs.logs.LogReader"},
     "devkit.checks.sandbox": {"PATIENCE": "devkit.checks.sandbox.TIMEOUT"},
     "devkit.checks.training": {"PATIENCE": "devkit.checks.training.TIMEOUT"},
+    "devkit.lint": {"Cluster": "devkit.lint.findings.ClusterObjects"},
+    "devkit.lint.findings": {
+        "Cluster": "devkit.lint.findings.ClusterObjects",
+        "Scene": "devkit.lint.findings.LintContext",
+        "exceeds": "devkit.queues.nodes.exceeds",
+    },
     "devkit.providers.findings": {"Finding": "devkit.providers.findings.HostFinding"},
     "devkit.providers.kind.nodes": {"PATIENCE": "devkit.providers.kind.nodes.READY_TIMEOUT"},
+    "devkit.queues.exposure": {"Job": "devkit.queues.exposure.GpuDemand"},
+    "devkit.queues.obstacles": {
+        "for_good": "devkit.queues.obstacles.permanent_obstacle",
+        "for_now": "devkit.queues.obstacles.present_obstacle",
+    },
+    "devkit.queues.rehearsal": {"is_fake": "devkit.core.objects.is_fake"},
     "devkit.stack.records": {"Record": "devkit.stack.records.ReleaseRecord"},
     "devkit.lifecycle.doctor": {"Report": "devkit.lifecycle.doctor.HostReport"},
     "devkit.providers.base": {"FORMAT": "devkit.clusters.local.FORMAT"},
     "devkit.queues.forecast": {"Verdict": "devkit.queues.forecast.Action"},
     "devkit.queues.live": {"for_lint": "devkit.lint.live.for_lint"},
+    "devkit.why": {"Case": "devkit.why.facts.WorkloadFacts"},
+    "devkit.why.facts": {"Case": "devkit.why.facts.WorkloadFacts"},
+    "devkit.why.interruptions": {"HOST_MEMORY_LOW": "devkit.why.failures.HOST_MEMORY_LOW"},
+    "devkit.why.pods": {"by_output": "devkit.why.failures.by_output"},
 }
 
 

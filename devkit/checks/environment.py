@@ -14,10 +14,9 @@ from devkit.clusters.cluster import Cluster
 from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import pins
 from devkit.core.errors import DevkitError
-from devkit.core.objects import Obj, allocatable, dig, name_of
+from devkit.core.objects import Obj, allocatable, dig, is_fake, name_of
 from devkit.providers import gpus
 from devkit.providers.registry import provider
-from devkit.queues import rehearsal
 from devkit.system.gpus import Card
 
 T = TypeVar("T")
@@ -169,7 +168,7 @@ def _type_of(node: Obj, host_cards: Sequence[Card]) -> NodeType:
     labels = dig(node, "metadata", "labels", default={})
     system = dig(node, "status", "nodeInfo", default={})
     card, driver = labels.get(_CARD_LABEL), labels.get(_DRIVER_LABEL)
-    if host_cards and allocatable(node) and not rehearsal.is_fake(node):
+    if host_cards and allocatable(node) and not is_fake(node):
         card = ", ".join(sorted({card.name for card in host_cards}))
         driver = host_cards[0].driver
     return NodeType(
@@ -178,7 +177,7 @@ def _type_of(node: Obj, host_cards: Sequence[Card]) -> NodeType:
         cpus=allocatable(node, "cpu"),
         memory=int(allocatable(node, "memory")),
         gpus=int(allocatable(node)),
-        fake=rehearsal.is_fake(node),
+        fake=is_fake(node),
         card=card,
         driver=driver,
         architecture=system.get("architecture"),

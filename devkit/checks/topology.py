@@ -10,7 +10,16 @@ from datetime import datetime, timezone
 from devkit.backends.kubernetes import submit as jobs
 from devkit.checks.sandbox import CannotRun, Sandbox, busy_nodes
 from devkit.clusters.builders import GROUP_LABEL
-from devkit.core.objects import HOST_LABEL, Obj, allocatable, dig, is_schedulable, name_of
+from devkit.core.objects import (
+    HOST_LABEL,
+    KWOK_TAINT,
+    Obj,
+    allocatable,
+    dig,
+    is_fake,
+    is_schedulable,
+    name_of,
+)
 from devkit.jobs.spec import JobSpec
 from devkit.queues import rehearsal
 from devkit.queues.rehearsal import RACK_LABEL
@@ -21,7 +30,7 @@ def run(box: Sandbox) -> None:
     if not box.profile.image:
         raise CannotRun("the cluster has no workload image; set `image` in devkit.yaml (see SETUP.md)")
     nodes = _idle_racks(box) or _make_fake_racks(box)
-    fake = rehearsal.is_fake(nodes[0])
+    fake = is_fake(nodes[0])
     rack_of = {name_of(node): _rack(node) for node in nodes}
     box.evidence["racks"] = rack_of
     box.evidence["simulated_gpus"] = fake
@@ -100,7 +109,7 @@ def _idle_racks(box: Sandbox) -> list[Obj]:
     kinds: dict[tuple[bool, float], dict[str, list[Obj]]] = defaultdict(lambda: defaultdict(list))
     for node in box.kube.each("Node", labels=RACK_LABEL):
         if allocatable(node) and name_of(node) not in busy and _is_usable(node):
-            kinds[rehearsal.is_fake(node), allocatable(node)][_rack(node)].append(node)
+            kinds[is_fake(node), allocatable(node)][_rack(node)].append(node)
     for racks in kinds.values():
         pairs = [nodes[:2] for nodes in racks.values() if len(nodes) >= 2]
         if len(pairs) >= 2:
@@ -136,8 +145,7 @@ def _send_heartbeats(box: Sandbox, nodes: list[Obj]) -> None:
 
 def _is_usable(node: Obj) -> bool:
     """Whether a node is schedulable for pods that tolerate the taint of fake nodes."""
-    others = [taint for taint in dig(node, "spec", "taints", default=[]) if taint != rehearsal.TAINT]
-    return is_schedulable(node | {"spec": node["spec"] | {"taints": others}})
+    return is_schedulable(node, tolerating=[KWOK_TAINT])
 
 
 def _rack(node: Obj) -> str:

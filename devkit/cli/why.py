@@ -32,5 +32,5 @@ def why(
         output.as_json({**views.diagnosis_keys(explanation), "simulated_gpus": explanation.simulated_gpus})
         return
     views.show_diagnosis(explanation)
-    if explanation.simulated_gpus and "GPU" in explanation.cause:
+    if explanation.simulated_gpus and explanation.about_gpus:
         output.line(("The GPUs are simulated.", "yellow"))

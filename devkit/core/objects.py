@@ -1,5 +1,6 @@
 """Reading Kubernetes objects, which devkit handles as the plain dicts that the API sends."""
 
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -14,8 +15,10 @@ RUN_LABEL = "devkit.dev/run"
 GYM_LABEL = "devkit.dev/gym"
 HOST_LABEL = "kubernetes.io/hostname"
 MANAGED = {"app.kubernetes.io/managed-by": "devkit"}
+KWOK_TAINT = "kwok.x-k8s.io/node"
+KWOK_LABELS = {"type": "kwok"}
 # A job may tolerate any other taint, such as the one that many clusters put on their GPU nodes.
-_NOT_FOR_JOBS = ("kwok.x-k8s.io/node", "node-role.kubernetes.io/control-plane")
+_NOT_FOR_JOBS = {KWOK_TAINT, "node-role.kubernetes.io/control-plane"}
 
 
 def dig(value: Any, *keys: str, default: Any = None) -> Any:
@@ -54,22 +57,38 @@ def is_leaving(obj: Obj) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
-def is_schedulable(node: Obj) -> bool:
-    """Whether a pod that asks for a GPU, and tolerates nothing else, may land on this node."""
-    taints = dig(node, "spec", "taints", default=[])
-    return (
-        condition_holds(node, "Ready")
-        and not dig(node, "spec", "unschedulable")
-        and all(taint["effect"] == "PreferNoSchedule" or taint["key"] == GPU for taint in taints)
-    )
+def is_in_service(node: Obj) -> bool:
+    """Whether the node is ready and not cordoned. Each test of a usable node adds its taints to this."""
+    return condition_holds(node, "Ready") and not dig(node, "spec", "unschedulable")
+
+
+def blocking_taints(node: Obj) -> list[Obj]:
+    """The taints that keep off every pod that does not tolerate them."""
+    return [
+        taint for taint in dig(node, "spec", "taints", default=[]) if taint["effect"] != "PreferNoSchedule"
+    ]
+
+
+def is_schedulable(node: Obj, tolerating: Collection[str] = ()) -> bool:
+    """Whether a pod that asks for a GPU may land here, if it tolerates only the taints with these keys."""
+    tolerated = {GPU, *tolerating}
+    return is_in_service(node) and all(taint["key"] in tolerated for taint in blocking_taints(node))
 
 
 def takes_jobs(node: Obj) -> bool:
-    return (
-        condition_holds(node, "Ready")
-        and not dig(node, "spec", "unschedulable")
-        and not any(taint["key"] in _NOT_FOR_JOBS for taint in dig(node, "spec", "taints", default=[]))
-    )
+    """Whether a real job with the right tolerations may land here."""
+    taints = dig(node, "spec", "taints", default=[])
+    return is_in_service(node) and not any(taint["key"] in _NOT_FOR_JOBS for taint in taints)
+
+
+def is_fake(found: Obj) -> bool:
+    """Whether this is a kwok node: the scheduler binds pods to it, and they run nothing."""
+    return marks_a_fake(dig(found, "metadata", "labels", default={}), blocking_taints(found))
+
+
+def marks_a_fake(labels: Mapping[str, str], taints: Iterable[Obj]) -> bool:
+    """Whether a node's labels or taints say that it is a kwok node. Either is enough."""
+    return KWOK_LABELS.items() <= labels.items() or any(taint["key"] == KWOK_TAINT for taint in taints)
 
 
 def allocatable(node: Obj, resource: str = GPU) -> float:

@@ -1,7 +1,6 @@
 """Judging a run that is over, from its folder alone."""
 
 import math
-import re
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
@@ -10,6 +9,7 @@ from itertools import pairwise
 from devkit.core.objects import Obj
 from devkit.jobs import expectations, metrics
 from devkit.jobs.run import Outcome, Run
+from devkit.queues.evictor import Evictor
 
 
 def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
@@ -44,7 +44,7 @@ def evictions(run: Run) -> list[Obj]:
         if event["reason"] == "Evict" and (
             notes := event["annotations"]
         ):  # repeats are merged, and lose theirs
-            by = re.sub(r"^pg-|-[0-9a-f-]{36}$|-pair-.*", "", notes.get("evictor-pod-group-name", "KAI"))
+            by = Evictor.from_annotations(notes).job or "KAI"
             if not found or found[-1]["by"] != by or event["time"] - found[-1]["time"] > 5:
                 found.append({"time": event["time"], "action": notes.get("evictor-action-type"), "by": by})
     for attempt in run.attempts()[:-1]:  # events expire, and KAI drops some after a long wait in the queue

@@ -5,13 +5,14 @@ An object's shape is checked first. The other rules see only objects of sound sh
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from devkit.core.documents import line_of
 from devkit.core.errors import UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.objects import Obj, dig, name_of
 from devkit.lint import fit, grouping, pods, queues, ray, shapes
-from devkit.lint.findings import Cluster, Fault, Finding, Scene, error
+from devkit.lint.findings import ClusterObjects, Fault, Finding, LintContext, error
 from devkit.lint.schemas import shape_of
 from devkit.queues.gangs import (
     RAY_KINDS,
@@ -23,7 +24,7 @@ from devkit.queues.gangs import (
 )
 from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES, UNLIMITED, Budget, Queue, QueueTree
 
-__all__ = ["Cluster", "Finding", "is_checked", "lint", "queue_tree", "shape_errors"]
+__all__ = ["ClusterObjects", "Finding", "errors_in", "is_checked", "lint", "queue_tree", "shape_errors"]
 
 _OPEN = dict.fromkeys(RESOURCES, Budget(quota=0, limit=UNLIMITED, weight=1))
 _STOCK_PARENT = Queue("default-parent-queue", None, _OPEN)
@@ -32,29 +33,40 @@ _STOCK_QUEUES = [_STOCK_PARENT, Queue(DEFAULT_QUEUE, _STOCK_PARENT.name, _OPEN)]
 _Faults = list[tuple[Manifest, Fault]]
 
 
+@dataclass
+class _ShapeCheck:
+    """Manifests, sorted by whether the other rules can read them."""
+
+    sound: list[Manifest] = field(default_factory=list)
+    unsound: list[Manifest] = field(default_factory=list)
+    faults: _Faults = field(default_factory=list)  # of shape, in both
+
+
 def lint(
-    manifests: Sequence[Manifest], cluster: Cluster | None = None, *, kuberay_plugin: bool = False
+    manifests: Sequence[Manifest], cluster: ClusterObjects | None = None, *, kuberay_plugin: bool = False
 ) -> list[Finding]:
     """The findings, by file and line. `kuberay_plugin` says that KubeRay hands every Ray pod to KAI."""
-    sound, unsound, faults = _sort_by_shape(manifests)
-    scene = _scene(sound, unsound, cluster, kuberay_plugin)
-    faults += _tree_faults(sound, scene.tree)
-    defined = _queues_by_name(sound)
-    for name, fault in queues.capacity([manifest.obj for manifest in defined.values()], scene):
-        faults.append((defined[name], fault))
-    faults += [(manifest, fault) for manifest in sound for fault in _rules(manifest.obj, scene)]
-    order = {source: index for index, source in enumerate(dict.fromkeys(m.source for m in manifests))}
-    findings = dict.fromkeys(_locate(manifest, fault) for manifest, fault in faults)  # aliases repeat them
+    faults = _all_faults(manifests, cluster, kuberay_plugin)
+    files = dict.fromkeys(manifest.source for manifest in manifests)
+    order = {file: index for index, file in enumerate(files)}
+    # A YAML alias repeats the faults of its anchor, so keep one of each.
+    findings = dict.fromkeys(_locate(manifest, fault) for manifest, fault in faults)
     return sorted(findings, key=lambda finding: (order[finding.file], finding.line))
+
+
+def errors_in(obj: Obj) -> list[Fault]:
+    """The errors in one object taken by itself, such as a live one."""
+    faults = _all_faults([Manifest(obj, "")], cluster=None, kuberay_plugin=False)
+    return [fault for _, fault in faults if fault.severity == "error"]
 
 
 def queue_tree(manifests: Sequence[Manifest]) -> QueueTree:
     """The queues among `manifests`. Raises UsageError unless they are readable and form a tree."""
-    sound, _, faults = _sort_by_shape(m for m in manifests if "queue" in m.obj["kind"].lower())
-    own = [Queue.from_object(manifest.obj) for manifest in sound]
+    checked = _check_shapes(manifest for manifest in manifests if "queue" in manifest.obj["kind"].lower())
+    own = [Queue.from_object(manifest.obj) for manifest in checked.sound]
     stock = [_STOCK_PARENT] if any(queue.parent == _STOCK_PARENT.name for queue in own) else []
     tree = QueueTree([*stock, *own])
-    for manifest, fault in [*faults, *_tree_faults(sound, tree)]:
+    for manifest, fault in [*checked.faults, *_tree_faults(checked.sound, tree)]:
         if fault.severity == "error":
             finding = _locate(manifest, fault)
             raise UsageError(f"{finding.file}:{finding.line}: {finding.message}", fix=finding.fix)
@@ -62,8 +74,8 @@ def queue_tree(manifests: Sequence[Manifest]) -> QueueTree:
 
 
 def shape_errors(manifest: Manifest) -> list[Finding]:
-    """What must be right before other code can read the object."""
-    faults = _sort_by_shape([manifest])[2]
+    """The errors of shape in a manifest. With none, other code can read the object without care."""
+    faults = _check_shapes([manifest]).faults
     return [_locate(manifest, fault) for _, fault in faults if fault.severity == "error"]
 
 
@@ -72,49 +84,75 @@ def is_checked(manifest: Manifest) -> bool:
     return shape_of(manifest.obj) is not None
 
 
-def _sort_by_shape(manifests: Iterable[Manifest]) -> tuple[list[Manifest], list[Manifest], _Faults]:
-    """The sound, the unsound, and the faults of shape in both."""
-    sound: list[Manifest] = []
-    unsound: list[Manifest] = []
-    faults: _Faults = []
+def _all_faults(
+    manifests: Sequence[Manifest], cluster: ClusterObjects | None, kuberay_plugin: bool
+) -> _Faults:
+    checked = _check_shapes(manifests)
+    context = _context(checked, cluster, kuberay_plugin)
+    faults = [*checked.faults, *_tree_faults(checked.sound, context.tree)]
+    defined = _queues_by_name(checked.sound)
+    for name, fault in queues.capacity([manifest.obj for manifest in defined.values()], context):
+        faults.append((defined[name], fault))
+    for manifest in checked.sound:
+        faults += [(manifest, fault) for fault in _rules(manifest.obj, context)]
+    return faults
+
+
+def _check_shapes(manifests: Iterable[Manifest]) -> _ShapeCheck:
+    checked = _ShapeCheck()
     for manifest in filter(is_checked, manifests):
         found = list(shapes.check(manifest.obj, shape_of(manifest.obj)))
         readable = all(fault.severity != "error" for fault in found)
         if readable and manifest.obj["kind"] != "PriorityClass":
             found += pods.naming(manifest.obj)
         named = manifest.obj["kind"] in WORKLOAD_KINDS or dig(manifest.obj, "metadata", "name")
-        (sound if readable and named else unsound).append(manifest)
-        faults += [(manifest, fault) for fault in found]
-    return sound, unsound, faults
+        if readable and named:
+            checked.sound.append(manifest)
+        else:
+            checked.unsound.append(manifest)
+        checked.faults += [(manifest, fault) for fault in found]
+    return checked
 
 
-def _scene(
-    sound: list[Manifest], unsound: list[Manifest], cluster: Cluster | None, kuberay_plugin: bool
-) -> Scene:
-    def objects(manifests: list[Manifest], kind: str) -> list[Obj]:
-        return [manifest.obj for manifest in manifests if manifest.obj["kind"] == kind]
-
+def _context(checked: _ShapeCheck, cluster: ClusterObjects | None, kuberay_plugin: bool) -> LintContext:
     # A queue that cannot be read still exists, so that its one fault is not reported as many.
-    unreadable = [Queue(str(dig(obj, "metadata", "name")), None, _OPEN) for obj in objects(unsound, "Queue")]
-    own = [*unreadable, *map(Queue.from_object, objects(sound, "Queue"))]
-    present = map(Queue.from_object, cluster.queues) if cluster else _STOCK_QUEUES if own else []
+    unreadable = [
+        Queue(str(dig(obj, "metadata", "name")), None, _OPEN) for obj in _objects(checked.unsound, "Queue")
+    ]
+    own_queues = [*unreadable, *map(Queue.from_object, _objects(checked.sound, "Queue"))]
+    if cluster:
+        existing_queues = [Queue.from_object(obj) for obj in cluster.queues]
+    elif own_queues:
+        existing_queues = _STOCK_QUEUES
+    else:
+        existing_queues = []
+
     live_classes = cluster.priority_classes if cluster else ()
-    classes = [*live_classes, *objects(sound, "PriorityClass")]
+    priorities = {} if live_classes else dict(STOCK_PRIORITIES)
+    for obj in [*live_classes, *_objects(checked.sound, "PriorityClass")]:
+        priorities[name_of(obj)] = obj.get("value") or 0
+
     grouped = defaultdict(list)
-    for obj in (manifest.obj for manifest in sound if manifest.obj["kind"] in WORKLOAD_KINDS):
+    for obj in _objects(checked.sound, *WORKLOAD_KINDS):
         if is_grouped_by_hand(obj) and not dig(obj, "metadata", "ownerReferences"):
             grouped[fit.namespace_of(obj), pod_group_name(obj) or ""].append(obj)
-    return Scene(
-        tree=QueueTree([*present, *own]),
+
+    return LintContext(
+        tree=QueueTree([*existing_queues, *own_queues]),
         unreadable=frozenset(queue.name for queue in unreadable),
-        complete=bool(cluster or own),
-        priorities=({} if live_classes else STOCK_PRIORITIES)
-        | {name_of(c): c.get("value") or 0 for c in classes},
-        pod_groups={(fit.namespace_of(obj), name_of(obj)): obj for obj in objects(sound, "PodGroup")},
+        complete=bool(cluster or own_queues),
+        priorities=priorities,
+        pod_groups={
+            (fit.namespace_of(obj), name_of(obj)): obj for obj in _objects(checked.sound, "PodGroup")
+        },
         grouped=grouped,
-        cluster=cluster or Cluster(),
+        cluster=cluster or ClusterObjects(),
         kuberay_plugin=kuberay_plugin,
     )
+
+
+def _objects(manifests: list[Manifest], *kinds: str) -> list[Obj]:
+    return [manifest.obj for manifest in manifests if manifest.obj["kind"] in kinds]
 
 
 def _queues_by_name(sound: list[Manifest]) -> dict[str, Manifest]:
@@ -134,7 +172,7 @@ def _tree_faults(sound: list[Manifest], tree: QueueTree) -> Iterator[tuple[Manif
                 yield manifest, error(("metadata", "name"), message, "remove or rename one of them")
 
 
-def _rules(obj: Obj, scene: Scene) -> Iterator[Fault]:
+def _rules(obj: Obj, scene: LintContext) -> Iterator[Fault]:
     if obj["kind"] == "Queue":
         yield from queues.numbers(obj, scene)
     elif obj["kind"] == "PodGroup":

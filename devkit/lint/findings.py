@@ -13,6 +13,8 @@ Severity = Literal["error", "warning"]
 
 @dataclass(frozen=True)
 class Finding:
+    """An error or a warning, with its fix and its place in a file."""
+
     severity: Severity
     message: str
     fix: str
@@ -21,8 +23,8 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Cluster:
-    """The live cluster that the manifests are meant for."""
+class ClusterObjects:
+    """The objects of the live cluster that the manifests are meant for."""
 
     queues: Sequence[Obj] = ()
     nodes: Sequence[Obj] = ()  # those that jobs may land on; with none, capacity goes unchecked
@@ -32,7 +34,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Fault:
-    """A rule's verdict on one place in an object."""
+    """What a rule found at one path in an object. With the object's file and line it becomes a Finding."""
 
     severity: Severity
     keys: Keys
@@ -41,8 +43,8 @@ class Fault:
 
 
 @dataclass(frozen=True)
-class Scene:
-    """What surrounds an object: the other manifests, laid over the cluster if there is one."""
+class LintContext:
+    """What a rule may know besides its object: the other manifests, laid over the cluster's objects."""
 
     tree: QueueTree
     unreadable: frozenset[str]  # queues that are in the tree, but whose numbers mean nothing
@@ -50,18 +52,15 @@ class Scene:
     priorities: Mapping[str, int]
     pod_groups: Mapping[tuple[str, str], Obj]  # by namespace and name
     grouped: Mapping[tuple[str, str], list[Obj]]  # the workloads that name each of those
-    cluster: Cluster
+    cluster: ClusterObjects
     kuberay_plugin: bool
 
 
 def error(keys: Keys, message: str, fix: str) -> Fault:
+    """A fault that keeps the object from working."""
     return Fault("error", keys, message, fix)
 
 
 def warning(keys: Keys, message: str, fix: str) -> Fault:
+    """A fault with which the object works, but probably not as meant."""
     return Fault("warning", keys, message, fix)
-
-
-def exceeds(amount: float, bound: float) -> bool:
-    """`amount > bound`, except that 0.1 + 0.2 does not exceed 0.3."""
-    return amount > bound + 1e-6

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from devkit.core.names import is_dns_label, suggest
 from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig
-from devkit.lint.findings import Fault, Scene, error, warning
+from devkit.lint.findings import Fault, LintContext, error, warning
 from devkit.queues import gangs
-from devkit.queues.gangs import RAY_KINDS, Member, annotation, label, members_of
+from devkit.queues.gangs import RAY_KINDS, Keys, Member, annotation, label, members_of
 from devkit.queues.tree import DEFAULT_QUEUE
 
 _TOPOLOGY = "kai.scheduler/topology"
@@ -15,7 +15,7 @@ _LABELS = (QUEUE_LABEL, gangs.PRIORITY_LABEL, gangs.RAY_PRIORITY_LABEL, gangs.PR
 _ANNOTATIONS = (gangs.MIN_MEMBER_ANNOTATION, gangs.SKIP_GROUPER_ANNOTATION, _TOPOLOGY, *_PLACEMENTS)
 
 
-def is_for_kai(workload: Obj, scene: Scene) -> bool:
+def is_for_kai(workload: Obj, scene: LintContext) -> bool:
     """Whether KAI will schedule it, or its author thinks so."""
     members = members_of(workload)
     return (
@@ -30,15 +30,16 @@ def _mentions_queue(workload: Obj, members: tuple[Member, ...]) -> bool:
     return any(label(holder, QUEUE_LABEL) or annotation(holder, QUEUE_LABEL) for holder in holders)
 
 
-def check_outsider(workload: Obj, scene: Scene) -> Iterator[Fault]:
-    """Where there are queues, Ray work belongs in one."""
+def check_outsider(workload: Obj, scene: LintContext) -> Iterator[Fault]:
+    """Warn of Ray work that is not meant for KAI, on a cluster that has queues."""
     if workload["kind"] in RAY_KINDS and scene.complete:
         message = f"it has no {QUEUE_LABEL} label, so it would run outside the queues"
         fix = f"add that label, and set schedulerName: {SCHEDULER} in each pod template"
         yield warning(("metadata", "labels"), message, fix)
 
 
-def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
+def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
+    """Check that KAI would make of a workload the gang that its author means."""
     members = members_of(workload)
     yield from _scheduler(workload, members, scene)
     yield from _misplaced(workload, members)
@@ -57,25 +58,26 @@ def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
 
 
 def _pods(member: Member) -> str:
-    return f"the pods of {member.name!r}" if len(member.keys) > 2 else "its pods"
+    is_ray_group = "headGroupSpec" in member.keys or "workerGroupSpecs" in member.keys
+    return f"the pods of {member.name!r}" if is_ray_group else "its pods"
 
 
-def _scheduler(workload: Obj, members: tuple[Member, ...], scene: Scene) -> Iterator[Fault]:
+def _scheduler(workload: Obj, members: tuple[Member, ...], scene: LintContext) -> Iterator[Fault]:
     is_ray = workload["kind"] in RAY_KINDS
     if is_ray and scene.kuberay_plugin:
         return
     outside = [member for member in members if member.spec.get("schedulerName") != SCHEDULER]
     fix = f"set schedulerName: {SCHEDULER} in each pod template"
-    fix += ", or pass --kuberay-plugin if KubeRay sets it" if is_ray else ""
+    if is_ray:
+        fix += ", or pass --kuberay-plugin if KubeRay sets it"
     if len(outside) == len(members):
         message = f"it names a queue, but no pod names {SCHEDULER}, so it would run outside the queue"
         yield warning((*members[0].keys, "spec", "schedulerName"), message, fix)
     else:
         for member in outside:
             message = f"{_pods(member)} lack schedulerName: {SCHEDULER}, so KAI never sees the whole gang"
-            yield (error if member.minimum else warning)(
-                (*member.keys, "spec", "schedulerName"), message, fix
-            )
+            report = error if member.minimum else warning
+            yield report((*member.keys, "spec", "schedulerName"), message, fix)
     submitter = ("spec", "submitterPodTemplate", "spec", "schedulerName")
     if dig(workload, *submitter) == SCHEDULER:
         message = "the submitter pod is in none of the gang's subgroups, so KAI may leave it pending"
@@ -83,7 +85,11 @@ def _scheduler(workload: Obj, members: tuple[Member, ...], scene: Scene) -> Iter
 
 
 def _misplaced(workload: Obj, members: tuple[Member, ...]) -> Iterator[Fault]:
-    for keys, holder in {(): workload, **{member.keys: member.template for member in members}}.items():
+    """Labels that were written as annotations, and the reverse."""
+    holders: dict[Keys, Obj] = {(): workload}
+    for member in members:
+        holders[member.keys] = member.template
+    for keys, holder in holders.items():
         for key in _LABELS:
             if annotation(holder, key) and not label(holder, key) and not label(workload, key):
                 message = f"{key} is an annotation, and KAI reads it only as a label"
@@ -114,26 +120,31 @@ def _queue(workload: Obj, members: tuple[Member, ...]) -> Iterator[Fault]:
         yield warning(("metadata", "labels"), message, f"add {QUEUE_LABEL}: {queue} to metadata.labels")
 
 
-def _priority(workload: Obj, members: tuple[Member, ...], scene: Scene) -> Iterator[Fault]:
+def _priority(workload: Obj, members: tuple[Member, ...], scene: LintContext) -> Iterator[Fault]:
     classes = {gangs.priority_class_of(workload, member): member for member in reversed(members)}
     for name, member in classes.items():
         if name and name not in scene.priorities and scene.complete:
-            in_spec = name == member.spec.get("priorityClassName")
-            keys = (*member.keys, "spec", "priorityClassName") if in_spec else ("metadata", "labels")
-            outcome = (
-                "Kubernetes refuses its pods" if in_spec else f"KAI uses {gangs.DEFAULT_CLASS!r} instead"
-            )
-            verdict = error if in_spec and scene.cluster.priority_classes else warning
-            message = f"priority class {name!r} is not known; without it {outcome}"
-            yield verdict(keys, message, suggest(name, scene.priorities))
-    if len(names := sorted({name or gangs.DEFAULT_CLASS for name in classes})) > 1:
+            yield _unknown_class(name, member, scene)
+    names = sorted({name or gangs.DEFAULT_CLASS for name in classes})
+    if len(names) > 1:
         message = f"its pods have the priority classes {', '.join(map(repr, names))}, but a gang has one"
         yield warning(("metadata",), message, f"label the {workload['kind']} with {gangs.PRIORITY_LABEL}")
 
 
+def _unknown_class(name: str, member: Member, scene: LintContext) -> Fault:
+    unknown = f"priority class {name!r} is not known"
+    fix = suggest(name, scene.priorities)
+    if name != member.spec.get("priorityClassName"):  # a label names it
+        message = f"{unknown}; without it KAI uses {gangs.DEFAULT_CLASS!r} instead"
+        return warning(("metadata", "labels"), message, fix)
+    report = error if scene.cluster.priority_classes else warning  # only a live cluster makes it certain
+    keys = (*member.keys, "spec", "priorityClassName")
+    return report(keys, f"{unknown}; without it Kubernetes refuses its pods", fix)
+
+
 def _job_gang(job: Obj, member: Member) -> Iterator[Fault]:
     key = gangs.MIN_MEMBER_ANNOTATION
-    if member.minimum > member.pods > 0:
+    if member.pods and member.minimum > member.pods:
         message = f"{key} is {member.minimum}, but the Job runs {member.pods} at a time, so none would start"
         yield error(
             ("metadata", "annotations", key), message, "lower it, or raise parallelism and completions"
@@ -155,7 +166,8 @@ def _ray_gang(workload: Obj, members: tuple[Member, ...]) -> Iterator[Fault]:
             yield error(keys, f"{placed[0]} names a level of no topology", f"add {_TOPOLOGY} beside it")
 
     for member, group in zip(members[1:], cluster.get("workerGroupSpecs") or [], strict=True):
-        keys, subject = member.keys[:-1], f"group {member.name!r}"
+        keys = member.keys[:-1]
+        subject = f"group {member.name!r}"
         least, wanted, most = gangs.replicas_of(group)
         if not is_dns_label(member.name):
             message = (

@@ -6,9 +6,9 @@ from devkit.core.objects import takes_jobs
 from devkit.queues.live import list_if_allowed, queue_objects
 
 
-def for_lint(cluster: Cluster) -> lint.Cluster:
-    """Without the right to list nodes or priority classes, lint does without them."""
-    return lint.Cluster(
+def for_lint(cluster: Cluster) -> lint.ClusterObjects:
+    """Read the objects that lint checks against. Nodes and priority classes are left out if forbidden."""
+    return lint.ClusterObjects(
         queues=queue_objects(cluster),
         nodes=[node for node in list_if_allowed(cluster.kube, "Node") if takes_jobs(node)],
         priority_classes=list_if_allowed(cluster.kube, "PriorityClass"),

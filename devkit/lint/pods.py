@@ -5,23 +5,28 @@ from collections.abc import Iterator
 
 from devkit.core.objects import GPU, Obj, dig
 from devkit.core.units import quantity
-from devkit.lint.findings import Fault, Scene, error, warning
+from devkit.lint.findings import Fault, LintContext, error, warning
 from devkit.queues.gangs import RAY_KINDS, Keys, Member, members_of
 
 _LONGEST_NAME = {"RayJob": 47, "RayCluster": 53, "Job": 63, "Queue": 63}  # the last two go into labels
 _RAY_NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _NAME = r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
 _DIVISIBLE = ("cpu", "memory", "ephemeral-storage")
+_ROUNDING = 1 + 1e-12  # one amount written in two units may differ by this factor
 
 
 def naming(obj: Obj) -> Iterator[Fault]:
-    kind, keys = obj["kind"], ("metadata", "name")
-    name, prefix = dig(obj, *keys), dig(obj, "metadata", "generateName")
+    """Check that an object has a name, and one that is valid for its kind."""
+    kind = obj["kind"]
+    keys = ("metadata", "name")
+    name = dig(obj, *keys)
+    prefix = dig(obj, "metadata", "generateName")
     if not name and (not prefix or kind == "Queue"):
         yield error(keys, "metadata.name is missing", "add it")
         return
-    name = name or f"{prefix[:58]}xxxxx"
-    if len(name) > (longest := _LONGEST_NAME.get(kind, 253)):
+    name = name or f"{prefix[:58]}xxxxx"  # like the name that the API server would generate
+    longest = _LONGEST_NAME.get(kind, 253)
+    if len(name) > longest:
         message = f"its name is too long: {len(name)} characters, and a {kind} may have {longest}"
         yield error(keys, message, "shorten metadata.name")
     if not re.fullmatch(_RAY_NAME if kind in RAY_KINDS else _NAME, name):
@@ -30,7 +35,8 @@ def naming(obj: Obj) -> Iterator[Fault]:
         yield error(keys, f"metadata.name is not a valid name for a {kind}", fix)
 
 
-def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
+def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
+    """Check the resources, the shared memory and the runtime class of a workload's pods."""
     for member in members_of(workload):
         for part in ("containers", "initContainers"):
             for index, container in enumerate(member.spec.get(part) or []):
@@ -45,17 +51,15 @@ def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
 
 
 def _resources(container: Obj, keys: Keys) -> Iterator[Fault]:
-    requests, limits = (dig(container, "resources", part, default={}) for part in ("requests", "limits"))
+    requests = dig(container, "resources", "requests", default={})
+    limits = dig(container, "resources", "limits", default={})
     for name in {**requests, **limits}:
         request, limit = requests.get(name), limits.get(name)
         at = (*keys, "limits" if request is None else "requests", name)
         subject = f"container {container['name']!r}"
         if name in _DIVISIBLE or name.startswith("hugepages-"):
-            if (
-                request is not None
-                and limit is not None
-                and quantity(request) > quantity(limit) * (1 + 1e-12)
-            ):
+            has_both = request is not None and limit is not None
+            if has_both and quantity(request) > quantity(limit) * _ROUNDING:
                 message = f"{subject} requests {request} of {name}, above its limit of {limit}"
                 yield error(at, message, "lower the request, or raise the limit")
         elif "/" not in name:

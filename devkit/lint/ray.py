@@ -11,18 +11,30 @@ from devkit.core import documents
 from devkit.core.objects import Obj, dig
 from devkit.core.units import quantity, show_bytes
 from devkit.lint import shapes
-from devkit.lint.findings import Fault, Scene, error, exceeds, warning
+from devkit.lint.findings import Fault, LintContext, error, warning
 from devkit.lint.pods import shm_volume
 from devkit.lint.schemas import RUNTIME_ENV
 from devkit.queues.gangs import HEAD_GROUP, Keys, Member, annotation, members_of, ray_cluster_of, replicas_of
+from devkit.queues.nodes import exceeds
 
 _FATAL_STORE = 10e9  # bytes; a smaller store that does not fit moves to disk
 _TOKENS_SINCE = (2, 52)
 _FOUND_BY_RAY = re.compile("node:|accelerator_type:|TPU|NPU|HPU|neuron_cores")
 _RESOURCE_OPTIONS = ("num-cpus", "num-gpus", "memory", "resources")
+_DRIVER_KEYS = {"GPU": "entrypointNumGpus", "CPU": "entrypointNumCpus"}
+# Fields and submission modes of a RayJob that KubeRay refuses together.
+_INCOMPATIBLE = [
+    ("clusterSelector", "SidecarMode"),
+    ("submitterPodTemplate", "SidecarMode"),
+    ("submitterConfig", "SidecarMode"),
+    ("backoffLimit", "InteractiveMode"),
+    ("backoffLimit", "clusterSelector"),
+    ("suspend", "clusterSelector"),
+]
 
 
-def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
+def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
+    """Check a RayJob or RayCluster for what KubeRay would refuse, or Ray could not run."""
     if workload["kind"] == "RayJob":
         yield from _life_cycle(workload["spec"], scene)
         yield from _runtime_env(workload["spec"])
@@ -36,14 +48,21 @@ def check(workload: Obj, scene: Scene) -> Iterator[Fault]:
     for member, group in groups:
         yield from _object_store(member, group)
         yield from _refused_in_a_group(member, group, cluster)
-    yield from _redis(workload, groups[0][0], cluster)
-    scales = cluster.get("enableInTreeAutoscaling")
-    nodes = [_ray_resources(m, group) for m, group in groups if m.pods or (scales and replicas_of(group)[2])]
+    head, _ = groups[0]
+    yield from _redis(workload, head, cluster)
+    nodes = [
+        _ray_resources(member, group) for member, group in groups if _may_have_pods(member, group, cluster)
+    ]
     yield from _driver(workload["spec"], nodes)
     yield from _custom_resources(workload["spec"], groups)
 
 
-def _life_cycle(spec: Obj, scene: Scene) -> Iterator[Fault]:
+def _may_have_pods(member: Member, group: Obj, cluster: Obj) -> bool:
+    _, _, most = replicas_of(group)
+    return bool(member.pods or (cluster.get("enableInTreeAutoscaling") and most))
+
+
+def _life_cycle(spec: Obj, scene: LintContext) -> Iterator[Fault]:
     mode = spec.get("submissionMode") or "K8sJobMode"
     if not spec.get("rayClusterSpec") and not spec.get("clusterSelector"):
         yield error(("spec",), "it has no cluster to run on", "add rayClusterSpec or clusterSelector")
@@ -60,15 +79,8 @@ def _life_cycle(spec: Obj, scene: Scene) -> Iterator[Fault]:
             "set submissionMode to SidecarMode or HTTPMode",
         )
 
-    in_use = {mode, *filter(spec.get, spec)}
-    for one, other in [
-        ("clusterSelector", "SidecarMode"),
-        ("submitterPodTemplate", "SidecarMode"),
-        ("submitterConfig", "SidecarMode"),
-        ("backoffLimit", "InteractiveMode"),
-        ("backoffLimit", "clusterSelector"),
-        ("suspend", "clusterSelector"),
-    ]:
+    in_use = {mode} | {key for key, value in spec.items() if value}
+    for one, other in _INCOMPATIBLE:
         if {one, other} <= in_use:
             yield error(("spec", one), f"KubeRay refuses {one} together with {other}", "drop one of them")
     restart = ("rayClusterSpec", "headGroupSpec", "template", "spec", "restartPolicy")
@@ -77,17 +89,19 @@ def _life_cycle(spec: Obj, scene: Scene) -> Iterator[Fault]:
 
 
 def _runtime_env(spec: Obj) -> Iterator[Fault]:
-    """It is YAML within a string, so the API server never looks at it."""
+    """Check runtimeEnvYAML. It is YAML within a string, so the API server never looks at it."""
     keys = ("spec", "runtimeEnvYAML")
     try:
         parsed = documents.parse(spec.get("runtimeEnvYAML") or "", "runtimeEnvYAML")
     except documents.DocumentError as problem:
         yield error((*keys, problem.line), f"runtimeEnvYAML: {problem.cause}", problem.fix)
         return
-    for runtime_env in parsed[:1]:
-        for fault in shapes.check(runtime_env, RUNTIME_ENV):
-            at = (*keys, documents.line_of(runtime_env, *fault.keys))
-            yield replace(fault, keys=at, message=f"runtimeEnvYAML: {fault.message}")
+    if not parsed:
+        return
+    runtime_env = parsed[0]
+    for fault in shapes.check(runtime_env, RUNTIME_ENV):
+        at = (*keys, documents.line_of(runtime_env, *fault.keys))
+        yield replace(fault, keys=at, message=f"runtimeEnvYAML: {fault.message}")
 
 
 def _worker_groups(groups: list[tuple[Member, Obj]]) -> Iterator[Fault]:
@@ -114,10 +128,12 @@ def _tokens(cluster: Obj, keys: Keys) -> Iterator[Fault]:
 
 
 def _refused_in_a_group(member: Member, group: Obj, cluster: Obj) -> Iterator[Fault]:
-    keys, options = (*member.keys[:-1], "rayStartParams"), group.get("rayStartParams") or {}
-    for key in filter(options.get, _RESOURCE_OPTIONS if group.get("resources") else ()):
-        message = f"KubeRay refuses {key} in rayStartParams together with the group's resources"
-        yield error((*keys, key), message, "state them in one place")
+    keys = (*member.keys[:-1], "rayStartParams")
+    options = group.get("rayStartParams") or {}
+    for key in _RESOURCE_OPTIONS:
+        if options.get(key) and group.get("resources"):
+            message = f"KubeRay refuses {key} in rayStartParams together with the group's resources"
+            yield error((*keys, key), message, "state them in one place")
     if "labels" in options:
         yield error((*keys, "labels"), "KubeRay refuses labels in rayStartParams", "use the group's `labels`")
     scales_by_v2 = (
@@ -149,20 +165,29 @@ def _object_store(member: Member, group: Obj) -> Iterator[Fault]:
         return
     container = member.spec["containers"][0]
     limit = dig(container, "resources", "limits", "memory")
-    volume = shm_volume(member, container)
-    if volume is None:
-        sizes = [limit or dig(container, "resources", "requests", "memory")]
+    store = int(stated.replace("_", ""))
+    room = _shm_size(member, container)
+    if store <= room:
+        return
+    sizes = f"sets object-store-memory to {show_bytes(store)}, and its /dev/shm holds {show_bytes(room)}"
+    fix = "shrink the store, or raise the memory limit and any sizeLimit of the /dev/shm volume"
+    if store > _FATAL_STORE or (limit and store > quantity(limit)):
+        yield error(keys, f"group {member.name!r} {sizes}: Ray will not start", fix)
     else:
-        sizes = [limit, dig(volume, "emptyDir", "sizeLimit")] if dig(volume, "emptyDir", "medium") else []
-    store, room = int(stated.replace("_", "")), min(map(quantity, filter(None, sizes)), default=math.inf)
-    if store > room:
-        fatal = store > _FATAL_STORE or (limit and store > quantity(limit))
-        yield (error if fatal else warning)(
-            keys,
-            f"group {member.name!r} sets object-store-memory to {show_bytes(store)}, and its /dev/shm holds "
-            f"{show_bytes(room)}: Ray {'will not start' if fatal else 'will keep objects on disk, slowly'}",
-            "shrink the store, or raise the memory limit and any sizeLimit of the /dev/shm volume",
-        )
+        yield warning(keys, f"group {member.name!r} {sizes}: Ray will keep objects on disk, slowly", fix)
+
+
+def _shm_size(member: Member, container: Obj) -> float:
+    """The bytes that the container's /dev/shm holds; infinite if the manifest does not tell."""
+    limit = dig(container, "resources", "limits", "memory")
+    volume = shm_volume(member, container)
+    if volume is None:  # KubeRay mounts one of this size
+        bounds = [limit or dig(container, "resources", "requests", "memory")]
+    elif dig(volume, "emptyDir", "medium"):
+        bounds = [limit, dig(volume, "emptyDir", "sizeLimit")]
+    else:
+        bounds = []
+    return min((quantity(bound) for bound in bounds if bound), default=math.inf)
 
 
 def _ray_resources(member: Member, group: Obj) -> dict[str, float]:
@@ -171,13 +196,24 @@ def _ray_resources(member: Member, group: Obj) -> dict[str, float]:
     limits = resources.get("limits") or {}
     gpus = sum(quantity(count or 0) for name, count in limits.items() if re.search(r"gpu$|/mig-", name))
     cpus = limits.get("cpu") or dig(resources, "requests", "cpu")
-    offered = {"GPU": gpus or (math.inf if member.request() else 0), "CPU": math.inf}
-    if cpus:
-        offered["CPU"] = math.ceil(quantity(cpus))
-    stated = {name: dig(group, "rayStartParams", f"num-{name.lower()}s") for name in offered}
+    if not gpus and member.request():  # it asks for a fraction of one
+        gpus = math.inf
+    offered = {"GPU": gpus, "CPU": math.ceil(quantity(cpus)) if cpus else math.inf}
+
+    # What the group states overrules what Ray would find in the container.
+    stated = {
+        "GPU": dig(group, "rayStartParams", "num-gpus"),
+        "CPU": dig(group, "rayStartParams", "num-cpus"),
+    }
     for name, count in (group.get("resources") or {}).items():
-        stated["GPU" if name.lower().endswith("gpu") else "CPU" if name.lower() == "cpu" else name] = count
+        stated[_ray_name(name)] = count
     return offered | {name: _amount(count) for name, count in stated.items() if count is not None}
+
+
+def _ray_name(resource: str) -> str:
+    if resource.lower().endswith("gpu"):
+        return "GPU"
+    return "CPU" if resource.lower() == "cpu" else resource
 
 
 def _amount(text: str) -> float:
@@ -188,10 +224,11 @@ def _amount(text: str) -> float:
 
 
 def _driver(spec: Obj, nodes: list[dict[str, float]]) -> Iterator[Fault]:
-    """The driver is one process, so what it reserves must be on one pod."""
-    wanted = {name: spec.get(f"entrypointNum{name.title()}s") or 0 for name in ("GPU", "CPU")}
+    """Check that one pod offers all that the driver reserves, since the driver is one process."""
+    wanted = {name: spec.get(key) or 0 for name, key in _DRIVER_KEYS.items()}
     for name, count in wanted.items():
-        key, most = f"entrypointNum{name.title()}s", max(node[name] for node in nodes)
+        key = _DRIVER_KEYS[name]
+        most = max(node[name] for node in nodes)
         if exceeds(count, most):
             message = f"{key} is {count:g}, and the largest pod offers {most:g}: the driver would never start"
             yield error(("spec", key), message, "lower it: the driver runs in one pod, whatever the total")
@@ -204,7 +241,8 @@ def _driver(spec: Obj, nodes: list[dict[str, float]]) -> Iterator[Fault]:
 
 
 def _custom_resources(spec: Obj, groups: list[tuple[Member, Obj]]) -> Iterator[Fault]:
-    keys, wanted = ("spec", "entrypointResources"), _json(spec.get("entrypointResources") or "{}")
+    keys = ("spec", "entrypointResources")
+    wanted = _json(spec.get("entrypointResources") or "{}")
     if not isinstance(wanted, dict):
         yield error(keys, "entrypointResources is not a JSON object", """write it like '{"name": 1}'""")
         return

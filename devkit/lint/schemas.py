@@ -33,6 +33,7 @@ _NUMERAL = parsed_by(int, "text that holds a whole number above 0", least=1)
 
 
 def _closed(known: dict[str, Shape], unread: str = "", *, required: tuple[str, ...] = ()) -> Fields:
+    """A mapping with no keys but the `known` ones, and those in `unread`, whose values go unchecked."""
     return Fields(known | dict.fromkeys(unread.split()), required, closed=True)
 
 
@@ -181,12 +182,16 @@ _KINDS = {
 
 
 def shape_of(obj: Obj) -> Fields | None:
-    """None for what lint does not know, which includes other projects' kinds of the same name."""
+    """The shape that an object must have, or None if lint does not know its kind.
+
+    Another project's kind of the same name is not known. A misspelt kind gets a shape that reports it.
+    """
     stated = obj.get("apiVersion")
     stated_group = stated.partition("/")[0] if isinstance(stated, str) else ""
     if obj["kind"] in _KINDS:
         group, shape = _KINDS[obj["kind"]]
-        return None if "." in stated_group and stated_group not in (group, "kai.scheduler") else shape
+        of_another_project = "." in stated_group and stated_group not in (group, "kai.scheduler")
+        return None if of_another_project else shape
     kinds = {kind.lower(): kind for kind, (group, _) in _KINDS.items() if group == stated_group}
     misspelt = difflib.get_close_matches(obj["kind"].lower(), kinds, cutoff=0.8)
     return Fields({"kind": one_of(kinds[misspelt[0]])}) if misspelt else None

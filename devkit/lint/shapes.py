@@ -18,6 +18,8 @@ Shape: TypeAlias = "Fields | ListOf | Callable[[Any], Complaint] | None"
 
 @dataclass(frozen=True)
 class Fields:
+    """The shape of a mapping."""
+
     known: Mapping[str, Shape]
     required: tuple[str, ...] = ()
     others: Shape = None  # the shape of values under any other key
@@ -26,11 +28,13 @@ class Fields:
 
 @dataclass(frozen=True)
 class ListOf:
+    """The shape of a list whose items all have one shape."""
+
     item: Shape
 
 
 def check(value: Any, shape: Shape, keys: Keys = ()) -> Iterator[Fault]:
-    """With no error from this, the value can be read without care. As in Kubernetes, null is absence."""
+    """Find where a value departs from a shape. As in Kubernetes, a field that is null counts as absent."""
     complaint: Complaint = None
     if isinstance(shape, Fields):
         if isinstance(value, dict):
@@ -46,7 +50,8 @@ def check(value: Any, shape: Shape, keys: Keys = ()) -> Iterator[Fault]:
     elif shape:
         complaint = shape(value)
     if complaint:
-        yield error(keys, f"{_place(keys)} is {_describe(value)}, but must be {complaint[0]}", complaint[1])
+        expected, fix = complaint
+        yield error(keys, f"{_place(keys)} is {_describe(value)}, but must be {expected}", fix)
 
 
 def _check_fields(value: dict[str, Any], shape: Fields, keys: Keys) -> Iterator[Fault]:
@@ -55,18 +60,24 @@ def _check_fields(value: dict[str, Any], shape: Fields, keys: Keys) -> Iterator[
             yield error((*keys, key), f"{_place((*keys, key))} is missing", "add it")
     for key, item in value.items():
         if shape.closed and key not in shape.known:
-            # Any other may be the field of a newer release.
-            verdict = error if difflib.get_close_matches(key, shape.known, cutoff=0.75) else warning
-            yield verdict((*keys, key), f"{_place(keys)} has no field {key!r}", suggest(key, shape.known))
+            # A key that is close to a known one is a typo. Any other may be the field of a newer release.
+            report = error if difflib.get_close_matches(key, shape.known, cutoff=0.75) else warning
+            yield report((*keys, key), f"{_place(keys)} has no field {key!r}", suggest(key, shape.known))
         elif item is not None:
             yield from check(item, shape.known.get(key, shape.others), (*keys, key))
 
 
 def _place(keys: Keys) -> str:
-    """The end of a long way is enough: the line says the rest."""
-    steps = "".join(f"[{key}]" if isinstance(key, int) else f"\0{key}" for key in keys).split("\0")[1:]
-    steps = [step if step.isprintable() else repr(step) for step in steps]
-    return ".".join(steps[-4:] if len(steps) <= 4 else steps[-3:]) or "it"
+    """Format a key path, such as `spec.containers[0].name`. Of a long one, only the last parts."""
+    parts: list[str] = []
+    for key in keys:
+        if not isinstance(key, int):
+            parts.append(str(key))
+        elif parts:
+            parts[-1] += f"[{key}]"
+    if len(parts) > 4:
+        parts = parts[-3:]
+    return ".".join(part if part.isprintable() else repr(part) for part in parts) or "it"
 
 
 def _describe(value: Any) -> str:
@@ -76,22 +87,29 @@ def _describe(value: Any) -> str:
         return f"the boolean {json.dumps(value)}"
     if isinstance(value, int | float):
         return f"the number {value}" if abs(value) < 1e30 else "a number out of range"
-    return "empty" if value is None else "a mapping" if isinstance(value, dict) else "a list"
+    if value is None:
+        return "empty"
+    return "a mapping" if isinstance(value, dict) else "a list"
 
 
 def is_number(value: Any) -> bool:
+    """Whether this is a number of a sane size. A boolean is not one."""
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
 
 
 def text(value: Any) -> Complaint:
+    """The shape of any string."""
     return None if isinstance(value, str) else ("text", "put the value in quotes")
 
 
 def boolean(value: Any) -> Complaint:
+    """The shape of true or false."""
     return None if isinstance(value, bool) else ("true or false", "write one of those, with no quotes")
 
 
 def number(least: float, *, whole: bool = False) -> Shape:
+    """The shape of a number from `least` up to what 32 bits hold."""
+
     def shape(value: Any) -> Complaint:
         if not is_number(value) or (whole and value % 1):
             return "a whole number" if whole else "a number", "write one, with no quotes or unit"
@@ -101,11 +119,18 @@ def number(least: float, *, whole: bool = False) -> Shape:
 
 
 def one_of(*choices: str) -> Shape:
-    return lambda value: None if value in choices else (" or ".join(choices), suggest(str(value), choices))
+    """The shape of a string that is one of these."""
+
+    def shape(value: Any) -> Complaint:
+        if value in choices:
+            return None
+        return " or ".join(choices), suggest(str(value), choices)
+
+    return shape
 
 
 def parsed_by(parse: Callable[[str], float], expected: str, *, least: float = 0) -> Shape:
-    """Text that holds an amount."""
+    """The shape of a string that `parse` turns into a number of `least` or more."""
 
     def shape(value: Any) -> Complaint:
         try:
@@ -113,13 +138,14 @@ def parsed_by(parse: Callable[[str], float], expected: str, *, least: float = 0)
                 return None
         except ValueError:
             pass
-        return expected, "correct the value" if isinstance(value, str) else "write it so, in quotes"
+        fix = "correct the value" if isinstance(value, str) else "write it so, in quotes"
+        return expected, fix
 
     return shape
 
 
 def amount(value: Any) -> Complaint:
-    """A Kubernetes quantity."""
+    """The shape of a Kubernetes quantity."""
     try:
         if (is_number(value) or isinstance(value, str)) and 0 <= quantity(value) < 1e30:
             return None

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from devkit.queues.feasibility import Bound, excesses
 from devkit.queues.nodes import Amounts, total
 from devkit.queues.snapshot import Group, Pod, Room, Snapshot, bounds, largest_first
 from devkit.queues.tree import Queue
@@ -21,7 +22,7 @@ Held = dict[str, Amounts]  # by queue
 
 @dataclass(frozen=True, eq=False)
 class Victim:
-    """Pods that go together: a gang's core, or one elastic pod."""
+    """Pods that are evicted together: a gang's core, or one elastic pod."""
 
     group: Group
     pods: Sequence[Pod]
@@ -29,6 +30,7 @@ class Victim:
 
     @cached_property
     def by_node(self) -> Room:
+        """What evicting it frees on each node."""
         room: Room = defaultdict(Amounts)
         for pod in self.pods:
             room[pod.node or ""] = room[pod.node or ""].plus(pod.request)
@@ -36,6 +38,7 @@ class Victim:
 
     @cached_property
     def held(self) -> Amounts:
+        """What evicting it frees in all."""
         return total(self.by_node.values())
 
 
@@ -49,24 +52,26 @@ class Claim:
 
     @cached_property
     def need(self) -> Amounts:
+        """What the waiting pods ask for in all."""
         return total(pod.request for pod in self.pods)
 
     @cached_property
     def lineage(self) -> list[Queue]:
+        """The group's queue, and then its ancestors."""
         return self.snapshot.tree.lineage(self.group.queue)
 
     @cached_property
     def held(self) -> Held:
+        """What each queue of the cluster holds now."""
         return {name: usage.allocated for name, usage in self.snapshot.usage.items()}
 
-    def over(self, bound: str, held: Mapping[str, Amounts]) -> tuple[Queue, str] | None:
-        """The nearest queue whose `quota` or `limit` it would pass on top of `held`, and in what."""
-        for queue in self.lineage:
-            before = held.get(queue.name, Amounts())
-            left = bounds(queue, bound).minus(before)
-            if resource := self.need.above(left):
-                return queue, resource
-        return None
+    def over(self, bound: Bound, held: Mapping[str, Amounts]) -> tuple[Queue, str] | None:
+        """The nearest queue whose quota or limit these pods would pass, and the resource; or None.
+
+        `held` is what each queue is taken to hold already.
+        """
+        found = excesses(self.lineage, bound, self.need, held)
+        return (found[0].queue, found[0].resource) if found else None
 
     def over_share(self) -> str | None:
         """The resource in which it would take its queue past its fair share, and so cannot reclaim."""
@@ -75,130 +80,175 @@ class Claim:
 
 
 def repack(claim: Claim) -> list[Victim] | None:
-    """Pods that would be evicted only to start again on other nodes."""
+    """The pods that KAI would evict for the claim, only to start them again on other nodes; or None."""
     if not claim.group.preemptible or claim.over("limit", claim.held):
         return None
     if claim.need.above(total(claim.snapshot.free.values())):
         return None
-    candidates = _candidates(claim, lambda _: True, lambda _: 0)
+    candidates = _candidates(claim, eligible=lambda _: True, min_runtime=lambda _: 0)
     smallest_first = sorted(candidates, key=lambda victim: max(pod.request.gpu for pod in victim.pods))
-    search = _Search(claim, smallest_first, lambda *_: True)
-    if search.run() and len(search.victims) <= _MOST_REPACKED:
-        moved = [pod for victim in search.victims for pod in victim.pods]
-        return search.victims if claim.snapshot.fits(moved, search.room) else None
-    return None
+    search = _Search(claim, smallest_first)
+    if not search.run() or len(search.victims) > _MOST_REPACKED:
+        return None
+    moved = [pod for victim in search.victims for pod in victim.pods]
+    return search.victims if claim.snapshot.fits(moved, search.room) else None
 
 
 def reclaim(claim: Claim, now: float) -> list[Victim] | None:
+    """The jobs of other queues that KAI would evict to give the claim its share, or None."""
     if claim.over_share():
         return None
-    tree, usage, queue = claim.snapshot.tree, claim.snapshot.usage, claim.group.queue
+    tree = claim.snapshot.tree
+    usage = claim.snapshot.usage
+    queue = claim.group.queue
+    # For each other leaf, the two siblings that KAI compares: the one on our side, and the one on theirs.
     forks = {leaf: tree.fork(queue, leaf) for leaf in tree.leaves() if leaf != queue}
 
     def allowed(victim: Victim, held: Held) -> bool:
         ours, theirs = forks[victim.group.queue]
-        quota, theirs_now = bounds(theirs, "quota"), held[theirs.name]
-        share = Amounts(*map(min, bounds(theirs, "limit"), map(max, quota, usage[theirs.name].fair)))
-        within_quota = not claim.held[ours.name].plus(claim.need).above(bounds(ours, "quota"))
-        return bool(theirs_now.above(share) or (within_quota and theirs_now.above(quota)))
+        their_quota = bounds(theirs, "quota")
+        their_share = usage[theirs.name].fair.clamp(low=their_quota, high=bounds(theirs, "limit"))
+        if held[theirs.name].above(their_share):
+            return True
+        we_stay_within_quota = not claim.held[ours.name].plus(claim.need).above(bounds(ours, "quota"))
+        return we_stay_within_quota and held[theirs.name].above(their_quota) is not None
 
     candidates = _candidates(
-        claim, lambda other: other.queue in forks, lambda other: tree.reclaim_min_runtime(other.queue, queue)
+        claim,
+        eligible=lambda other: other.queue in forks,
+        min_runtime=lambda other: tree.reclaim_min_runtime(other.queue, queue),
     )
-    ripe = [victim for victim in candidates if victim.safe_until <= now and allowed(victim, claim.held)]
-    search = _Search(claim, ripe, allowed)
+    evictable = [victim for victim in candidates if victim.safe_until <= now and allowed(victim, claim.held)]
+    search = _Search(claim, evictable, allowed)
     if not search.run():
         return None
-    for ours, theirs in (forks[victim.group.queue] for victim in search.victims):
-        after = search.held[ours.name].plus(claim.need).gpu
-        our_part = _ratio(after, usage[ours.name].fair.gpu)
-        their_share = usage[theirs.name].fair.gpu
-        if our_part > 1 and their_share and our_part >= search.held[theirs.name].gpu / their_share:
+    for victim in search.victims:
+        ours, theirs = forks[victim.group.queue]
+        our_ratio = _ratio(search.held[ours.name].plus(claim.need).gpu, usage[ours.name].fair.gpu)
+        their_fair_gpus = usage[theirs.name].fair.gpu
+        if our_ratio > 1 and their_fair_gpus and our_ratio >= search.held[theirs.name].gpu / their_fair_gpus:
             return None  # it would only reverse the unfairness
     return search.victims
 
 
 def preempt(claim: Claim, now: float) -> list[Victim] | None:
+    """The jobs of lower priority in its own queue that KAI would evict for the claim, or None."""
     group = claim.group
     runtime = claim.snapshot.tree.preempt_min_runtime(group.queue)
     candidates = _candidates(
-        claim, lambda other: other.queue == group.queue and other.priority < group.priority, lambda _: runtime
+        claim,
+        eligible=lambda other: other.queue == group.queue and other.priority < group.priority,
+        min_runtime=lambda _: runtime,
     )
-    search = _Search(claim, [victim for victim in candidates if victim.safe_until <= now], lambda *_: True)
+    search = _Search(claim, [victim for victim in candidates if victim.safe_until <= now])
     return search.victims if search.run() else None
 
 
 def _candidates(
-    claim: Claim, wanted: Callable[[Group], bool], runtime: Callable[[Group], float]
+    claim: Claim, *, eligible: Callable[[Group], bool], min_runtime: Callable[[Group], float]
 ) -> list[Victim]:
-    """From the queue furthest above its share first; in a queue, the lowest priority and then the newest."""
+    """The possible victims, in the order in which KAI tries them.
+
+    The queue that is furthest above its share gives first. Within a queue, the lowest priority goes first,
+    and then the newest job.
+    """
     usage = claim.snapshot.usage
-    groups = [g for g in claim.snapshot.groups if g.preemptible and g.queue in usage and wanted(g)]
+    groups = [
+        group
+        for group in claim.snapshot.groups
+        if group is not claim.group and group.preemptible and group.queue in usage and eligible(group)
+    ]
     groups.sort(key=lambda group: (-group.priority, group.created))
-    left = {name: held.gpu for name, held in claim.held.items()}
-    turns = {}
+    gpus_left = {name: held.gpu for name, held in claim.held.items()}
+    overuse = {}  # of each victim's queue, once the victims before it are gone
     for group in reversed(groups):
-        if group is not claim.group:
-            for victim in _victims(group, runtime(group)):
-                turns[victim] = -_ratio(left[group.queue], usage[group.queue].fair.gpu)
-                left[group.queue] -= victim.held.gpu
-    return sorted(turns, key=turns.__getitem__)
+        for victim in _victims(group, min_runtime(group)):
+            overuse[victim] = _ratio(gpus_left[group.queue], usage[group.queue].fair.gpu)
+            gpus_left[group.queue] -= victim.held.gpu
+    return sorted(overuse, key=lambda victim: overuse[victim], reverse=True)
 
 
-def _victims(group: Group, runtime: float) -> Iterator[Victim]:
-    core, elastic = ([pod for pod in pods if pod.node] for pods in group.split())
-    yield from (Victim(group, [pod]) for pod in elastic)
-    if core:
-        yield Victim(group, core, group.started + runtime if runtime else 0)
+def _victims(group: Group, min_runtime: float) -> Iterator[Victim]:
+    """Each running elastic pod by itself, and then the core."""
+    core, elastic = group.split()
+    for pod in elastic:
+        if pod.node:
+            yield Victim(group, [pod])
+    running_core = [pod for pod in core if pod.node]
+    if running_core:
+        yield Victim(group, running_core, safe_until=group.started + min_runtime if min_runtime else 0)
 
 
 def _ratio(amount: float, share: float) -> float:
-    return amount / share if share else math.inf if amount else 0
+    if share:
+        return amount / share
+    return math.inf if amount else 0
 
 
 class _Search:
     """Places a claim's pods one by one, evicting as few candidates as each needs."""
 
     def __init__(
-        self, claim: Claim, candidates: Sequence[Victim], allowed: Callable[[Victim, Held], bool]
+        self,
+        claim: Claim,
+        candidates: Sequence[Victim],
+        allowed: Callable[[Victim, Held], bool] = lambda victim, held: True,
     ) -> None:
-        self._claim, self._allowed = claim, allowed
-        self._candidates = dict.fromkeys(candidates)
+        """`allowed` says whether a victim may still be evicted, given what the queues hold by then."""
+        self._claim = claim
+        self._allowed = allowed
+        self._candidates = dict.fromkeys(candidates)  # a set that keeps its order
         self.room = dict(claim.snapshot.free)
         self.held = claim.held
         self.victims: list[Victim] = []
 
     def run(self) -> bool:
-        claim = self._claim
-        while over := claim.over("limit", self.held):
-            if not (victim := next(filter(lambda v: self._relieves(v, *over), self._candidates), None)):
+        """Whether evictions make room for the claim. If so, `victims` lists them."""
+        return self._get_within_limits() and self._place_pods() and bool(self.victims)
+
+    def _get_within_limits(self) -> bool:
+        while over := self._claim.over("limit", self.held):
+            queue, resource = over
+            helpful = (victim for victim in self._candidates if self._relieves(victim, queue, resource))
+            victim = next(helpful, None)
+            if victim is None:
                 return False
             self._evict(victim)
-        for pod in largest_first(claim.pods):
-            if not claim.snapshot.place(pod, self.room):
-                for victim in self._clearing(pod):
-                    self._evict(victim)
-                if not claim.snapshot.place(pod, self.room):
-                    return False
-        return bool(self.victims)
+        return True
+
+    def _place_pods(self) -> bool:
+        snapshot = self._claim.snapshot
+        for pod in largest_first(self._claim.pods):
+            if snapshot.place(pod, self.room):
+                continue
+            for victim in self._victims_for(pod):
+                self._evict(victim)
+            if not snapshot.place(pod, self.room):
+                return False
+        return True
 
     def _relieves(self, victim: Victim, queue: Queue, resource: str) -> bool:
-        below = queue in self._claim.snapshot.tree.lineage(victim.group.queue)
-        return below and victim.held.of(resource) > 0 and self._allowed(victim, self.held)
+        is_below = queue in self._claim.snapshot.tree.lineage(victim.group.queue)
+        return is_below and victim.held.of(resource) > 0 and self._allowed(victim, self.held)
 
-    def _clearing(self, pod: Pod) -> list[Victim]:
-        """The victims on the first node that the candidates, taken in turn, clear for the pod."""
+    def _victims_for(self, pod: Pod) -> list[Victim]:
+        """Go through the candidates until those on one node free enough for the pod, and return them."""
         usable = set(self._claim.snapshot.usable(pod.placement))
-        aside: dict[str, tuple[list[Victim], Amounts, Held]] = {}
+        # For each node: the victims chosen so far, and its room and the queues' holdings without them.
+        trials: dict[str, tuple[list[Victim], Amounts, Held]] = {}
         for victim in self._candidates:
-            for node in filter(usable.__contains__, victim.by_node):
-                chosen, room, held = aside.get(node, ([], self.room[node], self.held))
+            for node, freed in victim.by_node.items():
+                if node not in usable:
+                    continue
+                chosen, room, held = trials.get(node, ([], self.room[node], self.held))
                 lacking = pod.request.above(room)
-                if lacking and victim.by_node[node].of(lacking) and self._allowed(victim, held):
-                    chosen, room = [*chosen, victim], room.plus(victim.by_node[node])
-                    if not pod.request.above(room):
-                        return _needed(chosen, node, room.minus(pod.request))
-                    aside[node] = chosen, room, self._without(victim, held)
+                if not lacking or not freed.of(lacking) or not self._allowed(victim, held):
+                    continue
+                chosen = [*chosen, victim]
+                room = room.plus(freed)
+                if not pod.request.above(room):
+                    return _needed(chosen, node, spare=room.minus(pod.request))
+                trials[node] = chosen, room, self._without(victim, held)
         return []
 
     def _evict(self, victim: Victim) -> None:
@@ -214,7 +264,7 @@ class _Search:
 
 
 def _needed(chosen: list[Victim], node: str, spare: Amounts) -> list[Victim]:
-    """A large victim can make the earlier, small ones needless."""
+    """Drop the victims that `spare` room makes needless, as when a large one follows small ones."""
     needed = []
     for victim in reversed(chosen):
         if victim.by_node[node].above(spare):

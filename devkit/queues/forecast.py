@@ -9,54 +9,79 @@ from devkit.core.diagnosis import NO_FIX, Diagnosis, clock, some
 from devkit.core.units import counted
 from devkit.queues import evictions, obstacles
 from devkit.queues.evictions import Claim, Victim
-from devkit.queues.snapshot import Group, Snapshot
+from devkit.queues.snapshot import Group, Pod, Snapshot
 
 Action = Literal["start", "repack", "reclaim", "preempt", "wait"]
 
 
 @dataclass(frozen=True)
 class Forecast:
+    """What KAI does with a gang, why, and whom it evicts for it."""
+
     verdict: Action
     diagnosis: Diagnosis
     victims: Sequence[Victim] = ()
 
 
 def forecast(snapshot: Snapshot, group: Group, now: float) -> Forecast:
-    """`group` need not be in the snapshot. The steps follow the order of KAI's actions."""
-    if fault := obstacles.in_queue(snapshot, group) or obstacles.in_gang(group):
-        return Forecast("wait", fault)
-    snapshot = snapshot.with_group(group)
-    core, elastic = ([pod for pod in pods if not pod.node] for pods in group.split())
-    claim = Claim(snapshot, group, core or elastic[:1])
+    """Predict what KAI does with a waiting gang, trying its actions in KAI's own order.
 
-    if fault := obstacles.for_good(claim):
-        return Forecast("wait", fault)
+    `group` need not be in the snapshot.
+    """
+    obstacle = obstacles.in_queue(snapshot, group) or obstacles.in_gang(group)
+    if obstacle:
+        return Forecast("wait", obstacle)
+    snapshot = snapshot.with_group(group)
+    claim = Claim(snapshot, group, _next_pods(group))
+    obstacle = obstacles.permanent_obstacle(claim)
+    if obstacle:
+        return Forecast("wait", obstacle)
     if not claim.over("limit", claim.held) and snapshot.fits(claim.pods, snapshot.free):
         return Forecast("start", Diagnosis("fits", "its queue and the nodes have room for it", NO_FIX))
-    if victims := evictions.repack(claim):
+    victims = evictions.repack(claim)
+    if victims:
         return _evicting("repack", f"KAI evicts {_jobs(victims)}, to start again on other nodes", victims)
-    return _by_force(claim, now) or _later(claim, now) or Forecast("wait", obstacles.for_now(claim))
+    return (
+        _reclaim_or_preempt(claim, now)
+        or _after_minimum_runtimes(claim, now)
+        or Forecast("wait", obstacles.present_obstacle(claim))
+    )
 
 
-def _by_force(claim: Claim, now: float) -> Forecast | None:
-    if victims := evictions.reclaim(claim, now):
+def _next_pods(group: Group) -> list[Pod]:
+    """The pods that KAI tries next: the rest of the core, or else one elastic pod."""
+    core, elastic = group.split()
+    waiting_core = [pod for pod in core if not pod.node]
+    waiting_elastic = [pod for pod in elastic if not pod.node]
+    return waiting_core or waiting_elastic[:1]
+
+
+def _reclaim_or_preempt(claim: Claim, now: float) -> Forecast | None:
+    victims = evictions.reclaim(claim, now)
+    if victims:
         queues = some(repr(victim.group.queue) for victim in victims)
         return _evicting("reclaim", f"KAI reclaims from {queues}, and evicts {_jobs(victims)}", victims)
-    if victims := evictions.preempt(claim, now):
+    victims = evictions.preempt(claim, now)
+    if victims:
         return _evicting("preempt", f"KAI evicts {_jobs(victims)}, of lower priority in its queue", victims)
     return None
 
 
-def _later(claim: Claim, now: float) -> Forecast | None:
-    """If only minimum runtimes are in the way, the earliest moment at which they no longer are."""
-    if not (best := _by_force(claim, math.inf)):
+def _after_minimum_runtimes(claim: Claim, now: float) -> Forecast | None:
+    """If only minimum runtimes are in the way, say when they no longer are."""
+    best = _reclaim_or_preempt(claim, math.inf)
+    if not best:
         return None
-    while (last := max(best.victims, key=lambda victim: victim.safe_until)).safe_until > now + 1:
-        halfway = (now + last.safe_until) / 2
-        if sooner := _by_force(claim, halfway):
+    too_early = now
+    last = _last_protected(best)
+    while last.safe_until > too_early + 1:  # bisect to the earliest moment at which an eviction works
+        halfway = (too_early + last.safe_until) / 2
+        sooner = _reclaim_or_preempt(claim, halfway)
+        if sooner:
             best = sooner
+            last = _last_protected(best)
         else:
-            now = halfway
+            too_early = halfway
     if not last.safe_until:
         return best
     setting = f"{best.verdict}MinRuntime"
@@ -69,10 +94,16 @@ def _later(claim: Claim, now: float) -> Forecast | None:
     return Forecast("wait", diagnosis)
 
 
+def _last_protected(eviction: Forecast) -> Victim:
+    return max(eviction.victims, key=lambda victim: victim.safe_until)
+
+
 def _evicting(verdict: Action, cause: str, victims: list[Victim]) -> Forecast:
-    return Forecast(verdict, Diagnosis("making-room", cause, NO_FIX), victims)
+    about_gpus = any(victim.held.gpu for victim in victims)
+    return Forecast(verdict, Diagnosis("making-room", cause, NO_FIX, about_gpus), victims)
 
 
 def _jobs(victims: list[Victim]) -> str:
+    names = some(victim.group for victim in victims)
     gpus = sum(victim.held.gpu for victim in victims)
-    return some(victim.group for victim in victims) + (f" ({counted(gpus, 'GPU')})" if gpus else "")
+    return f"{names} ({counted(gpus, 'GPU')})" if gpus else names

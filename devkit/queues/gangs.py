@@ -3,14 +3,14 @@
 The objects are live ones, or manifests whose shape lint accepts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from devkit.core.objects import QUEUE_LABEL, Obj, dig, requested
 from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES
 
-Keys = tuple[str | int, ...]  # the way from an object to one of its values
+Keys = tuple[str | int, ...]  # the path from an object to one of its values
 
 RAY_KINDS = ("RayJob", "RayCluster")
 WORKLOAD_KINDS = (*RAY_KINDS, "Job", "Pod")
@@ -53,11 +53,13 @@ class Member:
 
     @property
     def spec(self) -> Obj:
+        """The pod spec in the template."""
         return self.template.get("spec") or {}
 
     def request(self, resource: str = "gpu") -> float:
         """What one pod takes from its queue, in the queue's units."""
-        if resource == "gpu" and (fraction := annotation(self.template, "gpu-fraction")):
+        fraction = annotation(self.template, "gpu-fraction")
+        if resource == "gpu" and fraction:
             return float(fraction) * int(annotation(self.template, "gpu-fraction-num-devices") or 1)
         spec = {
             "containers": [*dig(self.spec, "containers", default=[]), *self.added],
@@ -68,6 +70,8 @@ class Member:
 
 @dataclass(frozen=True)
 class Gang:
+    """The gang that a manifest asks for. Once its pods exist, KAI sees it as a `snapshot.Group`."""
+
     queue: str
     priority_class: str
     priority: int
@@ -76,6 +80,7 @@ class Gang:
 
     @property
     def size(self) -> int:
+        """How many pods must start together."""
         return sum(member.minimum for member in self.members)
 
     def total(self, resource: str = "gpu") -> float:
@@ -86,18 +91,22 @@ class Gang:
 def gang_of(
     workload: Obj, priorities: Mapping[str, int] = STOCK_PRIORITIES, pod_group: Obj | None = None
 ) -> Gang:
-    """`priorities` are the cluster's classes. A `pod_group`, live or hand-made, overrules the labels."""
+    """The gang that a workload asks for.
+
+    `priorities` are the cluster's priority classes. A `pod_group`, live or hand-made, overrules the labels.
+    """
     members = members_of(workload)
     holders = [workload, *(member.template for member in members)]
     if pod_group:
-        queue, priority_class, preemptibility = (
-            dig(pod_group, "spec", key) for key in ("queue", "priorityClassName", "preemptibility")
-        )
+        queue = dig(pod_group, "spec", "queue")
+        asked_class = dig(pod_group, "spec", "priorityClassName")
+        preemptibility = dig(pod_group, "spec", "preemptibility")
     else:
         queue = _first_label(holders, QUEUE_LABEL) or _first_label(holders, "project")
-        priority_class = next(filter(None, (priority_class_of(workload, member) for member in members)), None)
+        asked_class = _first_set(priority_class_of(workload, member) for member in members)
         preemptibility = _first_label(holders, PREEMPTIBILITY_LABEL)
-    return Gang(queue or DEFAULT_QUEUE, *rank(priority_class, preemptibility, priorities), members)
+    priority_class, priority, preemptible = rank(asked_class, preemptibility, priorities)
+    return Gang(queue or DEFAULT_QUEUE, priority_class, priority, preemptible, members)
 
 
 def rank(
@@ -110,15 +119,27 @@ def rank(
 
 
 def members_of(workload: Obj) -> tuple[Member, ...]:
-    """Empty for a RayJob that runs on an existing cluster."""
+    """The workload's pods, by template. There are none for a RayJob that runs on an existing cluster."""
     if workload["kind"] == "Pod":
-        return (Member("pod", 1, 1, workload, ()),)
+        return (Member("pod", minimum=1, pods=1, template=workload, keys=()),)
     if workload["kind"] == "Job":
-        pods = int(dig(workload, "spec", "parallelism", default=1))
-        pods = min(pods, int(dig(workload, "spec", "completions", default=pods)))
-        minimum = int(annotation(workload, MIN_MEMBER_ANNOTATION) or 1)
-        return (Member("pod", minimum, pods, dig(workload, "spec", "template"), ("spec", "template")),)
+        return (_job_member(workload),)
+    return _ray_members(workload)
 
+
+def _job_member(job: Obj) -> Member:
+    parallelism = int(dig(job, "spec", "parallelism", default=1))
+    completions = int(dig(job, "spec", "completions", default=parallelism))
+    return Member(
+        name="pod",
+        minimum=int(annotation(job, MIN_MEMBER_ANNOTATION) or 1),
+        pods=min(parallelism, completions),
+        template=dig(job, "spec", "template"),
+        keys=("spec", "template"),
+    )
+
+
+def _ray_members(workload: Obj) -> tuple[Member, ...]:
     keys, cluster = ray_cluster_of(workload)
     if not cluster:
         return ()
@@ -126,8 +147,15 @@ def members_of(workload: Obj) -> tuple[Member, ...]:
     if cluster.get("enableInTreeAutoscaling"):
         resources = dig(cluster, "autoscalerOptions", "resources")
         added.append({"resources": resources} if resources else _AUTOSCALER)
-    head = cluster["headGroupSpec"]["template"]
-    members = [Member(HEAD_GROUP, 1, 1, head, (*keys, "headGroupSpec", "template"), tuple(added))]
+    head = Member(
+        name=HEAD_GROUP,
+        minimum=1,
+        pods=1,
+        template=cluster["headGroupSpec"]["template"],
+        keys=(*keys, "headGroupSpec", "template"),
+        added=tuple(added),
+    )
+    members = [head]
     for index, group in enumerate(cluster.get("workerGroupSpecs") or []):
         least, wanted, most = replicas_of(group)
         hosts = 0 if group.get("suspend") else int(dig(group, "numOfHosts", default=1))
@@ -148,32 +176,31 @@ def ray_cluster_of(workload: Obj) -> tuple[Keys, Obj]:
     """Where the spec of the Ray cluster is, and that spec. It is empty if the workload makes no cluster."""
     if workload["kind"] == "RayCluster":
         return ("spec",), workload["spec"]
-    borrowed = dig(workload, "spec", "clusterSelector")
-    return ("spec", "rayClusterSpec"), {} if borrowed else dig(workload, "spec", "rayClusterSpec", default={})
+    keys = ("spec", "rayClusterSpec")
+    if dig(workload, "spec", "clusterSelector"):
+        return keys, {}
+    return keys, dig(workload, *keys, default={})
 
 
 def replicas_of(group: Obj) -> tuple[int, int, int]:
     """A worker group's minReplicas, replicas and maxReplicas, with KubeRay's defaults."""
-    least, wanted = (int(group.get(key) or 0) for key in ("minReplicas", "replicas"))
-    return least, wanted, int(dig(group, "maxReplicas", default=2**31 - 1))
+    least = int(group.get("minReplicas") or 0)
+    wanted = int(group.get("replicas") or 0)
+    most = int(dig(group, "maxReplicas", default=2**31 - 1))
+    return least, wanted, most
 
 
 def priority_class_of(workload: Obj, member: Member) -> str | None:
     """The class that these pods ask for, whether or not it exists."""
-    return (
-        (label(workload, RAY_PRIORITY_LABEL) if workload["kind"] in RAY_KINDS else None)
-        or _first_label([workload, member.template], PRIORITY_LABEL)
-        or member.spec.get("priorityClassName")
-    )
+    ray_class = label(workload, RAY_PRIORITY_LABEL) if workload["kind"] in RAY_KINDS else None
+    labelled_class = _first_label([workload, member.template], PRIORITY_LABEL)
+    return ray_class or labelled_class or member.spec.get("priorityClassName")
 
 
 def is_grouped_by_hand(workload: Obj) -> bool:
     """Whether KAI leaves it to the user to make the PodGroup."""
-    if (
-        workload["kind"] == "Pod"
-        and pod_group_name(workload)
-        and not dig(workload, "metadata", "ownerReferences")
-    ):
+    is_bare_pod = workload["kind"] == "Pod" and not dig(workload, "metadata", "ownerReferences")
+    if is_bare_pod and pod_group_name(workload):
         return True
     holders = [workload, *(member.template for member in members_of(workload))]
     return any(annotation(holder, SKIP_GROUPER_ANNOTATION) == "true" for holder in holders)
@@ -182,16 +209,22 @@ def is_grouped_by_hand(workload: Obj) -> bool:
 def pod_group_name(workload: Obj) -> str | None:
     """The PodGroup that the workload's pods say they belong to."""
     names = (annotation(member.template, POD_GROUP_ANNOTATION) for member in members_of(workload))
-    return next(filter(None, names), None)
+    return _first_set(names)
 
 
 def label(holder: Obj, key: str) -> Any:
+    """A label of an object or pod template, or None."""
     return dig(holder, "metadata", "labels", key)
 
 
 def annotation(holder: Obj, key: str) -> Any:
+    """An annotation of an object or pod template, or None."""
     return dig(holder, "metadata", "annotations", key)
 
 
 def _first_label(holders: list[Obj], key: str) -> Any:
-    return next(filter(None, (label(holder, key) for holder in holders)), None)
+    return _first_set(label(holder, key) for holder in holders)
+
+
+def _first_set(values: Iterable[str | None]) -> str | None:
+    return next((value for value in values if value), None)

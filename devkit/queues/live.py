@@ -16,7 +16,7 @@ from devkit.queues.tree import Queue, QueueTree
 from devkit.system.api import Forbidden, NotFound
 from devkit.system.kube import Kube
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Unreadable(DevkitError):
@@ -55,6 +55,7 @@ def read_priorities(kube: Kube) -> dict[str, int]:
 
 
 def queue_objects(cluster: Cluster) -> list[Obj]:
+    """The cluster's Queue objects. Raises DevkitError if KAI is not installed."""
     try:
         return cluster.kube.list("Queue")
     except NotFound as error:
@@ -70,8 +71,8 @@ def _queue(obj: Obj) -> Queue:
 
 
 def _pods(kube: Kube) -> list[Pod]:
-    """A reservation pod holds the GPU that fractional pods share, and their fractions are counted instead."""
-    pods = kube.each("Pod", fields=_UNFINISHED)
+    """The unfinished pods, less KAI's reservation pods: the fractions that share their GPUs count instead."""
+    pods = kube.each("Pod", fields=UNFINISHED)
     return [Pod.from_object(obj) for obj in pods if label(obj, "app") != "kai-resource-reservation"]
 
 

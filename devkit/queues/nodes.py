@@ -6,43 +6,72 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from devkit.core.objects import GPU, Obj, allocatable, condition_holds, dig, name_of
+from devkit.core.objects import (
+    GPU,
+    KWOK_LABELS,
+    KWOK_TAINT,
+    Obj,
+    allocatable,
+    blocking_taints,
+    condition_holds,
+    dig,
+    is_in_service,
+    marks_a_fake,
+    name_of,
+)
 from devkit.queues.tree import RESOURCES, pool_of
 
-KWOK_TAINT = "kwok.x-k8s.io/node"
-_TROUBLES = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
+TOLERANCE = 1e-4  # amounts closer than this are equal
+_BAD_CONDITIONS = ("MemoryPressure", "DiskPressure", "PIDPressure", "NetworkUnavailable")
 
 
 class Amounts(NamedTuple):
-    """One number for each of RESOURCES, in the queues' units."""
+    """An amount of each resource, in the queues' units: GPUs, millicores and MB."""
 
     gpu: float = 0
     cpu: float = 0
     memory: float = 0
 
     def of(self, resource: str) -> float:
+        """The amount of the resource with this name."""
         return float(getattr(self, resource))
 
     def plus(self, other: "Amounts") -> "Amounts":
+        """Add, resource by resource."""
         return Amounts(self.gpu + other.gpu, self.cpu + other.cpu, self.memory + other.memory)
 
     def minus(self, other: "Amounts") -> "Amounts":
+        """Subtract, resource by resource. The result may be negative."""
         return Amounts(self.gpu - other.gpu, self.cpu - other.cpu, self.memory - other.memory)
 
+    def clamp(self, *, low: "Amounts", high: "Amounts") -> "Amounts":
+        """Raise each amount to `low`, and then cut it to `high`."""
+        columns = zip(self, low, high, strict=True)
+        return Amounts(*(min(max(amount, least), most) for amount, least, most in columns))
+
     def above(self, bounds: "Amounts") -> str | None:
-        """The first resource in which this exceeds `bounds`. Nothing exceeds by wanting none."""
+        """The first resource in which this exceeds `bounds`, or None. A negative bound counts as 0."""
         for resource, amount, bound in zip(self._fields, self, bounds, strict=True):
-            if amount > max(bound, 0) + 1e-4:
+            if exceeds(amount, max(bound, 0)):
                 return resource
         return None
 
 
+def exceeds(amount: float, bound: float) -> bool:
+    """`amount > bound`, except that 0.1 + 0.2 does not exceed 0.3."""
+    return amount > bound + TOLERANCE
+
+
 def total(amounts: Iterable[Amounts]) -> Amounts:
-    return Amounts(*map(sum, zip(*amounts, strict=True)))
+    """Add up amounts, resource by resource."""
+    by_resource = zip(*amounts, strict=True)
+    return Amounts(*(sum(column) for column in by_resource))
 
 
 @dataclass(frozen=True)
 class Node:
+    """What scheduling needs to know of a node."""
+
     name: str
     size: Amounts
     labels: Mapping[str, str]
@@ -52,41 +81,47 @@ class Node:
 
     @classmethod
     def from_object(cls, obj: Obj) -> "Node":
-        taints = dig(obj, "spec", "taints", default=[])
-        troubled = dig(obj, "spec", "unschedulable") or any(condition_holds(obj, kind) for kind in _TROUBLES)
+        """From a live Node."""
+        under_pressure = any(condition_holds(obj, kind) for kind in _BAD_CONDITIONS)
         return cls(
             name=name_of(obj),
             size=Amounts(*(allocatable(obj, each.key) / each.scale for each in RESOURCES.values())),
             labels=dig(obj, "metadata", "labels", default={}),
-            taints=tuple(taint for taint in taints if taint["effect"] != "PreferNoSchedule"),
-            ready=condition_holds(obj, "Ready") and not troubled,
+            taints=tuple(blocking_taints(obj)),
+            ready=is_in_service(obj) and not under_pressure,
             pool=pool_of(obj),
         )
 
     @property
     def fake(self) -> bool:
-        """A kwok node: KAI counts it and binds pods to it, and they run nothing."""
-        return self.labels.get("type") == "kwok"
+        """Whether it is a kwok node: KAI counts it and binds pods to it, and they run nothing."""
+        return marks_a_fake(self.labels, self.taints)
 
 
 @dataclass(frozen=True)
 class Placement:
-    """What a pod spec says about nodes. As text it is small, and equal for the pods of one template."""
+    """A pod's node selector, node affinity and tolerations.
+
+    They are kept as JSON text, which can be hashed, so the pods of one template share one search for nodes.
+    """
 
     text: str
 
     @classmethod
     def of(cls, spec: Obj) -> "Placement":
+        """From a pod's spec."""
         required = dig(spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
-        terms = dig(required, "nodeSelectorTerms")
-        return cls(json.dumps([spec.get("nodeSelector") or {}, terms or [], spec.get("tolerations") or []]))
+        terms = dig(required, "nodeSelectorTerms") or []
+        selector = spec.get("nodeSelector") or {}
+        tolerations = spec.get("tolerations") or []
+        return cls(json.dumps([selector, terms, tolerations]))
 
     @cached_property
     def _rules(self) -> tuple[Obj, list[Obj], list[Obj]]:
         return tuple(json.loads(self.text))
 
     def objection(self, node: Node) -> str | None:
-        """What keeps the pod off this node, worded to follow `the node is`."""
+        """What keeps the pod off this node, worded to follow `the node is`; None if nothing does."""
         selector, terms, tolerations = self._rules
         if not node.ready:
             return "cordoned or not ready"
@@ -104,30 +139,39 @@ class Placement:
 # The pods of a GPU job that does not exist yet. Clusters that taint their GPU nodes add this toleration.
 REAL_JOB = Placement.of({"tolerations": [{"key": GPU, "operator": "Exists"}]})
 REHEARSAL_JOB = Placement.of(
-    {"nodeSelector": {"type": "kwok"}, "tolerations": [{"key": KWOK_TAINT, "operator": "Exists"}]}
+    {"nodeSelector": KWOK_LABELS, "tolerations": [{"key": KWOK_TAINT, "operator": "Exists"}]}
 )
 
 
 def _tolerates(toleration: Obj, taint: Obj) -> bool:
-    return all(toleration.get(part) in (None, "", taint[part]) for part in ("key", "effect")) and (
+    for part in ("key", "effect"):
+        if toleration.get(part) and toleration[part] != taint[part]:  # one that is left out matches any
+            return False
+    return bool(
         toleration.get("operator") == "Exists" or toleration.get("value", "") == taint.get("value", "")
     )
 
 
 def _matches(term: Obj, node: Node) -> bool:
-    return all(
-        _holds(rule, node.labels.get(rule["key"])) for rule in term.get("matchExpressions", [])
-    ) and all(_holds(rule, node.name) for rule in term.get("matchFields", []))
+    """Whether a node meets every rule in one term of a node affinity."""
+    by_label = all(_holds(rule, node.labels.get(rule["key"])) for rule in term.get("matchExpressions", []))
+    by_name = all(_holds(rule, node.name) for rule in term.get("matchFields", []))
+    return by_label and by_name
 
 
 def _holds(rule: Obj, value: str | None) -> bool:
-    operator, values = str(rule["operator"]), rule.get("values", [])
-    if operator in ("In", "NotIn"):
-        return (value in values) == (operator == "In")
-    if operator in ("Exists", "DoesNotExist"):
-        return (value is not None) == (operator == "Exists")
+    values = rule.get("values", [])
+    match rule["operator"]:
+        case "In":
+            return value in values
+        case "NotIn":
+            return value not in values
+        case "Exists":
+            return value is not None
+        case "DoesNotExist":
+            return value is None
     try:
         difference = int(value or "") - int(values[0])
     except ValueError:
         return False
-    return difference > 0 if operator == "Gt" else difference < 0
+    return difference > 0 if rule["operator"] == "Gt" else difference < 0

@@ -4,13 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB, Amounts, Node, Placement, total
+from devkit.queues.feasibility import pods_that_fit
+from devkit.queues.nodes import REAL_JOB, REHEARSAL_JOB, TOLERANCE, Amounts, Node, Placement, total
 from devkit.queues.simulation import Simulation
 from devkit.queues.snapshot import Group, Pod, Snapshot
 
 
 @dataclass(frozen=True)
 class Holder:
+    """A job or a pod, and what it holds."""
+
     name: str  # namespace/name of a job, or of a pod that is in no queue
     queue: str | None
     held: Amounts
@@ -18,16 +21,21 @@ class Holder:
 
 @dataclass(frozen=True)
 class NodeUse:
+    """A node, and who holds something on it."""
+
     node: Node
     holders: list[Holder]  # the largest first
 
     @property
     def used(self) -> Amounts:
+        """What its holders hold in all."""
         return total(holder.held for holder in self.holders)
 
 
 @dataclass(frozen=True)
 class Fit:
+    """The shape of a gang that the free GPUs have room for."""
+
     pods: int
     gpus_per_pod: int
 
@@ -69,17 +77,21 @@ def occupancy(snapshot: Snapshot, simulated_gpus: bool) -> Occupancy:
 
 
 def by_node(snapshot: Snapshot) -> list[NodeUse]:
-    held: dict[str | None, dict[tuple[str, str | None], Amounts]] = defaultdict(lambda: defaultdict(Amounts))
-    for pod, holder in _holdings(snapshot):
-        held[pod.node][holder] = held[pod.node][holder].plus(pod.request)
-    return [
-        NodeUse(node, _largest_first([Holder(*key, amounts) for key, amounts in held[node.name].items()]))
-        for node in snapshot.nodes
-    ]
+    """What is held on each node, and by whom."""
+    holders: dict[str, dict[tuple[str, str | None], Amounts]] = defaultdict(dict)
+    for pod, name, queue in _pods_with_holders(snapshot):
+        if pod.node:
+            on_node = holders[pod.node]
+            on_node[name, queue] = on_node.get((name, queue), Amounts()).plus(pod.request)
+    uses = []
+    for node in snapshot.nodes:
+        found = [Holder(name, queue, held) for (name, queue), held in holders[node.name].items()]
+        uses.append(NodeUse(node, _largest_first(found)))
+    return uses
 
 
 def by_queue(snapshot: Snapshot) -> dict[str, list[Holder]]:
-    """The queues whose jobs hold anything."""
+    """The jobs that hold anything, by queue."""
     holders = defaultdict(list)
     for group in filter(_is_placed, snapshot.groups):
         holders[group.queue].append(Holder(str(group), group.queue, group.held))
@@ -87,21 +99,33 @@ def by_queue(snapshot: Snapshot) -> dict[str, list[Holder]]:
 
 
 def largest_gangs(snapshot: Snapshot, placement: Placement) -> list[Fit]:
-    """For pods of 1, 2, 4... GPUs and for the largest that fits, how many the free GPUs of one pool hold."""
+    """The largest gangs that fit now, within one node pool.
+
+    There is one for pods of 1, 2, 4... GPUs, and one for the largest pod that fits.
+    """
     free: dict[str, list[int]] = defaultdict(list)
     for node in snapshot.nodes:
         if not placement.objection(node):
-            free[node.pool].append(max(int(snapshot.free[node.name].gpu + 1e-6), 0))
+            whole_gpus = int(snapshot.free[node.name].gpu + TOLERANCE)
+            free[node.pool].append(max(whole_gpus, 0))
     most = max((gpus for pool in free.values() for gpus in pool), default=0)
-    sizes = sorted({most, *(2**power for power in range(most.bit_length()))} - {0})
-    return [Fit(max(sum(gpus // size for gpus in pool) for pool in free.values()), size) for size in sizes]
+    if not most:
+        return []
+    powers_of_two = {2**power for power in range(most.bit_length())}
+    fits = []
+    for size in sorted(powers_of_two | {most}):
+        pods = max(pods_that_fit(size, pool) for pool in free.values())
+        fits.append(Fit(pods, gpus_per_pod=size))
+    return fits
 
 
-def _holdings(snapshot: Snapshot) -> Iterator[tuple[Pod, tuple[str, str | None]]]:
+def _pods_with_holders(snapshot: Snapshot) -> Iterator[tuple[Pod, str, str | None]]:
+    """Each pod, with the name and the queue under which it is listed."""
     for group in snapshot.groups:
-        yield from ((pod, (str(group), group.queue)) for pod in group.pods)
+        for pod in group.pods:
+            yield pod, str(group), group.queue
     for pod in snapshot.outside:
-        yield pod, (f"{pod.namespace}/{pod.name}", None)
+        yield pod, f"{pod.namespace}/{pod.name}", None
 
 
 def _is_placed(group: Group) -> bool:

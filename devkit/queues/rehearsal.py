@@ -1,11 +1,12 @@
 """Nodes that exist only in the API: the scheduler treats them as real, and their pods run nothing."""
 
-from devkit.clusters.builders import metadata
-from devkit.core.objects import GPU, HOST_LABEL, Obj, dig
-from devkit.core.units import counted
-from devkit.queues.nodes import KWOK_TAINT
+import math
 
-LABELS = {"type": "kwok"}
+from devkit.clusters.builders import metadata
+from devkit.core.objects import GPU, HOST_LABEL, KWOK_LABELS, KWOK_TAINT, Obj
+from devkit.core.units import counted
+
+LABELS = KWOK_LABELS
 TAINT = {"key": KWOK_TAINT, "value": "fake", "effect": "NoSchedule"}
 RACK_LABEL = "nvidia.com/gpu.clique"
 
@@ -13,7 +14,7 @@ _FOR_EACH_GPU = {"cpu": 16, "memory_gib": 256}  # about what a training node has
 
 
 def node(name: str, gpus: int, rack: str, labels: dict[str, str]) -> Obj:
-    """A node that is ready from the start."""
+    """The manifest of a fake node, which is ready from the start."""
     room = {
         GPU: str(gpus),
         "cpu": str(_FOR_EACH_GPU["cpu"] * gpus),
@@ -33,6 +34,7 @@ def node(name: str, gpus: int, rack: str, labels: dict[str, str]) -> Obj:
 
 
 def fleet(count: int, gpus: int, rack_size: int) -> list[Obj]:
+    """The manifests of `count` fake nodes with `gpus` each, in racks of `rack_size` nodes."""
     return [node(f"kwok-{n:03}", gpus, f"rack-{n // rack_size:02}", LABELS) for n in range(count)]
 
 
@@ -41,12 +43,9 @@ def placement(labels: dict[str, str] = LABELS) -> Obj:
     return {"nodeSelector": labels, "tolerations": [TAINT]}
 
 
-def is_fake(found: Obj) -> bool:
-    return TAINT in dig(found, "spec", "taints", default=[])
-
-
 def note(count: int, gpus: int, rack_size: int) -> str:
-    racks = counted(-(-count // rack_size), "rack")
+    """The sentence that tells a user what such a fleet adds to the cluster."""
+    racks = counted(math.ceil(count / rack_size), "rack")
     return (
         f"rehearsal: {counted(count * gpus, 'more GPU')} on {counted(count, 'kwok node')} in {racks}; "
         "their pods run nothing, and real jobs never land there"

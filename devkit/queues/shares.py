@@ -14,6 +14,8 @@ from devkit.queues.tree import UNLIMITED, Queue, QueueTree
 
 @dataclass(frozen=True)
 class Share:
+    """What a queue asks for of one resource, and its fair share of it."""
+
     requested: float  # by the queue and all below it
     fair: float
 
@@ -37,32 +39,38 @@ def fair_shares(
 def _divide(
     total: float, siblings: list[Queue], requested: Mapping[str, float], resource: str
 ) -> dict[str, float]:
-    shares, caps = {}, {}
-    tiers: dict[int, dict[str, float]] = defaultdict(dict)
+    """Divide `total` among the children of one queue."""
+    shares: dict[str, float] = {}
+    caps: dict[str, float] = {}  # the most that each can use
+    tiers: dict[int, dict[str, float]] = defaultdict(dict)  # weights, by priority and then by queue
     for queue in siblings:
         budget = queue.budgets[resource]
         caps[queue.name] = min(requested[queue.name], budget.limit)
         # Quotas that add up to more than the total are not scaled down.
-        shares[queue.name] = min(total if budget.quota == UNLIMITED else budget.quota, caps[queue.name])
+        quota = total if budget.quota == UNLIMITED else budget.quota
+        shares[queue.name] = min(quota, caps[queue.name])
         if budget.weight > 0:
             tiers[queue.priority][queue.name] = budget.weight
 
     rest = total - sum(shares.values())
     fractions: dict[str, float] = {}
     for priority in sorted(tiers, reverse=True):
-        rest = _lend(rest, tiers[priority], caps, shares, fractions)
+        rest = _share_by_weight(rest, tiers[priority], caps, shares, fractions)
 
-    def turn(queue: Queue) -> tuple[int, float, bool, str, str]:
-        return -queue.priority, -fractions[queue.name], not queue.created, queue.created or "", queue.name
+    def claim_to_a_unit(queue: Queue) -> tuple[int, float, bool, str, str]:
+        """Higher priority first, then the larger fraction, then the older queue, then by name."""
+        not_yet_applied = not queue.created
+        return -queue.priority, -fractions[queue.name], not_yet_applied, queue.created or "", queue.name
 
-    for queue in sorted((queue for queue in siblings if queue.name in fractions), key=turn):
+    rounded_down = [queue for queue in siblings if queue.name in fractions]
+    for queue in sorted(rounded_down, key=claim_to_a_unit):
         unit = max(0, min(1, rest))
         shares[queue.name] += unit
         rest -= unit
     return shares
 
 
-def _lend(
+def _share_by_weight(
     rest: float,
     weights: Mapping[str, float],
     caps: Mapping[str, float],
@@ -70,17 +78,21 @@ def _lend(
     fractions: dict[str, float],
 ) -> float:
     """Add to one priority's `shares` by weight, note the `fractions` withheld, and return what is left."""
-    declined = True
-    while declined and rest > 0:
+    another_round = True
+    while another_round and rest > 0:
+        another_round = False
         wanting = {name: weight for name, weight in weights.items() if shares[name] < caps[name]}
-        pool, whole, declined = rest, sum(wanting.values()), False
+        total_weight = sum(wanting.values())
+        on_offer = rest
         for name, weight in wanting.items():
-            offer, need = pool * (weight / whole), caps[name] - shares[name]
+            offer = on_offer * (weight / total_weight)
+            need = caps[name] - shares[name]
             if need <= offer:
                 shares[name] = caps[name]
                 rest -= need
                 fractions.pop(name, None)
-                declined |= need < offer
+                if need < offer:  # what it does not need is offered to the others
+                    another_round = True
             else:
                 shares[name] += math.floor(offer)
                 rest -= math.floor(offer)

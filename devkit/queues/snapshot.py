@@ -7,6 +7,7 @@ from functools import cached_property
 
 from devkit.core.objects import Obj, dig, is_leaving, moment, name_of, requested
 from devkit.queues import gangs
+from devkit.queues.feasibility import Bound
 from devkit.queues.nodes import Amounts, Node, Placement, total
 from devkit.queues.shares import fair_shares
 from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES, Queue, QueueTree, pool_of
@@ -16,6 +17,8 @@ Room = dict[str, Amounts]  # by node
 
 @dataclass(frozen=True, slots=True)
 class Pod:
+    """What scheduling needs to know of a pod."""
+
     namespace: str
     name: str
     request: Amounts
@@ -28,6 +31,7 @@ class Pod:
 
     @classmethod
     def from_object(cls, obj: Obj) -> "Pod":
+        """From a live Pod."""
         spec = obj["spec"]
         request = Amounts(*(requested(spec, each.key) / each.scale for each in RESOURCES.values()))
         return cls(
@@ -45,7 +49,7 @@ class Pod:
 
 @dataclass(frozen=True)
 class Group:
-    """A PodGroup, which is what KAI starts and evicts."""
+    """A gang on a live cluster: a PodGroup and its pods, which KAI starts and evicts together."""
 
     namespace: str
     name: str
@@ -61,17 +65,20 @@ class Group:
 
     @classmethod
     def from_object(cls, obj: Obj, priorities: Mapping[str, int]) -> "Group":
+        """From a live PodGroup, with no pods yet. `priorities` are the cluster's priority classes."""
         metadata, spec = obj["metadata"], obj.get("spec") or {}
         _, priority, preemptible = gangs.rank(
             spec.get("priorityClassName"), spec.get("preemptibility"), priorities
         )
         subgroups = spec.get("subGroups") or []
         parents = {subgroup.get("parent") for subgroup in subgroups}
-        minimums = {s["name"]: s.get("minMember", 1) for s in subgroups if s["name"] not in parents}
+        leaves = [subgroup for subgroup in subgroups if subgroup["name"] not in parents]
+        minimums = {leaf["name"]: leaf.get("minMember", 1) for leaf in leaves}
+        owners = metadata.get("ownerReferences")
         return cls(
             namespace=metadata["namespace"],
             name=metadata["name"],
-            title=(metadata.get("ownerReferences") or [metadata])[0]["name"],
+            title=owners[0]["name"] if owners else metadata["name"],
             queue=spec.get("queue") or DEFAULT_QUEUE,
             priority=priority,
             preemptible=preemptible,
@@ -81,33 +88,54 @@ class Group:
             pool=pool_of(obj),
         )
 
+    @classmethod
+    def of_lone_pod(cls, obj: Obj, priorities: Mapping[str, int]) -> "Group":
+        """The gang that a pod with no PodGroup asks for with its labels."""
+        gang = gangs.gang_of({**obj, "kind": "Pod"}, priorities)
+        return cls(
+            namespace=obj["metadata"]["namespace"],
+            name=f"pod/{name_of(obj)}",  # no PodGroup can have this name
+            title=name_of(obj),
+            queue=gang.queue,
+            priority=gang.priority,
+            preemptible=gang.preemptible,
+            minimums={"": gang.size},
+        )
+
     def __str__(self) -> str:
         return f"{self.namespace}/{self.title}"
 
     @property
     def size(self) -> int:
+        """How many pods must start together."""
         return sum(self.minimums.values())
 
     @cached_property
     def held(self) -> Amounts:
+        """What its pods that have a node hold."""
         return total(pod.request for pod in self.pods if pod.node)
 
     def split(self) -> tuple[list[Pod], list[Pod]]:
-        """The pods that run together or not at all, and the elastic ones beyond them."""
-        places = dict(self.minimums)
+        """Its core pods, which run together or not at all, and the elastic ones beyond them."""
+        still_needed = dict(self.minimums)
         core: list[Pod] = []
         elastic: list[Pod] = []
-        for pod in sorted(self.pods, key=lambda pod: not pod.node):
-            subgroup = "" if "" in places else pod.subgroup
-            if subgroup in places and not pod.gated:
-                places[subgroup] -= 1
-                (core if places[subgroup] >= 0 else elastic).append(pod)
+        placed_first = sorted(self.pods, key=lambda pod: not pod.node)
+        for pod in placed_first:
+            subgroup = "" if "" in still_needed else pod.subgroup
+            if pod.gated or subgroup not in still_needed:
+                continue
+            if still_needed[subgroup] > 0:
+                still_needed[subgroup] -= 1
+                core.append(pod)
+            else:
+                elastic.append(pod)
         return core, elastic
 
 
 @dataclass(frozen=True)
 class Usage:
-    """Of a queue and all below it."""
+    """What a queue and all below it want, hold and are owed."""
 
     requested: Amounts
     allocated: Amounts
@@ -117,6 +145,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """A cluster's queues, nodes and gangs at one moment."""
+
     tree: QueueTree
     nodes: Sequence[Node]
     groups: Sequence[Group]
@@ -134,19 +164,22 @@ class Snapshot:
         pods: Iterable[Pod],
         priorities: Mapping[str, int],
     ) -> "Snapshot":
-        """Sort `pods` into their groups."""
+        """Make a snapshot, sorting `pods` into their groups."""
         members: dict[tuple[str, str | None], list[Pod]] = {(g.namespace, g.name): [] for g in groups}
         outside: list[Pod] = []
         leaving: list[Pod] = []
         for pod in pods:
             if (pod.namespace, pod.group) in members and not pod.leaving:
                 members[pod.namespace, pod.group].append(pod)
+            elif pod.node and pod.leaving:
+                leaving.append(pod)
             elif pod.node:
-                (leaving if pod.leaving else outside).append(pod)
+                outside.append(pod)
         groups = [replace(group, pods=tuple(members[group.namespace, group.name])) for group in groups]
         return cls(tree, nodes, groups, outside, leaving, priorities)
 
     def pools(self) -> list[str]:
+        """The node pools that have queues. The default pool is ""."""
         return sorted({queue.pool for queue in self.tree.values()})
 
     def in_pool(self, pool: str) -> "Snapshot":
@@ -166,26 +199,26 @@ class Snapshot:
     @cached_property
     def capacity(self) -> Room:
         """What each ready node offers to the queues."""
-        return _less({node.name: node.size for node in self.nodes if node.ready}, self.outside)
+        return _without({node.name: node.size for node in self.nodes if node.ready}, self.outside)
 
     @cached_property
     def free(self) -> Room:
-        """What is left of that, once the leaving pods have gone."""
-        return _less(self.capacity, (pod for group in self.groups for pod in group.pods))
+        """What is free on each ready node, once the leaving pods have gone."""
+        return _without(self.capacity, (pod for group in self.groups for pod in group.pods))
 
     @cached_property
     def usage(self) -> dict[str, Usage]:
-        """For each queue that KAI does not drop, parents first."""
+        """The usage of each queue that KAI does not drop, parents first."""
         wanted: dict[str, Amounts] = defaultdict(Amounts)
         held: dict[str, Amounts] = defaultdict(Amounts)
-        fixed: dict[str, Amounts] = defaultdict(Amounts)
+        non_preemptible: dict[str, Amounts] = defaultdict(Amounts)
         for group in self.groups:
             asked = total(pod.request for pod in group.pods if not pod.gated)
             wanted[group.queue] = wanted[group.queue].plus(asked)
             for queue in self.tree.lineage(group.queue):
                 held[queue.name] = held[queue.name].plus(group.held)
                 if not group.preemptible:
-                    fixed[queue.name] = fixed[queue.name].plus(group.held)
+                    non_preemptible[queue.name] = non_preemptible[queue.name].plus(group.held)
         whole = total(self.capacity.values())
         shares = [
             fair_shares(self.tree, whole.of(each), {name: wanted[name].of(each) for name in wanted}, each)
@@ -195,7 +228,7 @@ class Snapshot:
             name: Usage(
                 requested=Amounts(*(share[name].requested for share in shares)),
                 allocated=held[name],
-                non_preemptible=fixed[name],
+                non_preemptible=non_preemptible[name],
                 fair=Amounts(*(share[name].fair for share in shares)),
             )
             for name in shares[0]
@@ -213,27 +246,31 @@ class Snapshot:
         return self._usable[placement]
 
     def place(self, pod: Pod, room: Room) -> bool:
-        """Take the pod's request from the fullest node in `room` that holds it, as KAI does."""
+        """Take the pod's request out of the fullest node that holds it, as KAI does. False if none does."""
         fitting = (name for name in self.usable(pod.placement) if not pod.request.above(room[name]))
-        if node := min(fitting, key=room.__getitem__, default=None):
-            room[node] = room[node].minus(pod.request)
-        return bool(node)
+        fullest = min(fitting, key=lambda name: room[name], default=None)
+        if fullest is None:
+            return False
+        room[fullest] = room[fullest].minus(pod.request)
+        return True
 
     def fits(self, pods: Iterable[Pod], room: Room) -> bool:
+        """Whether all the pods can be placed in `room`, which is left as it is."""
         room = dict(room)
         return all(self.place(pod, room) for pod in largest_first(pods))
 
 
 def largest_first(pods: Iterable[Pod]) -> list[Pod]:
+    """The pods in the order of placing: by GPUs, then by CPU, then by memory."""
     return sorted(pods, key=lambda pod: pod.request, reverse=True)
 
 
-def bounds(queue: Queue, kind: str) -> Amounts:
-    """The queue's `quota` or `limit`."""
+def bounds(queue: Queue, kind: Bound) -> Amounts:
+    """The queue's quota or limit for each resource."""
     return Amounts(*(getattr(queue.budgets[resource], kind) for resource in RESOURCES))
 
 
-def _less(room: Room, pods: Iterable[Pod]) -> Room:
+def _without(room: Room, pods: Iterable[Pod]) -> Room:
     left = dict(room)
     for pod in pods:
         if pod.node in left:
@@ -242,6 +279,7 @@ def _less(room: Room, pods: Iterable[Pod]) -> Room:
 
 
 def _gpu_fraction(pod: Obj) -> float:
+    """The part of a GPU that a pod's annotations ask for; 0 if they make no sense."""
     if not dig(pod, "metadata", "annotations", "gpu-fraction"):
         return 0
     try:

@@ -25,9 +25,12 @@ class Resource:
     scale: float  # one unit as a Kubernetes quantity
 
     def show(self, amount: float) -> str:
+        """An amount in words, such as `2 GPUs` or `500 millicores of cpu`."""
+        if self.key == GPU:
+            return "unlimited GPUs" if amount == UNLIMITED else counted(amount, "GPU")
         if amount == UNLIMITED:
-            return f"unlimited {self.unit if self.key == GPU else self.key}"
-        return counted(amount, "GPU") if self.key == GPU else f"{amount:.0f} {self.unit} of {self.key}"
+            return f"unlimited {self.key}"
+        return f"{amount:.0f} {self.unit} of {self.key}"
 
 
 RESOURCES = {
@@ -48,6 +51,8 @@ class Budget:
 
 @dataclass(frozen=True)
 class Queue:
+    """A KAI Queue: its place in the tree, and its terms for each resource."""
+
     name: str
     parent: str | None = None
     budgets: Mapping[str, Budget] = field(default_factory=lambda: dict.fromkeys(RESOURCES, Budget()))
@@ -95,6 +100,7 @@ class QueueTree(Mapping[str, Queue]):
 
     @classmethod
     def from_objects(cls, objects: Iterable[Obj]) -> "QueueTree":
+        """From Queue objects or manifests."""
         return cls(map(Queue.from_object, objects))
 
     def __getitem__(self, name: str) -> Queue:
@@ -111,7 +117,7 @@ class QueueTree(Mapping[str, Queue]):
         return self._children.get(name, [])
 
     def walk(self, below: str | None = None) -> Iterator[tuple[int, Queue]]:
-        """Each queue and its depth, parents first. From the top, this omits what KAI drops: see `orphans`."""
+        """Each queue below `below` and its depth, parents first. With None, each that descends from a root."""
         stack = [(0, queue) for queue in reversed(self.children(below))]
         while stack:
             depth, queue = stack.pop()
@@ -151,10 +157,11 @@ class QueueTree(Mapping[str, Queue]):
         return rings
 
     def refusal(self, name: str) -> tuple[str, str] | None:
-        """Why KAI runs nothing in this queue, and the fix."""
+        """The cause and the fix if KAI runs nothing in this queue, or else None."""
         if name not in self:
             return f"queue {name!r} does not exist", suggest(name, self.leaves())
-        if (top := self.lineage(name)[-1]).parent:
+        top = self.lineage(name)[-1]
+        if top.parent:
             fault = "is part of a cycle" if top.parent in self else "does not exist"
             cause = f"KAI drops queue {name!r}, because its ancestor {top.parent!r} {fault}"
             return cause, f"correct the parentQueue of {top.name!r}"
@@ -176,8 +183,9 @@ class QueueTree(Mapping[str, Queue]):
         """Seconds for which a job in `victim` is safe from `reclaimer`. It is set where their paths part."""
         lineage = self.lineage(victim)
         shared = {queue.name for queue in self.lineage(reclaimer)}
-        apart = sum(queue.name not in shared for queue in lineage)
-        return _first(queue.reclaim_min_runtime for queue in lineage[max(apart - 1, 0) :])
+        own_levels = sum(queue.name not in shared for queue in lineage)
+        from_the_fork_up = lineage[max(own_levels - 1, 0) :]
+        return _first(queue.reclaim_min_runtime for queue in from_the_fork_up)
 
 
 def plain(amount: float) -> float:
@@ -189,6 +197,7 @@ def plain(amount: float) -> float:
 
 
 def pool_of(obj: Obj) -> str:
+    """The node pool that an object is labelled with; "" for the default one."""
     return str(dig(obj, "metadata", "labels", POOL_LABEL, default=""))
 
 

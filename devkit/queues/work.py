@@ -1,28 +1,47 @@
 """The work that KAI has been given and has not finished."""
 
 from collections import defaultdict
+from dataclasses import replace
 
-from devkit.core.objects import SCHEDULER, dig, is_bound, name_of
-from devkit.queues import gangs
-from devkit.queues.exposure import Job
+from devkit.core.objects import SCHEDULER
+from devkit.queues import live
+from devkit.queues.exposure import GpuDemand
+from devkit.queues.snapshot import Group, Pod, Snapshot
+from devkit.queues.tree import QueueTree
 from devkit.system.kube import Kube
 
-_UNFINISHED = f"spec.schedulerName={SCHEDULER},status.phase!=Succeeded,status.phase!=Failed"
 
-
-def jobs(kube: Kube) -> list[Job]:
-    """One for each gang, in all namespaces, named after what owns it."""
-    priorities = {name_of(found): found["value"] for found in kube.each("PriorityClass")}
-    groups = {(group["metadata"]["namespace"], name_of(group)): group for group in kube.each("PodGroup")}
-    pods: dict[tuple[str, str, bool], list[tuple[float, bool]]] = defaultdict(list)
-    for pod in kube.each("Pod", fields=_UNFINISHED):
-        namespace = pod["metadata"]["namespace"]
-        group = groups.get((namespace, gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION)))
-        gang = gangs.gang_of(pod | {"kind": "Pod"}, priorities, group)
-        owners = dig(group, "metadata", "ownerReferences", default=[])
-        name = owners[0]["name"] if owners else name_of(group or pod)
-        pods[f"{namespace}/{name}", gang.queue, gang.preemptible].append((gang.total(), is_bound(pod)))
+def jobs(kube: Kube) -> list[GpuDemand]:
+    """The GPUs that each job holds and wants, in all namespaces. Gangs with one owner count as one job."""
+    by_job: dict[tuple[str, str, bool], list[Group]] = defaultdict(list)
+    for group in _read_gangs(kube).groups:
+        if group.pods:
+            by_job[str(group), group.queue, group.preemptible].append(group)
     return [
-        Job(*job, sum(gpus for gpus, bound in members if bound), sum(gpus for gpus, _ in members))
-        for job, members in sorted(pods.items())
+        GpuDemand(
+            name=name,
+            queue=queue,
+            preemptible=preemptible,
+            allocated=sum(group.held.gpu for group in groups),
+            requested=sum(pod.request.gpu for group in groups for pod in group.pods),
+        )
+        for (name, queue, preemptible), groups in sorted(by_job.items())
     ]
+
+
+def _read_gangs(kube: Kube) -> Snapshot:
+    """A snapshot with no queues or nodes, in which each of KAI's pods is in a gang.
+
+    A queue is in use until its last pod is gone, so pods that are leaving or have no PodGroup yet count too.
+    """
+    priorities = live.read_priorities(kube)
+    groups = [Group.from_object(obj, priorities) for obj in kube.each("PodGroup")]
+    known = {(group.namespace, group.name) for group in groups}
+    pods = []
+    for obj in kube.each("Pod", fields=f"spec.schedulerName={SCHEDULER},{live.UNFINISHED}"):
+        pod = replace(Pod.from_object(obj), leaving=False)
+        if (pod.namespace, pod.group) not in known:
+            groups.append(Group.of_lone_pod(obj, priorities))
+            pod = replace(pod, group=groups[-1].name)
+        pods.append(pod)
+    return Snapshot.assemble(QueueTree([]), [], groups, pods, priorities)

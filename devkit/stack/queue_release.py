@@ -21,7 +21,7 @@ from devkit.core.manifests import Manifest, read_manifests
 from devkit.core.objects import Obj, name_of, takes_jobs
 from devkit.core.progress import Progress
 from devkit.queues import work
-from devkit.queues.exposure import Exposure, Job, newly_exposed
+from devkit.queues.exposure import Exposure, GpuDemand, newly_exposed
 from devkit.queues.tree import API_VERSION, QueueTree
 from devkit.stack import records
 from devkit.stack.changes import as_written
@@ -67,7 +67,7 @@ def read(path: Path) -> list[Manifest]:
 def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None = None) -> None:
     """Lint the tree, alone or against a live cluster. Raise the first error, and note the warnings."""
     nodes = [node for node in kube.each("Node") if takes_jobs(node)] if kube else []
-    findings = lint.lint(manifests, lint.Cluster(_live(kube) if kube else (), nodes))
+    findings = lint.lint(manifests, lint.ClusterObjects(_live(kube) if kube else (), nodes))
     errors = [finding for finding in findings if finding.severity == "error"]
     if errors:
         first, *others = errors
@@ -171,7 +171,7 @@ def _live(kube: Kube) -> list[Obj]:
 
 
 def _refusals(
-    old: QueueTree, new: QueueTree, pruned: Collection[str], jobs: Sequence[Job]
+    old: QueueTree, new: QueueTree, pruned: Collection[str], jobs: Sequence[GpuDemand]
 ) -> list[UsageError]:
     refusals = _holding_work(pruned, jobs)
     for queue in new.orphans():
@@ -185,7 +185,7 @@ def _refusals(
     return refusals
 
 
-def _holding_work(queues: Collection[str], jobs: Sequence[Job]) -> list[UsageError]:
+def _holding_work(queues: Collection[str], jobs: Sequence[GpuDemand]) -> list[UsageError]:
     refusals = []
     for name in sorted(queues):
         held = [job.name for job in jobs if job.queue == name]

@@ -1,6 +1,5 @@
 """Gathering what `devkit.why` reasons from."""
 
-import contextlib
 import re
 import time
 from collections.abc import Iterator
@@ -9,19 +8,21 @@ from weakref import WeakKeyDictionary
 
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
+from devkit.core.log import logger, passed_over
 from devkit.core.names import suggest
-from devkit.core.objects import Obj, dig, is_bound, name_of
+from devkit.core.objects import Obj, dig, is_bound, is_fake, name_of
 from devkit.queues import gangs, live
-from devkit.queues.nodes import Node
 from devkit.queues.snapshot import Snapshot
 from devkit.system.api import ApiError, Forbidden, NotFound
 from devkit.system.kube import Kube
-from devkit.why import Case, diagnose, pods, setbacks
-from devkit.why.case import created, happened
+from devkit.why import WorkloadFacts, diagnose, interruptions, pods
+from devkit.why.facts import created, happened
 
 KINDS = (*gangs.WORKLOAD_KINDS, "PodGroup")
-_TELLING = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling,reason!=Unhealthy"
-_GROUPED = ",reason!=PodGrouperWarning"  # healthy pods get these too
+
+# Field selectors for events. The first leaves out warnings that explain nothing that the pods do not.
+_USEFUL_WARNINGS = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling,reason!=Unhealthy"
+_NOT_FROM_THE_GROUPER = "reason!=PodGrouperWarning"  # pods that did get a PodGroup have these too
 
 # A caller that keeps asking reads this many of the cluster's pods a second, on average, and no more.
 _PODS_PER_SECOND = 100
@@ -29,20 +30,32 @@ _snapshots: WeakKeyDictionary[Kube, tuple[Snapshot, float]] = WeakKeyDictionary(
 
 
 def explain(cluster: Cluster, name: str, namespace: str) -> Diagnosis | None:
-    """`name` may be `KIND/NAME`. None if there is no such object, and no pod of that name was evicted."""
+    """Read a workload from the cluster, and explain it. `name` may be `KIND/NAME`.
+
+    Returns None if there is no such object, and no pod of that name was evicted.
+    """
     kube = cluster.kube
     prefix, _, name = name.rpartition("/")
     kinds = [kind for kind in KINDS if prefix.lower() in ("", kind.lower(), f"{kind.lower()}s")]
     if not name.strip("."):
         return None
-    if workload := _first(kube, kinds, name, namespace):
-        return diagnose(_case(cluster, workload), time.time())
+    workload = _first(kube, kinds, name, namespace)
+    if workload:
+        return diagnose(_read_facts(cluster, workload), time.time())
     if "Pod" in kinds:
-        victim = re.compile(rf"[Pp]od:? {re.escape(f'{namespace}/{name}')}( |$)")
-        about = [event for event in _evictions(kube, namespace) if victim.search(event["message"])]
-        if last := max(about, key=happened, default=None):
-            return setbacks.eviction(last, _evictor(kube, last))
+        return _evicted_pod(kube, name, namespace)
     return None
+
+
+def _evicted_pod(kube: Kube, name: str, namespace: str) -> Diagnosis | None:
+    """Explain a pod that is gone. KAI's event is on the PodGroup, and only its message names the pod."""
+    full_name = re.escape(f"{namespace}/{name}")
+    names_the_pod = re.compile(rf"[Pp]od:? {full_name}( |$)")
+    events = [event for event in _evictions(kube, namespace) if names_the_pod.search(event["message"])]
+    if not events:
+        return None
+    last = max(events, key=happened)
+    return interruptions.eviction(last, _evictor(kube, last))
 
 
 def near_name(cluster: Cluster, name: str, namespace: str) -> str:
@@ -52,10 +65,11 @@ def near_name(cluster: Cluster, name: str, namespace: str) -> str:
     return suggest(name, names) if names else "pass --namespace if it is in another"
 
 
-def _case(cluster: Cluster, workload: Obj) -> Case:
+def _read_facts(cluster: Cluster, workload: Obj) -> WorkloadFacts:
     kube, namespace = cluster.kube, workload["metadata"]["namespace"]
     ray_cluster = None
-    if cluster_name := dig(workload, "status", "rayClusterName"):
+    cluster_name = dig(workload, "status", "rayClusterName")
+    if cluster_name:
         ray_cluster = _first(kube, ["RayCluster"], cluster_name, namespace)
     own = _pods_of(kube, ray_cluster or workload)
     group = _group_name(workload, own)
@@ -65,26 +79,35 @@ def _case(cluster: Cluster, workload: Obj) -> Case:
         names = set(map(name_of, own))
         peers = [pod for pod in _pods_of(kube, pod_group) if name_of(pod) not in names]
 
-    evictions = [e for e in _evictions(kube, namespace, group) if happened(e) >= created(workload)]
-    case = Case(
-        workload,
-        own,
-        peers,
-        pod_group,
-        ray_cluster,
-        warnings=list(_each(kube, "Event", namespace, _TELLING + (_GROUPED if pod_group else ""))),
+    evictions = [
+        event for event in _evictions(kube, namespace, group) if happened(event) >= created(workload)
+    ]
+    selector = f"{_USEFUL_WARNINGS},{_NOT_FROM_THE_GROUPER}" if pod_group else _USEFUL_WARNINGS
+    case = WorkloadFacts(
+        workload=workload,
+        pods=own,
+        peers=peers,
+        pod_group=pod_group,
+        ray_cluster=ray_cluster,
+        warnings=list(_each(kube, "Event", namespace, selector)),
         evictions=evictions,
         evictor=_evictor(kube, max(evictions, key=happened)) if evictions else None,
         profile=cluster.profile,
     )
-    placed = next(filter(is_bound, case.alive), None)
-    node = placed and _if_allowed(kube, "Node", placed["spec"]["nodeName"])
     return replace(
         case,
-        log=_last_words(kube, case),
+        log=_crash_log(kube, case),
         snapshot=_snapshot(cluster) if case.waiting and pod_group else None,
-        on_fake_nodes=bool(node and Node.from_object(node).fake),
+        on_fake_nodes=_is_on_fake_nodes(kube, case),
     )
+
+
+def _is_on_fake_nodes(kube: Kube, case: WorkloadFacts) -> bool:
+    placed = [pod for pod in case.alive if is_bound(pod)]
+    if not placed:
+        return False
+    node = _if_allowed(kube, "Node", placed[0]["spec"]["nodeName"])
+    return node is not None and is_fake(node)
 
 
 def _pods_of(kube: Kube, owner: Obj) -> list[Obj]:
@@ -93,7 +116,9 @@ def _pods_of(kube: Kube, owner: Obj) -> list[Obj]:
         case "Pod":
             return [owner]
         case "RayCluster":
-            return kube.list("Pod", namespace, labels=f"ray.io/cluster={name}") if len(name) < 64 else []
+            if len(name) > 63:  # too long for a label, so it can have no pods
+                return []
+            return kube.list("Pod", namespace, labels=f"ray.io/cluster={name}")
         case "Job":
             return kube.list("Pod", namespace, labels=f"controller-uid={owner['metadata']['uid']}")
         case "PodGroup":
@@ -105,47 +130,56 @@ def _pods_of(kube: Kube, owner: Obj) -> list[Obj]:
 def _group_name(workload: Obj, own: list[Obj]) -> str:
     if workload["kind"] == "PodGroup":
         return name_of(workload)
-    names = (gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION) for pod in sorted(own, key=is_bound))
-    generated = f"pg-{name_of(workload)}-{workload['metadata']['uid']}"
-    return next(filter(None, names), None) or gangs.pod_group_name(workload) or generated
+    waiting_first = sorted(own, key=is_bound)
+    for pod in waiting_first:
+        name = gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION)
+        if name:
+            return str(name)
+    made_by_kai = f"pg-{name_of(workload)}-{workload['metadata']['uid']}"
+    return gangs.pod_group_name(workload) or made_by_kai
 
 
 def _snapshot(cluster: Cluster) -> Snapshot | None:
+    """A recent snapshot of the cluster, or None if the login may not list it."""
     snapshot, expiry = _snapshots.get(cluster.kube, (None, 0))
     if time.monotonic() >= expiry:
         try:
             snapshot = live.snapshot(cluster)
-        except live.Unreadable:
+        except live.Unreadable as error:
+            logger.debug("gave up reading the queues, nodes and pods: %s", error)
             return None
         size = len(snapshot.outside) + sum(len(group.pods) for group in snapshot.groups)
         _snapshots[cluster.kube] = snapshot, time.monotonic() + size / _PODS_PER_SECOND
     return snapshot
 
 
-def _last_words(kube: Kube, case: Case) -> str:
-    if crash := pods.crash(case):
-        pod, status, _ = crash
-        path = kube.path("Pod", name_of(pod), pod["metadata"]["namespace"]) + "/log"
-        previous = "true" if "running" in status["state"] else None
-        query = {"container": status["name"], "tailLines": 40, "limitBytes": 2**16, "previous": previous}
-        with contextlib.suppress(ApiError):
-            return kube.api.text("GET", path, query=query, timeout=10)
+def _crash_log(kube: Kube, case: WorkloadFacts) -> str:
+    """The end of the output of the container that crashed; empty if none did, or it cannot be read."""
+    crash = pods.crash(case)
+    if not crash:
+        return ""
+    pod, status, _ = crash
+    path = kube.path("Pod", name_of(pod), pod["metadata"]["namespace"]) + "/log"
+    previous = "true" if "running" in status["state"] else None
+    query = {"container": status["name"], "tailLines": 40, "limitBytes": 2**16, "previous": previous}
+    with passed_over(f"reading the output of pod {name_of(pod)}", ApiError):
+        return kube.api.text("GET", path, query=query, timeout=10)
     return ""
 
 
 def _evictions(kube: Kube, namespace: str, group: str | None = None) -> list[Obj]:
     events = _each(kube, "Event", namespace, "involvedObject.kind=PodGroup,reason!=Unschedulable")
-    events = (event for event in events if event["reason"] in ("Evict", setbacks.STALE))
+    events = (event for event in events if event["reason"] in ("Evict", interruptions.STALE))
     return [event for event in events if group in (None, event["involvedObject"]["name"])]
 
 
 def _evictor(kube: Kube, event: Obj) -> Obj | None:
-    name, namespace = setbacks.evictor_of(event)
+    name, namespace = interruptions.evictor_of(event)
     return _if_allowed(kube, "PodGroup", name, namespace) if name else None
 
 
 def _first(kube: Kube, kinds: list[str], name: str, namespace: str) -> Obj | None:
-    """Being forbidden one kind matters only if no other has the name."""
+    """The object of this name, of the first kind that has one. A forbidden kind matters only if none has."""
     refusal = None
     for kind in kinds:
         try:
@@ -159,12 +193,11 @@ def _first(kube: Kube, kinds: list[str], name: str, namespace: str) -> Obj | Non
 
 
 def _if_allowed(kube: Kube, kind: str, name: str, namespace: str | None = None) -> Obj | None:
-    try:
+    with passed_over(f"reading {kind} {name}", Forbidden):
         return kube.find(kind, name, namespace)
-    except Forbidden:
-        return None
+    return None
 
 
 def _each(kube: Kube, kind: str, namespace: str, fields: str | None = None) -> Iterator[Obj]:
-    with contextlib.suppress(Forbidden, NotFound):
+    with passed_over(f"listing each {kind} in {namespace}", Forbidden, NotFound):
         yield from kube.each(kind, namespace, fields=fields)

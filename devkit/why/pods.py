@@ -4,92 +4,29 @@ import re
 import shlex
 from collections.abc import Iterator
 
+from devkit.clusters.profile import Profile
 from devkit.core.diagnosis import Diagnosis, one_line
 from devkit.core.objects import Obj, condition_holds, dig, is_bound, name_of
-from devkit.why import setbacks
-from devkit.why.case import Case
+from devkit.why import failures, interruptions
+from devkit.why.facts import WorkloadFacts
 
+# The reasons for which a container waits, and of the events about a pod that cannot be set up.
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _SET_UP = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _SET_UP_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
 _KUBELET_LAG = r"failed to sync \w+ cache"  # it passes by itself, within a second or two
 
-# Errors whose own words point elsewhere: a pattern, the reason, what it means, and the fix.
-_SIGNS = (
-    (
-        r"Failed to initialize NVML: Unknown Error",
-        "gpu-lost",
-        "it lost its GPUs, as containers do when systemd reloads and /dev/char lacks NVIDIA's links",
-        "run `nvidia-ctk system create-dev-char-symlinks --create-all` on the host, and recreate the pod",
-    ),
-    (
-        r"(inotify|watcher).*too many open files",
-        "inotify",
-        "the host has run out of inotify instances, which `ulimit -n` does not govern",
-        "run `sysctl fs.inotify.max_user_instances=512` on the host",
-    ),
-    (
-        r"object store size.*exceeds /dev/shm",
-        "shared-memory",
-        "Ray's object store is larger than /dev/shm",
-        "lower object-store-memory, or raise the memory limit or the sizeLimit of the volume at /dev/shm",
-    ),
-    (
-        r"shm.*No space left on device|No space left on device.*shm|insufficient shared memory"
-        r"|Error while creating shared memory segment",
-        "shared-memory",
-        "/dev/shm is full; unless a volume is mounted there, it has 64 MB",
-        "mount an emptyDir with `medium: Memory` at /dev/shm, or raise its sizeLimit",
-    ),
-    (
-        r"CUDA (error: )?out of memory|CUBLAS_STATUS_ALLOC_FAILED",
-        "memory",
-        "it ran out of GPU memory",
-        "lower the batch size or the sequence length, or use more GPUs;"
-        " on a shared card, `nvidia-smi` shows whether another job holds the memory",
-    ),
-    (
-        r"Duplicate GPU detected",
-        "crashed",
-        "NCCL was given the same card twice, as happens with time slices",
-        "use the gloo backend, or give each rank a card of its own",
-    ),
-    (
-        r"invalid device ordinal",
-        "crashed",
-        "it asked for a card that its pod does not have; time slices of one card count as one",
-        "start one process for each card, or take the device LOCAL_RANK % torch.cuda.device_count()",
-    ),
-    (
-        r"Failed to find C compiler",
-        "crashed",
-        "Triton found no C compiler",
-        "install gcc in the job's image, or on the host if the job runs in embedded's own image",
-    ),
-    (
-        r"killed due to the node running low on memory",
-        "memory",
-        "Ray ended a task, because its pod was running out of memory",
-        "raise the memory limit of the pods, or run fewer tasks in each",
-    ),
-)
 
-
-def stuck(case: Case) -> Diagnosis | None:
-    """A pod that cannot start."""
+def stuck(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a pod that has a node and cannot start, if there is one."""
     for pod in filter(is_bound, case.alive):
         for status in _containers(pod):
-            reason, message = (
-                dig(status, "state", "waiting", key, default="") for key in ("reason", "message")
-            )
+            reason = dig(status, "state", "waiting", "reason", default="")
+            message = dig(status, "state", "waiting", "message", default="")
             if reason in _IMAGE:
-                fix = "correct the image's name, or add imagePullSecrets if its registry is private"
-                if case.profile.runs_path:
-                    fix = f"correct the image's name, or run `devkit load {shlex.quote(status['image'])}`"
-                if not case.profile.pulls_images:
-                    fix = f"use {case.profile.image}: this cluster pulls no images"
-                cause = f"pod {name_of(pod)} cannot get the image {status['image']!r}"
-                return Diagnosis("image", f"{cause}: {one_line(message or reason)}", fix)
+                image = status["image"]
+                cause = f"pod {name_of(pod)} cannot get the image {image!r}: {one_line(message or reason)}"
+                return Diagnosis("image", cause, _image_fix(image, case.profile))
             if reason in _SET_UP:
                 return _not_set_up(pod, message)
         if not condition_holds(pod, "PodReadyToStartContainers"):
@@ -99,34 +36,31 @@ def stuck(case: Case) -> Diagnosis | None:
     return None
 
 
-def killed(case: Case) -> Diagnosis | None:
-    """A pod that its node ended."""
+def killed(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a pod that its node ended, if there is one."""
     for pod in case.suspects:
         for event in case.warnings_on(pod):
-            if event["reason"] == setbacks.HOST_MEMORY_LOW:
-                return setbacks.host_memory(event)
-        if dig(pod, "status", "phase") == "Failed" and (message := dig(pod, "status", "message")):
-            fix = "request what the pod really uses, or correct what the message names"
-            reason = "memory" if "memory" in message else "node"
-            return Diagnosis(reason, f"its node ended pod {name_of(pod)}: {one_line(message)}", fix)
+            if event["reason"] == failures.HOST_MEMORY_LOW:
+                return interruptions.host_memory(event)
+        message = dig(pod, "status", "message")
+        if dig(pod, "status", "phase") == "Failed" and message:
+            return Diagnosis(
+                "memory" if "memory" in message else "node",
+                f"its node ended pod {name_of(pod)}: {one_line(message)}",
+                "request what the pod really uses, or correct what the message names",
+            )
         for status in _containers(pod):
-            if "OOMKilled" in (
-                dig(status, state, "terminated", "reason") for state in ("state", "lastState")
-            ):
-                specs = (*pod["spec"]["containers"], *pod["spec"].get("initContainers", []))
-                limits = {spec["name"]: dig(spec, "resources", "limits", "memory") for spec in specs}
-                limit = limits[status["name"]]
-                cause = f"{_where(pod, status)} ran out of memory"
-                if limit:
-                    return Diagnosis("memory", f"{cause} at its limit of {limit}", "raise that memory limit")
-                return Diagnosis("memory", f"{cause} on a full node", "request the memory that it uses")
+            endings = [dig(status, state, "terminated", "reason") for state in ("state", "lastState")]
+            if "OOMKilled" in endings:
+                return _out_of_memory(pod, status)
     return None
 
 
-def crash(case: Case) -> tuple[Obj, Obj, Obj] | None:
-    """The pod, the container's status, and the termination of a crash that still matters."""
+def crash(case: WorkloadFacts) -> tuple[Obj, Obj, Obj] | None:
+    """Find a crash that still matters. Returns the pod, its container's status, and how that ended."""
     for pod in case.suspects:
-        is_head = dig(pod, "metadata", "labels", "ray.io/node-type") == "head"  # a new head forgets its jobs
+        # A head that was restarted has forgotten its jobs, so its earlier crash matters too.
+        is_head = dig(pod, "metadata", "labels", "ray.io/node-type") == "head"
         for status in _containers(pod):
             ending = dig(status, "state", "terminated")
             if not ending and (is_head or "waiting" in status["state"]):
@@ -136,33 +70,38 @@ def crash(case: Case) -> tuple[Obj, Obj, Obj] | None:
     return None
 
 
-def crashed(case: Case) -> Diagnosis | None:
-    if not (found := crash(case)):
+def crashed(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a container that exited with an error, if there is one."""
+    found = crash(case)
+    if not found:
         return None
     pod, status, ending = found
-    output = ending.get("message") or case.log
     cause = f"{_where(pod, status)} exited with code {ending['exitCode']}"
-    cause += " (killed)" if ending["exitCode"] == 137 else ""
-    logs = f"logs {name_of(pod)} -c {status['name']}" + (
-        " --previous" if "running" in status["state"] else ""
-    )
-    return by_output(cause, output, f"read the rest with {case.kubectl(logs)}")
+    if ending["exitCode"] == failures.KILLED:
+        cause += " (killed)"
+    logs = f"logs {name_of(pod)} -c {status['name']}"
+    if "running" in status["state"]:
+        logs += " --previous"
+    output = ending.get("message") or case.log
+    return failures.by_output(cause, output, f"read the rest with {case.kubectl(logs)}")
 
 
-def by_output(cause: str, output: str, fix: str) -> Diagnosis:
-    """Add to `cause` what the program's last words mean, or else the words."""
-    if known := known_error(cause, output):
-        return known
-    last = one_line(output.strip().rpartition("\n")[2])
-    return Diagnosis("crashed", f"{cause}: {last}" if last else cause, fix)
+def _image_fix(image: str, profile: Profile) -> str:
+    if not profile.pulls_images:
+        return f"use {profile.image}: this cluster pulls no images"
+    if profile.runs_path:
+        return f"correct the image's name, or run `devkit load {shlex.quote(image)}`"
+    return "correct the image's name, or add imagePullSecrets if its registry is private"
 
 
-def known_error(cause: str, output: str) -> Diagnosis | None:
-    """Add to `cause` the meaning of a well-known error, if the output has one."""
-    for pattern, reason, meaning, cure in _SIGNS:
-        if re.search(pattern, output, re.IGNORECASE):
-            return Diagnosis(reason, f"{cause}: {meaning}", cure)
-    return None
+def _out_of_memory(pod: Obj, status: Obj) -> Diagnosis:
+    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+    container = next(each for each in containers if each["name"] == status["name"])
+    limit = dig(container, "resources", "limits", "memory")
+    cause = f"{_where(pod, status)} ran out of memory"
+    if limit:
+        return Diagnosis("memory", f"{cause} at its limit of {limit}", "raise that memory limit")
+    return Diagnosis("memory", f"{cause} on a full node", "request the memory that it uses")
 
 
 def _containers(pod: Obj) -> Iterator[Obj]:

@@ -3,57 +3,67 @@
 from dataclasses import replace
 
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line, some
-from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig, name_of
+from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig, name_of, requested
 from devkit.queues import gangs
 from devkit.queues.forecast import forecast
-from devkit.queues.snapshot import Group, Pod
-from devkit.why.case import Case
+from devkit.queues.snapshot import Group, Pod, Snapshot
+from devkit.why.facts import WorkloadFacts
 
-_IF_IT_LASTS = "wait a moment; if it lasts, see which component `devkit status` marks"
+IF_IT_LASTS = "wait a moment; if it lasts, see which component `devkit status` marks"
+_HARMLESS_RACES = ("not found", "already exists", "been modified")  # in the warnings of KAI's pod grouper
 
 
-def unplaced(case: Case, now: float) -> Diagnosis:
+def unplaced(case: WorkloadFacts, now: float) -> Diagnosis:
+    """Explain why the workload's waiting pods have no node."""
     pod = case.waiting[0]
-    if (scheduler := pod["spec"].get("schedulerName")) != SCHEDULER:
-        cause = (
-            f"pod {name_of(pod)} waits for {scheduler}, not for KAI: {_report(case) or 'it has not answered'}"
-        )
-        return Diagnosis("other-scheduler", cause, f"set schedulerName: {SCHEDULER} to run it in a queue")
+    scheduler = pod["spec"].get("schedulerName")
+    if scheduler != SCHEDULER:
+        answer = _scheduler_message(case) or "it has not answered"
+        cause = f"pod {name_of(pod)} waits for {scheduler}, not for KAI: {answer}"
+        fix = f"set schedulerName: {SCHEDULER} to run it in a queue"
+        return Diagnosis("other-scheduler", cause, fix, _wants_gpus(case))
     if not case.pod_group:
         return _ungrouped(case, pod)
-    report = _report(case)
     if not case.snapshot:
+        cause = f"KAI reports: {_scheduler_message(case) or 'nothing yet'}"
         fix = "for a closer answer, ask for the right to list the cluster's queues, nodes and pods"
-        return Diagnosis("unschedulable", f"KAI reports: {report or 'nothing yet'}", fix)
+        return Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
+    return _by_forecast(case, case.pod_group, case.snapshot, now)
 
-    name = name_of(case.pod_group)
-    group = Group.from_object(case.pod_group, case.snapshot.priorities)
+
+def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: float) -> Diagnosis:
+    name = name_of(pod_group)
     members = [pod for pod in case.alive if gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION) == name]
+    group = Group.from_object(pod_group, snapshot.priorities)
     group = replace(group, pods=tuple(map(Pod.from_object, members)))
-    outlook = forecast(case.snapshot, group, now)
-    found = outlook.diagnosis
-    if outlook.verdict == "wait":
+    expected = forecast(snapshot, group, now)
+    found = expected.diagnosis
+    if expected.verdict == "wait":
         core, elastic = group.split()
         if elastic and all(pod.node for pod in core):
-            cause = (
-                f"it runs with its minimum of {group.size} pods or more, and the next waits: {found.cause}"
-            )
-            return replace(found, cause=cause)
+            runs = f"it runs with its minimum of {group.size} pods or more"
+            return replace(found, cause=f"{runs}, and the next waits: {found.cause}")
         return found
-    if outlook.verdict == "start" and (leaving := case.snapshot.leaving):
-        going = some(f"{pod.namespace}/{pod.name}" for pod in leaving)
-        return Diagnosis("making-room", f"there is room for it once the pods {going} have gone", NO_FIX)
-    if report and (levels := _required_levels(case.pod_group)):
-        cause = f"its pods must share one {some(levels)}, and KAI finds none with room: {report}"
-        return Diagnosis("topology", cause, "use smaller segments, or wait for a domain to empty")
-    if report and outlook.verdict == "start":
+
+    # By the forecast it need not wait, so look for what the forecast leaves out.
+    if expected.verdict == "start" and snapshot.leaving:
+        leaving = some(f"{pod.namespace}/{pod.name}" for pod in snapshot.leaving)
+        return Diagnosis("making-room", f"there is room for it once the pods {leaving} have gone", NO_FIX)
+    message = _scheduler_message(case)
+    levels = _required_levels(pod_group)
+    if message and levels:
+        cause = f"its pods must share one {some(levels)}, and KAI finds none with room: {message}"
+        fix = "use smaller segments, or wait for a domain to empty"
+        return Diagnosis("topology", cause, fix, _wants_gpus(case))
+    if message and expected.verdict == "start":
+        cause = f"{found.cause}, but KAI last reported: {message}"
         fix = "if it lasts, check the pods' volumes, ports, pod affinity and other resources"
-        return Diagnosis("unschedulable", f"{found.cause}, but KAI last reported: {report}", fix)
-    return replace(found, fix=_IF_IT_LASTS)
+        return Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
+    return replace(found, fix=IF_IT_LASTS)
 
 
-def misplaced_queue(case: Case) -> Diagnosis | None:
-    """A queue that was named where KAI does not look."""
+def misplaced_queue(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a queue that was named in an annotation, where KAI does not look, if one was."""
     used = dig(case.pod_group, "spec", "queue")
     for holder in (case.workload, *case.pods):
         named = gangs.annotation(holder, QUEUE_LABEL)
@@ -63,21 +73,24 @@ def misplaced_queue(case: Case) -> Diagnosis | None:
     return None
 
 
-def _ungrouped(case: Case, pod: Obj) -> Diagnosis:
-    if name := gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION):
+def _ungrouped(case: WorkloadFacts, pod: Obj) -> Diagnosis:
+    name = gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION)
+    if name:
         cause = f"pod {name_of(pod)} belongs to PodGroup {name!r}, which does not exist"
         return Diagnosis("no-pod-group", cause, "create that PodGroup in the pod's namespace")
     for event in case.warnings_on(*case.waiting):
-        harmless = any(
-            words in event["message"] for words in ("not found", "already exists", "been modified")
-        )
+        harmless = any(words in event["message"] for words in _HARMLESS_RACES)
         if event["reason"] == "PodGrouperWarning" and not harmless:
             cause = f"KAI cannot make its PodGroup: {one_line(event['message'])}"
             return Diagnosis("no-pod-group", cause, "correct what the message names")
-    return Diagnosis("starting", "KAI has not made its PodGroup yet", _IF_IT_LASTS)
+    return Diagnosis("starting", "KAI has not made its PodGroup yet", IF_IT_LASTS)
 
 
-def _report(case: Case) -> str:
+def _wants_gpus(case: WorkloadFacts) -> bool:
+    return any(requested(pod["spec"]) for pod in case.waiting)
+
+
+def _scheduler_message(case: WorkloadFacts) -> str:
     """The scheduler's own words."""
     for condition in dig(case.waiting[0], "status", "conditions", default=[]):
         if condition["type"] == "PodScheduled" and condition.get("message"):
@@ -88,4 +101,5 @@ def _report(case: Case) -> str:
 
 def _required_levels(pod_group: Obj) -> list[str]:
     parts = [pod_group["spec"], *dig(pod_group, "spec", "subGroups", default=[])]
-    return [level for part in parts if (level := dig(part, "topologyConstraint", "requiredTopologyLevel"))]
+    levels = [dig(part, "topologyConstraint", "requiredTopologyLevel") for part in parts]
+    return [level for level in levels if level]

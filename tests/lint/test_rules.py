@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from devkit.core.manifests import Manifest, read_manifests
-from devkit.lint import Cluster, lint
+from devkit.lint import ClusterObjects, lint
 
 SOUND = {
     m.obj["metadata"]["name"]: m.obj for m in read_manifests([Path(__file__).parents[1] / "cases/sound.yaml"])
@@ -207,18 +207,18 @@ def nodes(*gpus):
 @pytest.mark.parametrize(
     ("edits", "cluster", "pattern"),
     [
-        ({}, Cluster(nodes=nodes(3, 1)), "error: Job.*2 pods of 2 GPUs.*hold 1"),
-        ({"eval": None}, Cluster(nodes=nodes(3)), "warning: Queue 'org'.*the nodes have 3"),
-        ({"eval": None}, Cluster(runtime_class="nvidia"), "warning.*runtimeClassName: nvidia"),
-        ({"sft metadata labels " + QUEUE: "default-queue"}, Cluster(), "error.*does not exist"),
+        ({}, ClusterObjects(nodes=nodes(3, 1)), "error: Job.*2 pods of 2 GPUs.*hold 1"),
+        ({"eval": None}, ClusterObjects(nodes=nodes(3)), "warning: Queue 'org'.*the nodes have 3"),
+        ({"eval": None}, ClusterObjects(runtime_class="nvidia"), "warning.*runtimeClassName: nvidia"),
+        ({"sft metadata labels " + QUEUE: "default-queue"}, ClusterObjects(), "error.*does not exist"),
         (
             {"org": None, "team": None, "eval spec template spec containers 0 resources limits " + GPU: 8},
-            Cluster(queues=[SOUND["org"], SOUND["team"]]),
+            ClusterObjects(queues=[SOUND["org"], SOUND["team"]]),
             "error.*16 GPUs.*limit of 8",
         ),
         (
             {"eval spec template spec priorityClassName": "build"},
-            Cluster(priority_classes=[SOUND["urgent"]]),
+            ClusterObjects(priority_classes=[SOUND["urgent"]]),
             "error.*Kubernetes refuses its pods",
         ),
     ],
@@ -241,6 +241,6 @@ JUNK = [None, "", "x", "-1", 0, -3, 0.5, 10**400, math.nan, math.inf, True, [], 
 @settings(max_examples=400)
 @given(st.sampled_from(PATHS), st.sampled_from(JUNK))
 def test_a_malformed_object_is_reported_or_harmless(path, junk):
-    found = findings({path: junk}, Cluster(nodes=nodes(8)))
+    found = findings({path: junk}, ClusterObjects(nodes=nodes(8)))
     if path.endswith((" spec", " template", " containers")) and junk != {}:
         assert any(finding.startswith("error") for finding in found)

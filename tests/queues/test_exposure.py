@@ -1,11 +1,11 @@
 import pytest
 
 from devkit.clusters.builders import queue
-from devkit.queues.exposure import Job, newly_exposed
+from devkit.queues.exposure import GpuDemand, newly_exposed
 from devkit.queues.tree import QueueTree
 
-HOLDER = Job("holder", "a", preemptible=True, allocated=4, requested=4)
-CLAIMANT = Job("claimant", "b", preemptible=True, allocated=0, requested=2)
+HOLDER = GpuDemand("holder", "a", preemptible=True, allocated=4, requested=4)
+CLAIMANT = GpuDemand("claimant", "b", preemptible=True, allocated=0, requested=2)
 
 
 def tree(a, b, org=4):
@@ -21,8 +21,10 @@ def tree(a, b, org=4):
         pytest.param(tree(3, 1), tree(2, 2), [HOLDER], [], id="it borrowed before"),
         pytest.param(tree(2, 2), tree(4, 0), [HOLDER, CLAIMANT], [], id="its quota grows"),
         pytest.param(tree(4, 0), tree(4, 0, org=1), [HOLDER], [], id="a lone root has no rival"),
-        pytest.param(tree(4, 0), tree(2, 2), [Job("server", "a", False, 4, 4)], [], id="not preemptible"),
-        pytest.param(tree(4, 0), tree(2, 2), [Job("lost", "gone", True, 4, 4)], [], id="in no queue"),
+        pytest.param(
+            tree(4, 0), tree(2, 2), [GpuDemand("server", "a", False, 4, 4)], [], id="not preemptible"
+        ),
+        pytest.param(tree(4, 0), tree(2, 2), [GpuDemand("lost", "gone", True, 4, 4)], [], id="in no queue"),
     ],
 )
 def test_who_becomes_reclaimable(old, new, jobs, expected):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from devkit.why import Case, diagnose
+from devkit.why import WorkloadFacts, diagnose
 
 THEN = "2026-01-01T00:00:00Z"
 
@@ -26,7 +26,7 @@ def pod(state, last=None, **metadata):
 
 
 def about(subject, **known):
-    return diagnose(Case(subject, [subject] if subject["kind"] == "Pod" else [], **known), 0)
+    return diagnose(WorkloadFacts(subject, [subject] if subject["kind"] == "Pod" else [], **known), 0)
 
 
 def test_a_restarted_container_was_out_of_memory():

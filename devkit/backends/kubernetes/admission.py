@@ -38,7 +38,9 @@ def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progr
         _pull_images(cluster.local, manifests, progress)
 
 
-def check_offline(manifests: list[Manifest], progress: Progress, cluster: lint.Cluster | None = None) -> None:
+def check_offline(
+    manifests: list[Manifest], progress: Progress, cluster: lint.ClusterObjects | None = None
+) -> None:
     for finding in sorted(lint.lint(manifests, cluster), key=lambda finding: finding.severity):
         place = f"{finding.file}:{finding.line}: " if finding.line else ""
         if finding.severity == "error":

@@ -13,26 +13,33 @@ FULL, HALF, EMPTY = "█▒·" if _UNICODE else "#=."
 
 
 def grid(headers: Sequence[str], rows: Sequence[Sequence[Cell]], align: str) -> Text:
-    """`align` has `<` or `>` for each column."""
+    """Lay out a table. `align` has `<` or `>` for each column."""
     lines = [[Text(header, "dim") for header in headers], *rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     text = Text()
     for number, cells in enumerate(lines):
-        gap = "\n" if number else ""
+        gap = "\n" if number else ""  # written only when a cell follows, so that no line ends in spaces
         for cell, width, side in zip(cells, widths, align, strict=True):
             padding = " " * (width - len(cell))
-            if cell:
-                text.append(gap + (padding if side == ">" else "")).append(cell)
-                gap = padding if side == "<" else ""
-            else:
+            if not cell:
                 gap += padding
+            elif side == ">":
+                text.append(gap + padding).append(cell)
+                gap = ""
+            else:
+                text.append(gap).append(cell)
+                gap = padding
             gap += "  "
     return text
 
 
 def bar(whole: float, width: int, *parts: tuple[float, str, str]) -> Text:
-    """Each part is an amount, its mark and its style. No part above 0 rounds away while there is room."""
-    text, amount = Text(), 0.0
+    """Draw a bar of `width` characters that stands for `whole`.
+
+    Each part is an amount, its mark and its style. One above 0 gets at least one mark while there is room.
+    """
+    text = Text()
+    amount = 0.0
     for size, mark, style in parts:
         if size > 0 and whole > 0:
             amount += size

@@ -1,55 +1,65 @@
-"""Pods that were taken away. Only events remember these."""
-
-import re
+"""Evictions, and pods that the node ended. The pods are gone, so only events tell of these."""
 
 from devkit.core.diagnosis import Diagnosis, clock, one_line
 from devkit.core.objects import Obj, dig
-from devkit.why.case import Case, created, happened
+from devkit.queues.evictor import Evictor
+from devkit.why import failures
+from devkit.why.facts import WorkloadFacts, created, happened
 
-HOST_MEMORY_LOW = "HostMemoryLow"
 STALE = "StaleJob"
+_STALE_LONG_ENOUGH = 10  # repeats of that event
 
 
-def latest(case: Case, since: float = 0) -> Diagnosis | None:
-    ended = [event for event in case.warnings if event["reason"] == HOST_MEMORY_LOW and case.had_pod(event)]
+def latest(case: WorkloadFacts, since: float = 0) -> Diagnosis | None:
+    """Explain the workload's last interruption, unless there was none from the time `since` on."""
+    ended = [
+        event
+        for event in case.warnings
+        if event["reason"] == failures.HOST_MEMORY_LOW and case.had_pod(event)
+    ]
     evictions = [event for event in case.evictions if event["reason"] != STALE or _ended_stale(case, event)]
     event = max([*evictions, *ended], key=happened, default=None)
     if not event or happened(event) < since:
         return None
-    return host_memory(event) if event["reason"] == HOST_MEMORY_LOW else eviction(event, case.evictor)
+    if event["reason"] == failures.HOST_MEMORY_LOW:
+        return host_memory(event)
+    return eviction(event, case.evictor)
 
 
-def _ended_stale(case: Case, event: Obj) -> bool:
-    """KAI repeats StaleJob each second, which uses up the PodGroup's allowance of events before the Evict.
+def _ended_stale(case: WorkloadFacts, event: Obj) -> bool:
+    """Whether a StaleJob event stands for an eviction.
 
+    KAI repeats that event each second, which uses up the PodGroup's allowance of events before the Evict.
     So a gang that stayed stale, and has none of its pods from then, is taken to have been evicted.
     """
-    return event.get("count", 1) >= 10 and all(created(pod) > happened(event) for pod in case.alive)
+    stayed_stale: bool = event.get("count", 1) >= _STALE_LONG_ENOUGH
+    return stayed_stale and all(created(pod) > happened(event) for pod in case.alive)
 
 
 def host_memory(event: Obj) -> Diagnosis:
+    """Explain an event by which the node says that it ended a pod to save the host's memory."""
     pod = event["involvedObject"]["name"]
-    return Diagnosis(
-        "memory",
-        f"the node ended pod {pod} at {clock(happened(event))}. {one_line(event['message'])}",
-        "free memory on the host, or make the job use less",
-    )
+    cause = f"the node ended pod {pod} at {clock(happened(event))}. {one_line(event['message'])}"
+    return failures.host_memory_low(cause)
 
 
 def evictor_of(event: Obj) -> tuple[str, str]:
     """The name and namespace of the PodGroup that an Evict event made room for; empty if there is none."""
-    notes = dig(event, "metadata", "annotations", default={})
-    return notes.get("evictor-pod-group-name", ""), notes.get("evictor-pod-group-namespace", "")
+    evictor = _read_evictor(event)
+    return evictor.pod_group, evictor.namespace
+
+
+def _read_evictor(event: Obj) -> Evictor:
+    return Evictor.from_annotations(dig(event, "metadata", "annotations", default={}))
 
 
 def eviction(event: Obj, evictor: Obj | None) -> Diagnosis:
-    """The message says `preempted` for every action, so the annotation decides."""
-    name, namespace = evictor_of(event)
-    owner = re.sub(r"^pg-(.+)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$", r"\1", name)
-    who, queue = f"{namespace}/{owner}", dig(evictor, "spec", "queue")
+    """Explain an Evict or StaleJob event. `evictor` is the PodGroup that it made room for, if known."""
+    named = _read_evictor(event)
+    who = f"{named.namespace}/{named.job}"
+    queue = dig(evictor, "spec", "queue")
     evicted = f"it was evicted at {clock(happened(event))}"
-    action = dig(event, "metadata", "annotations", "evictor-action-type")
-    match action or event["reason"]:
+    match named.action or event["reason"]:
         case "reclaim":
             claimant = f"queue {queue!r}" if queue else "another queue"
             cause = f"{evicted}, when {claimant} reclaimed what it had borrowed, for {who}"

@@ -20,7 +20,9 @@ _POD_SUFFIXES = {
 
 
 @dataclass(frozen=True)
-class Case:
+class WorkloadFacts:
+    """A workload, and all that was read from the cluster to explain it."""
+
     workload: Obj
     pods: Sequence[Obj] = ()
     peers: Sequence[Obj] = ()  # the other pods of a hand-made PodGroup
@@ -36,31 +38,35 @@ class Case:
 
     @property
     def kind(self) -> str:
+        """The workload's kind, such as RayJob."""
         return str(self.workload["kind"])
 
     @property
     def status(self) -> Obj:
+        """The workload's status; empty if it has none yet."""
         return self.workload.get("status") or {}
 
     @property
     def alive(self) -> list[Obj]:
+        """The pods of its gang that have not finished and are not being deleted."""
         return [pod for pod in (*self.pods, *self.peers) if not is_finished(pod) and not is_leaving(pod)]
 
     @property
     def waiting(self) -> list[Obj]:
+        """The live pods that have no node."""
         return [pod for pod in self.alive if not is_bound(pod)]
 
     @property
     def suspects(self) -> list[Obj]:
         """The pods that can explain its state, newest first. A Job's new pods replace its failed ones."""
-        own = [pod for pod in self.pods if not is_leaving(pod)]
         if self.kind == "Job" and self.alive:
             return self.alive
-        own.sort(key=created, reverse=True)
-        return own + [pod for pod in self.peers if not is_finished(pod) and not is_leaving(pod)]
+        own = sorted((pod for pod in self.pods if not is_leaving(pod)), key=created, reverse=True)
+        peers = [pod for pod in self.peers if not is_finished(pod) and not is_leaving(pod)]
+        return own + peers
 
     def warnings_on(self, *objects: Obj | None) -> list[Obj]:
-        """Newest first."""
+        """The Warning events about these objects, newest first."""
         uids = {obj["metadata"]["uid"] for obj in objects if obj}
         found = [event for event in self.warnings if event["involvedObject"].get("uid") in uids]
         return sorted(found, key=happened, reverse=True)
@@ -72,13 +78,16 @@ class Case:
         return bool(named) and happened(event) >= created(self.workload)
 
     def kubectl(self, words: str) -> str:
+        """A kubectl command for the workload's cluster and namespace, quoted for use in a fix."""
         args = ["-n", self.workload["metadata"]["namespace"], *words.split()]
         return f"`{kubectl.command(*args, through_devkit=self.profile.provider != Profile.provider)}`"
 
 
 def created(obj: Obj) -> float:
+    """When an object was created, in seconds since 1970."""
     return moment(dig(obj, "metadata", "creationTimestamp"))
 
 
 def happened(event: Obj) -> float:
+    """When an event last happened, in seconds since 1970."""
     return moment(event.get("lastTimestamp") or event.get("eventTime")) or created(event)
