@@ -1,16 +1,14 @@
 """Explaining a job that waits, was evicted or failed: `why`."""
 
-import shlex
 from dataclasses import asdict, dataclass
 
 from devkit.api.base import SessionBase, scoped
-from devkit.backends.kubernetes import collect
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.jobs.run import Run
-from devkit.lifecycle.connect import connect
+from devkit.lifecycle.backends import backend_of, cluster_of
 from devkit.why import finished, gather
 
 
@@ -48,20 +46,11 @@ class WhyCommands(SessionBase):
         return None
 
     def _explain_run(self, run: Run) -> Diagnosis:
-        outcome = run.outcome
+        outcome = run.outcome or backend_of(run, self.cluster, self.context).observe(run)
         if outcome:
             return finished.explain(run, outcome)
-        cluster = self._cluster_of(run)
-        outcome = collect.refresh(cluster.kube, run)
-        if outcome:
-            return finished.explain(run, outcome)
+        cluster = cluster_of(run, self.cluster, self.context)
         return _explain_object(cluster, f"RayJob/{run.name}", run.record.namespace)
-
-    def _cluster_of(self, run: Run) -> Cluster:
-        context = run.record.context
-        if context != self.context:
-            raise UsageError(f"{run.name} is on {context}", fix=f"pass --context {shlex.quote(str(context))}")
-        return connect(run.record.cluster, context)
 
 
 def _explain_object(cluster: Cluster, name: str, namespace: str | None) -> Diagnosis:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-_MADE_BY_KAI = re.compile(r"pg-(.+)-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")  # pg-OWNER-UID
+_MADE_BY_KAI = re.compile(r"pg-(.+)-[0-9a-f-]{36}")  # pg-OWNER-UID
 _MADE_FOR_A_PAIR = re.compile(r"(.+)-pair-[^.]+\..+")  # JOB-pair-NAMESPACE.QUEUE
 
 

@@ -117,7 +117,7 @@ class QueueTree(Mapping[str, Queue]):
         return self._children.get(name, [])
 
     def walk(self, below: str | None = None) -> Iterator[tuple[int, Queue]]:
-        """Each queue below `below` and its depth, parents first. With None, each that descends from a root."""
+        """Each queue below `below` and its depth, parents first. With None, the roots and all below."""
         stack = [(0, queue) for queue in reversed(self.children(below))]
         while stack:
             depth, queue = stack.pop()

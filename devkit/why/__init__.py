@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from devkit.core.diagnosis import NO_FIX, Diagnosis, Reason, one_line
-from devkit.core.objects import Obj, condition_holds, dig, is_leaving, moment, name_of
+from devkit.core.objects import condition_holds, dig, is_leaving, moment, name_of
 from devkit.core.units import counted
 from devkit.lint import errors_in
 from devkit.queues import gangs

@@ -1,7 +1,12 @@
 """Causes that need cgroups, a GPU or KubeRay's plug-in, which the live tests' cluster lacks."""
 
+import re
+from pathlib import Path
+from typing import get_args
+
 import pytest
 
+from devkit.core.diagnosis import Reason
 from devkit.why import WorkloadFacts, diagnose
 
 THEN = "2026-01-01T00:00:00Z"
@@ -94,3 +99,16 @@ def test_a_pod_that_is_gone_is_known_by_its_name(victim, reason):
 def test_a_stale_gang_whose_evict_event_was_dropped(count, reason):
     event = thing("Event", "e") | {"reason": "StaleJob", "count": count}
     assert about(thing("PodGroup", "g"), evictions=[event]).reason == reason
+
+
+def test_only_a_cause_that_concerns_gpus_says_so():
+    crashed = pod({"terminated": {"exitCode": 1}})
+    assert about(crashed, log="CUDA out of memory").about_gpus
+    assert not about(crashed, log="No such file: GPU.txt").about_gpus
+
+
+def test_the_manual_lists_every_reason():
+    manual = (Path(__file__).parents[2] / "docs/queues.md").read_text()
+    table = manual.partition("| Stage | `reason` | Meaning |")[2].partition("\n\n")[0]
+    cells = [row.split("|")[2] for row in table.strip().splitlines()]
+    assert set(re.findall(r"`(.+?)`", " ".join(cells))) == set(get_args(Reason))

@@ -10,7 +10,7 @@ from devkit.backends.kubernetes import collect
 from devkit.backends.kubernetes.raypods import SUBMITTER
 from devkit.clusters.cluster import Cluster
 from devkit.core import threads
-from devkit.core.diagnosis import NO_FIX, Diagnosis
+from devkit.core.diagnosis import NO_FIX, Diagnosis, Reason
 from devkit.core.errors import DevkitError
 from devkit.core.log import logger, passed_over
 from devkit.core.objects import GYM_LABEL, RUN_LABEL, dig, name_of
@@ -22,7 +22,15 @@ from devkit.system.api import ApiError, Unreachable
 from devkit.why.gather import explain
 
 # Reasons from `why` that go away by themselves, or that the outcome will soon give.
-_TRANSIENT_REASONS = ("starting", "fits", "no-pods", "no-pod-group", "incomplete", "stopped", "failed")
+_TRANSIENT_REASONS: set[Reason] = {
+    "starting",
+    "fits",
+    "no-pods",
+    "no-pod-group",
+    "incomplete",
+    "stopped",
+    "failed",
+}
 _LONGEST_OUTAGE = 120  # seconds for which the API server may be away
 
 
