@@ -28,6 +28,8 @@ class LintResult:
 
 
 class LintCommands(SessionBase):
+    """The method of Session that checks manifests."""
+
     @scoped
     def lint(self, files: Sequence[PathLike] | PathLike, *, kuberay_plugin: bool = False) -> LintResult:
         """Check manifests against each other, and against the cluster if the session names one."""

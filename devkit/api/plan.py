@@ -17,6 +17,8 @@ Demand = Mapping[str, float] | Sequence[str] | str  # GPUs by queue, or `QUEUE=N
 
 
 class PlanCommands(SessionBase):
+    """The method of Session that predicts shares and evictions."""
+
     @scoped
     def plan(
         self,

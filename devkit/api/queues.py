@@ -9,6 +9,8 @@ from devkit.queues.occupancy import Occupancy, occupancy
 
 
 class QueueCommands(SessionBase):
+    """The methods of Session that read a cluster's queues and nodes."""
+
     @scoped
     def fairshare(self) -> FairShare:
         """The GPUs that each queue wants, holds and is owed."""

@@ -20,6 +20,8 @@ class Explanation(Diagnosis):
 
 
 class WhyCommands(SessionBase):
+    """The method of Session that explains a job."""
+
     @scoped
     def why(self, name: str, *, namespace: str | None = None) -> Explanation:
         """One cause and one fix for a run, RayJob, RayCluster, Job, pod or PodGroup.

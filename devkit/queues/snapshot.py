@@ -220,18 +220,18 @@ class Snapshot:
                 if not group.preemptible:
                     non_preemptible[queue.name] = non_preemptible[queue.name].plus(group.held)
         whole = total(self.capacity.values())
-        shares = [
-            fair_shares(self.tree, whole.of(each), {name: wanted[name].of(each) for name in wanted}, each)
-            for each in RESOURCES
-        ]
+        shares = {}
+        for resource in RESOURCES:
+            demand = {name: amounts.of(resource) for name, amounts in wanted.items()}
+            shares[resource] = fair_shares(self.tree, whole.of(resource), demand, resource)
         return {
             name: Usage(
-                requested=Amounts(*(share[name].requested for share in shares)),
+                requested=Amounts(*(shares[resource][name].requested for resource in RESOURCES)),
                 allocated=held[name],
                 non_preemptible=non_preemptible[name],
-                fair=Amounts(*(share[name].fair for share in shares)),
+                fair=Amounts(*(shares[resource][name].fair for resource in RESOURCES)),
             )
-            for name in shares[0]
+            for name in shares["gpu"]
         }
 
     def ahead_of(self, new: Group) -> list[Group]:

@@ -183,10 +183,12 @@ def _first(kube: Kube, kinds: list[str], name: str, namespace: str) -> Obj | Non
     refusal = None
     for kind in kinds:
         try:
-            if found := kube.find(kind, name, namespace):
-                return found
+            found = kube.find(kind, name, namespace)
         except Forbidden as error:
             refusal = error
+            continue
+        if found:
+            return found
     if refusal:
         raise refusal
     return None
