@@ -1,7 +1,7 @@
-from devkit.backends.kubernetes import collect
+from devkit.api.jobs import JobCommands
 from devkit.cli.options import ClusterName, ContextName, Json, RunName, command_app
 from devkit.cli.render import output, runs
-from devkit.jobs.run import Run
+from devkit.cli.render.steps import Steps
 
 app = command_app()
 
@@ -11,12 +11,10 @@ def cancel(
     name: RunName, cluster: ClusterName = None, context: ContextName = None, json: Json = False
 ) -> None:
     """End a run and free its GPUs. Its folder stays."""
-    run = Run.find(name)
-    outcome = run.outcome or collect.cancel(
-        runs.cluster_of(run, cluster, context).kube, run, "by `devkit cancel`"
-    )
+    run = JobCommands(cluster, context=context, progress=Steps()).run(name)
+    outcome = run.cancel()
     if json:
-        runs.show(run, outcome, json=True)
+        runs.show(run.saved, outcome, json=True)
     elif outcome.outcome == "cancelled":
         output.line(f"{run.name} is cancelled.")
     else:

@@ -6,13 +6,14 @@ import typer
 
 from devkit.backends.kubernetes import collect
 from devkit.cli.options import ClusterName, ContextName, command_app
-from devkit.cli.render import output, runs
+from devkit.cli.render import output
 from devkit.cli.render.steps import Steps
-from devkit.cli.report import write_page
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.units import duration
+from devkit.jobs.report.files import write_page
 from devkit.jobs.run import Run
+from devkit.lifecycle.backends import cluster_of
 from devkit.lifecycle.connect import connect
 from devkit.monitoring import consoles, page, panels
 from devkit.monitoring.prometheus import Prometheus
@@ -70,7 +71,7 @@ def _open_ray(run: Run, cluster: str | None, context: str | None, port: int) -> 
     over = UsageError(f"{run.name} has ended, and its Ray with it", fix=f"run `devkit report {run.name}`")
     if run.outcome:
         raise over
-    target = runs.cluster_of(run, cluster, context)
+    target = cluster_of(run, cluster, context)
     if collect.refresh(target.kube, run):
         raise over
     if not (console := consoles.ray(target.kube, run.record.namespace, run.name)):

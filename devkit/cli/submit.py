@@ -1,17 +1,18 @@
+"""`devkit submit`. Most of its flags are generated from the fields of JobSpec."""
+
+import inspect
+import typing
 from typing import Annotated, Any
 
 import typer
 
-from devkit.backends.kubernetes import admission
-from devkit.backends.kubernetes import submit as jobs
+from devkit.api.jobs import JobCommands
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.cli.render import output, runs
 from devkit.cli.render.steps import Steps
-from devkit.core import documents
-from devkit.jobs.describe import describe
+from devkit.jobs.options import WHAT, Option, flag_of
 from devkit.jobs.presets import PRESETS
-from devkit.jobs.spec import JobSpec
-from devkit.lifecycle.connect import connect, profile_without_asking, with_chosen_image
+from devkit.jobs.spec import OPTIONS, JobSpec
 
 app = command_app()
 
@@ -19,68 +20,32 @@ Text = str | None
 Texts = list[str] | None
 Number = int | None
 
+# Callers of `submit` may rely on this order of its parameters. New options follow these by themselves.
+_FIRST_PARAMETERS = """
+    ctx command queue name preset config job file saved_run expect scrape gpus gpus_per_worker workers driver
+    cpus memory priority timeout segment_size topology image code env secret setup requirements patch venv
+    mount pvc namespace gym gym_port gym_url dry_run detach cluster context json
+"""
 
-def _option(panel: str, metavar: str | None, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel=panel, show_default=False)
+
+def _typer_option(flag: str, option: Option) -> Any:
+    names = [flag, option.short] if option.short else [flag]
+    return typer.Option(
+        *names,
+        metavar=option.metavar,
+        help=option.help.replace("{presets}", ", ".join(PRESETS)),
+        rich_help_panel=option.panel,
+        show_default=False,
+    )
 
 
-_WHAT, _SHAPE, _WITH, _GYM = "What to run", "Shape", "Environment", "Gym"
-
-
-@app.command(context_settings={"allow_interspersed_args": False})
-def submit(
+def _submit(
     ctx: typer.Context,
     command: Annotated[Texts, typer.Argument(metavar="[-- COMMAND...]", show_default=False)] = None,
-    queue: Annotated[Text, _option(_WHAT, "NAME", "The KAI queue.")] = None,
-    name: Annotated[Text, _option(_WHAT, "NAME", "The run's name. Made up if not given.")] = None,
-    preset: Annotated[Text, _option(_WHAT, "NAME", f"One of: {', '.join(PRESETS)}.")] = None,
-    config: Annotated[Text, _option(_WHAT, "FILE", "A NeMo-RL preset's config, as the pod sees it.")] = None,
-    job: Annotated[Text, _option(_WHAT, "NAME", "A job in devkit.yaml.")] = None,
-    file: Annotated[Text, _option(_WHAT, "FILE", "A RayJob of your own.", "--file", "-f")] = None,
-    saved_run: Annotated[Text, _option(_WHAT, "RUN", "A saved run, to run again.", "--from")] = None,
-    expect: Annotated[Texts, _option(_WHAT, "CLAIM", "Such as 'train/loss < 5.9'. Repeatable.")] = None,
-    scrape: Annotated[
-        Texts, _option(_WHAT, "PORT[/PATH]", "Metrics to save with the run. Repeatable.")
+    job: Annotated[Text, _typer_option("--job", Option(WHAT, "NAME", "A job in devkit.yaml."))] = None,
+    saved_run: Annotated[
+        Text, _typer_option("--from", Option(WHAT, "RUN", "A saved run, to run again."))
     ] = None,
-    gpus: Annotated[Number, _option(_SHAPE, "N", "GPUs in all. 1 if not given.")] = None,
-    gpus_per_worker: Annotated[Number, _option(_SHAPE, "N", "One worker has them all if not given.")] = None,
-    workers: Annotated[
-        Number, _option(_SHAPE, "N", "With more than one, the command is a Ray driver.")
-    ] = None,
-    driver: Annotated[
-        bool | None,
-        _option(_SHAPE, None, "Leave a lone worker's GPUs to the command's Ray actors.", "--driver"),
-    ] = None,
-    cpus: Annotated[Text, _option(_SHAPE, "N", "CPUs for each worker.")] = None,
-    memory: Annotated[Text, _option(_SHAPE, "SIZE", "Memory for each worker, such as 16Gi.")] = None,
-    priority: Annotated[
-        Text, _option(_SHAPE, "CLASS", "train, build-preemptible, build or inference.")
-    ] = None,
-    timeout: Annotated[
-        Text, _option(_SHAPE, "TIME", "Such as 90m. Time in the queue does not count.")
-    ] = None,
-    segment_size: Annotated[Number, _option(_SHAPE, "N", "Keep each N workers within one rack.")] = None,
-    topology: Annotated[Text, _option(_SHAPE, "NAME:LEVEL", "What counts as a rack.")] = None,
-    image: Annotated[Text, _option(_WITH, "IMAGE", "It needs bash, python and ray[default].")] = None,
-    code: Annotated[
-        Text, _option(_WITH, "DIR", "The working folder. This one, if the command names a file in it.")
-    ] = None,
-    env: Annotated[Texts, _option(_WITH, "NAME=VALUE", "Repeatable.")] = None,
-    secret: Annotated[
-        Texts, _option(_WITH, "[VAR=]NAME[:KEY]", "Variables from a Secret. Repeatable.")
-    ] = None,
-    setup: Annotated[Text, _option(_WITH, "COMMAND", "Runs in bash on every pod before Ray starts.")] = None,
-    requirements: Annotated[Text, _option(_WITH, "FILE", "Packages to add with pip. Cached.")] = None,
-    patch: Annotated[Text, _option(_WITH, "FILE", "Merged into the pod templates.")] = None,
-    venv: Annotated[Text, _option(_WITH, "DIR", "Run in your own environment (embedded).")] = None,
-    mount: Annotated[Texts, _option(_WITH, "DIR[:PATH]", "Lend a folder to this job (embedded).")] = None,
-    pvc: Annotated[Text, _option(_WITH, "NAME", "Keep checkpoints on this claim.")] = None,
-    namespace: Annotated[Text, _option(_WITH, "NAME", "The context's namespace if not given.")] = None,
-    gym: Annotated[
-        Text, _option(_GYM, "COMMAND", "Start a Gym on a cluster of its own, in one gang.")
-    ] = None,
-    gym_port: Annotated[Number, _option(_GYM, "PORT", "Where that Gym listens. 9090 if not given.")] = None,
-    gym_url: Annotated[Text, _option(_GYM, "URL", "A Gym that already runs.")] = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print the manifests. Needs no cluster.")
     ] = False,
@@ -88,28 +53,63 @@ def submit(
     cluster: ClusterName = None,
     context: ContextName = None,
     json: Json = False,
+    **options: Any,
 ) -> None:
+    session = JobCommands(cluster, context=context, progress=Steps())
+    if dry_run:
+        rendered = session.dry_run(command, job=job, saved_run=saved_run, **options)
+        if json:
+            output.as_json({"name": rendered.name, "manifests": rendered.manifests})
+        else:
+            output.as_yaml(rendered.text)
+        return
+
+    run = session.submit(command, job=job, saved_run=saved_run, **options)
+    if detach:
+        runs.show(run.saved, None, json=json)
+        return
+    outcome = runs.print_until_ended(run.follow, quiet_stdout=json)
+    runs.show(run.saved, outcome, json=json)
+    if not outcome:
+        raise typer.Exit(runs.DETACHED)
+    if outcome.outcome != "succeeded":
+        raise typer.Exit(1)
+
+
+def _type_on_the_command_line(field_type: Any) -> Any:
+    """JobSpec parses most values itself, from text."""
+    if field_type is bool:
+        return bool | None
+    if field_type in (int, Number):
+        return Number
+    if typing.get_origin(field_type) in (list, dict):
+        return Texts
+    return Text
+
+
+def _signature() -> inspect.Signature:
+    """The parameters of `_submit`, with one for each option of a job in place of `**options`."""
+    parameters = dict(inspect.signature(_submit).parameters)
+    del parameters["options"]
+    field_types = typing.get_type_hints(JobSpec)
+    for name, option in OPTIONS.items():
+        if name not in parameters:
+            kind = _type_on_the_command_line(field_types[name])
+            annotation = Annotated[kind, _typer_option(flag_of(name), option)]  # type: ignore[valid-type]
+            parameters[name] = inspect.Parameter(
+                name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation
+            )
+    first = [parameters.pop(name) for name in _FIRST_PARAMETERS.split()]
+    return inspect.Signature([*first, *parameters.values()])
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def submit(*args: Any, **keywords: Any) -> None:
     """Run a command as a gang-scheduled RayJob, follow it, and exit with its outcome.
 
     Example: devkit submit --queue team-a --gpus 1 --expect 'train/loss < 1' -- python train.py --lr 2e-5
     """
-    flags = {key: value for key, value in ctx.params.items() if key in JobSpec.model_fields}
-    flags = {key: list(value) if isinstance(value, tuple) else value for key, value in flags.items()}
-    spec, steps = describe(flags, job=job, saved_run=saved_run), Steps()
-    stem = job or (saved_run and saved_run.rstrip("/").rpartition("/")[2])
-    if dry_run:
-        draft = jobs.draft(spec, with_chosen_image(profile_without_asking(cluster, context)), stem=stem)
-        admission.check_offline(draft.manifests(), steps)
-        if json:
-            output.as_json({"name": draft.job.name, "manifests": draft.objects})
-        else:
-            output.as_yaml(documents.dump(*draft.objects))
-        return
-    target = connect(cluster, context)
-    draft = jobs.draft(spec, with_chosen_image(target.profile), target.kube.api.namespace, stem=stem)
-    run = jobs.submit(target, draft, steps)
-    steps.note(f"Submitted {run.name} to {run.record.queue}")
-    outcome = None if detach else runs.follow_or_detach(target, run, steps, quiet_stdout=json)
-    runs.show(run, outcome, json=json)
-    if not detach and (not outcome or outcome.outcome != "succeeded"):
-        raise typer.Exit(1 if outcome else runs.DETACHED)
+    _submit(**inspect.signature(submit).bind(*args, **keywords).arguments)
+
+
+submit.__signature__ = _signature()  # type: ignore[attr-defined]

@@ -12,26 +12,13 @@ from pydantic import ValidationError
 from devkit.core import documents, scope, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
-from devkit.jobs.run import SAVED, Run
-from devkit.jobs.spec import JobSpec
+from devkit.jobs.options import flag_of
+from devkit.jobs.run import Run
+from devkit.jobs.spec import OPTIONS, SAVED, JobSpec
 
 Layer = dict[str, Any]  # the options that one source sets, by the names of JobSpec's fields
 
-_SHARED = ("queue", "namespace")  # these are also plain settings, with a DEVKIT_* variable each
-_MERGED = {"env", "secret", "mount"}  # a later source adds to these, and replaces the others
-_OWN_TO_A_FILE = {
-    "name",
-    "namespace",
-    "queue",
-    "priority",
-    "file",
-    "expect",
-    "scrape",
-    "timeout",
-    "patch",
-    "pvc",
-    *_MERGED,
-}
+_SHARED = [name for name, option in OPTIONS.items() if option.is_setting]
 
 # Flags of the command line that are something else in Python.
 _NOT_KEYWORDS = {
@@ -127,12 +114,13 @@ def _variables_layer() -> Layer:
 
 def _saved_layer(run: Run) -> Layer:
     """The run's job, with the copies of its files in place of the originals."""
-    layer = {key: value for key, value in run.record.spec.items() if key != "name"}
+    not_rerun = {name for name, option in OPTIONS.items() if not option.rerun}
+    layer = {key: value for key, value in run.record.spec.items() if key not in not_rerun}
     for key, file_name in SAVED.items():
         copy = run.folder / "inputs" / file_name
         if copy.exists():
             layer[key] = str(copy)
-    return layer
+    return _validate(layer, {key: f"{run.folder / 'run.json'}: {key}" for key in layer})
 
 
 def _validate(values: dict[str, Any], origins: dict[str, str]) -> Layer:
@@ -143,7 +131,7 @@ def _validate(values: dict[str, Any], origins: dict[str, str]) -> Layer:
 
 
 def _only_what_applies_to_a_file(layer: Layer) -> Layer:
-    return {key: value for key, value in layer.items() if key in _OWN_TO_A_FILE}
+    return {key: value for key, value in layer.items() if OPTIONS[key].applies_to_file}
 
 
 def _refuse_what_a_file_decides(layer: Layer) -> None:
@@ -160,12 +148,7 @@ def _merge(layers: list[Layer]) -> JobSpec:
         if "gpus" in layer:
             _forget_shape(merged, layer["gpus"])
         for key, value in layer.items():
-            if key in merged and key in _MERGED:
-                merged[key] = _joined(merged[key], value)
-            elif key in _MERGED and isinstance(value, list):
-                merged[key] = _joined([], value)
-            else:
-                merged[key] = value
+            merged[key] = _joined(merged.get(key), value) if OPTIONS[key].adds_up else value
     return JobSpec(**merged)
 
 
@@ -180,8 +163,8 @@ def _forget_shape(merged: Layer, gpus: int | None) -> None:
 def _joined(earlier: Any, later: Any) -> Any:
     """Two mappings as one, or two lists as one with no repeats."""
     if isinstance(later, dict):
-        return earlier | later
-    return list(dict.fromkeys([*earlier, *later]))
+        return (earlier or {}) | later
+    return list(dict.fromkeys([*(earlier or []), *later]))
 
 
 def _with_code(spec: JobSpec) -> JobSpec:
@@ -198,4 +181,4 @@ def _with_code(spec: JobSpec) -> JobSpec:
 
 
 def _flag(key: str) -> str:
-    return "the command" if key == "command" else f"--{key.replace('_', '-')}"
+    return "the command" if key == "command" else flag_of(key)

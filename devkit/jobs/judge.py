@@ -2,78 +2,116 @@
 
 import math
 import time
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from devkit.core.objects import Obj
 from devkit.jobs import expectations, metrics
-from devkit.jobs.run import Outcome, Run
+from devkit.jobs.run import EvictionRecord, Outcome, OutcomeName, Run, VerdictRecord
 from devkit.queues.evictor import Evictor
+
+_MOST_NAMES = 1000  # of metrics, to list when an expected one is missing
+_SAME_EVICTION = 5  # seconds within which the pods of one gang are evicted
 
 
 def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
-    """Give the run its outcome. `failed` or `cancelled` applies if the command did not reach its end."""
-    attempts = run.attempts()
-    last = attempts[-1] if attempts else {}
+    """Give the run its outcome. `failed` or `cancelled` is the reason if the command did not finish."""
+    attempts = run.attempt_records()
+    last = attempts[-1] if attempts else None
     wanted = [expectations.parse(text) for text in run.record.expect]
-    series, seen, steps_lost = _write_metrics(run, {expectation.metric for expectation in wanted})
-    code = last.get("exit_code")
-    verdicts = (
-        [expectation.judge(series[expectation.metric], seen) for expectation in wanted] if code == 0 else []
-    )
-    if code is None:
-        outcome, reason = ("cancelled", cancelled) if cancelled else ("failed", failed)
-    elif code:
-        outcome, reason = "failed", last["reason"] or f"the command exited with status {code}"
-    elif unmet := [verdict for verdict in verdicts if not verdict.met]:
-        outcome, reason = "unmet", "; ".join(f"{verdict.expectation}: {verdict.detail}" for verdict in unmet)
+    found = _MetricsPass({expectation.metric for expectation in wanted})
+    run.write_rows("metrics.jsonl", found.rows(run))
+
+    name: OutcomeName
+    verdicts: list[VerdictRecord] = []
+    if not last or last.exit_code is None:
+        finished = time.time()
+        name = "cancelled" if cancelled else "failed"
+        reason = cancelled or failed
+    elif last.exit_code != 0:
+        finished = last.updated
+        name = "failed"
+        reason = last.reason or f"the command exited with status {last.exit_code}"
     else:
-        outcome, reason = "succeeded", ""
-    finished = time.time() if code is None else last["updated"]
-    judged = list(map(asdict, verdicts))
-    result = Outcome(outcome, reason, len(attempts), code, judged, evictions(run), steps_lost, finished)
-    run.conclude(result)
-    return result
+        finished = last.updated
+        verdicts = [found.judge(expectation) for expectation in wanted]
+        unmet = [verdict for verdict in verdicts if not verdict["met"]]
+        name = "unmet" if unmet else "succeeded"
+        reason = "; ".join(f"{verdict['expectation']}: {verdict['detail']}" for verdict in unmet)
+    outcome = Outcome(
+        outcome=name,
+        reason=reason,
+        attempts=len(attempts),
+        exit_code=last.exit_code if last else None,
+        verdicts=verdicts,
+        evictions=evictions(run),
+        steps_lost=found.steps_lost(),
+        finished=finished,
+    )
+    run.conclude(outcome)
+    return outcome
 
 
-def evictions(run: Run) -> list[Obj]:
-    """Each as `time`, `action` and `by`. KAI reports one for each pod of the gang."""
-    found: list[Obj] = []
-    for event in run.events():
-        if event["reason"] == "Evict" and (
-            notes := event["annotations"]
-        ):  # repeats are merged, and lose theirs
-            by = Evictor.from_annotations(notes).job or "KAI"
-            if not found or found[-1]["by"] != by or event["time"] - found[-1]["time"] > 5:
-                found.append({"time": event["time"], "action": notes.get("evictor-action-type"), "by": by})
-    for attempt in run.attempts()[:-1]:  # events expire, and KAI drops some after a long wait in the queue
-        span = attempt["started"] - 1, attempt["updated"] + 1
-        if attempt.get("interrupted") and not any(
-            span[0] <= eviction["time"] <= span[1] for eviction in found
-        ):
-            found.append({"time": attempt["updated"], "action": "no event says how", "by": "unknown"})
+def evictions(run: Run) -> list[EvictionRecord]:
+    """Each time that the run's gang was evicted, oldest first."""
+    found = _evictions_in_events(run)
+    for attempt in run.attempt_records()[:-1]:  # events expire, and KAI drops some after a long wait
+        has_event = any(attempt.started - 1 <= one["time"] <= attempt.updated + 1 for one in found)
+        if attempt.interrupted and not has_event:
+            found.append(EvictionRecord(time=attempt.updated, action="no event says how", by="unknown"))
     return sorted(found, key=lambda eviction: eviction["time"])
 
 
-def _write_metrics(run: Run, wanted: set[str]) -> tuple[dict[str, dict[int, float]], set[str], int]:
-    """In one pass, write metrics.jsonl and find the wanted series, all names, and the steps lost."""
-    series: dict[str, dict[int, float]] = {name: {} for name in wanted}
-    seen: set[str] = set()
-    reader = metrics.Reader()
-    diverged: set[tuple[str, int, int]] = set()  # one rank's NaN is not undone by the next rank's value
+def _evictions_in_events(run: Run) -> list[EvictionRecord]:
+    """KAI makes an event for each pod of the gang. Those that were merged as repeats have no annotations."""
+    found: list[EvictionRecord] = []
+    for event in run.events():
+        if event["reason"] != "Evict" or not event["annotations"]:
+            continue
+        annotations = event["annotations"]
+        by = Evictor.from_annotations(annotations).job or "KAI"
+        if found and found[-1]["by"] == by and event["time"] - found[-1]["time"] <= _SAME_EVICTION:
+            continue
+        found.append(EvictionRecord(time=event["time"], action=annotations.get("evictor-action-type"), by=by))
+    return found
 
-    def rows() -> Iterator[Obj]:
-        for attempt, step, values in run.points(reader):
-            seen.update(values if len(seen) < 1000 else ())
-            for name in wanted & values.keys():
-                if (name, attempt, step) not in diverged:
-                    series[name][step] = values[name]
-                if not math.isfinite(values[name]):
-                    diverged.add((name, attempt, step))
+
+class _MetricsPass:
+    """One pass over a run's logs, which keeps in memory only the metrics that are to be judged."""
+
+    def __init__(self, wanted: Iterable[str]) -> None:
+        self._reader = metrics.Reader()
+        self._series: dict[str, dict[int, float]] = {name: {} for name in wanted}
+        self._names_seen: set[str] = set()
+        self._diverged: set[tuple[str, int, int]] = set()  # metric, attempt and step
+
+    def rows(self, run: Run) -> Iterator[dict[str, object]]:
+        """Yield the lines of metrics.jsonl. JSON has no NaN or infinity, so those are text."""
+        for attempt, step, values in run.points(self._reader):
+            self._keep(attempt, step, values)
             readable = {name: value if math.isfinite(value) else str(value) for name, value in values.items()}
             yield {"attempt": attempt, "step": step, "values": readable}
 
-    run.write_rows("metrics.jsonl", rows())
-    redone = (before[1] - max(after[0] - 1, 0) for before, after in pairwise(filter(None, reader.spans)))
-    return series, seen, sum(max(steps, 0) for steps in redone)
+    def judge(self, expectation: expectations.Expectation) -> VerdictRecord:
+        verdict = expectation.judge(self._series[expectation.metric], self._names_seen)
+        return VerdictRecord(
+            expectation=verdict.expectation, met=verdict.met, value=verdict.value, detail=verdict.detail
+        )
+
+    def steps_lost(self) -> int:
+        """How many steps an attempt had to do again after the one before it."""
+        spans = [span for span in self._reader.spans if span]
+        lost = 0
+        for (_, reached), (first_again, _) in pairwise(spans):
+            kept = max(first_again - 1, 0)
+            lost += max(reached - kept, 0)
+        return lost
+
+    def _keep(self, attempt: int, step: int, values: dict[str, float]) -> None:
+        if len(self._names_seen) < _MOST_NAMES:
+            self._names_seen.update(values)
+        for name in self._series.keys() & values.keys():
+            if (name, attempt, step) in self._diverged:
+                continue  # one rank's NaN is not undone by the next rank's value
+            self._series[name][step] = values[name]
+            if not math.isfinite(values[name]):
+                self._diverged.add((name, attempt, step))

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from devkit.jobs.metrics import TENSORBOARD
 from devkit.jobs.run import LONGEST_LINE, Run
+from devkit.pod.agent.contract import GYM_LOG, LOGS, TENSORBOARD_PREFIX
 
 
 class LogReader:
@@ -17,7 +17,7 @@ class LogReader:
 
     def read(self, *, to_the_end: bool = False) -> Iterator[str]:
         """Yield the new lines, with their endings. An unfinished line is held back unless `to_the_end`."""
-        for line in self._new_lines(self._run.folder / "logs/gym.log", to_the_end=to_the_end):
+        for line in self._new_lines(self._run.folder / LOGS / GYM_LOG, to_the_end=to_the_end):
             yield f"[gym] {line}"
         while self._run.log(self._attempt + 1).exists():
             yield from self._new_lines(self._run.log(self._attempt), to_the_end=True)
@@ -35,5 +35,5 @@ class LogReader:
                 if not is_whole and not to_the_end:
                     return
                 self._positions[log] = file.tell()
-                if not line.startswith(TENSORBOARD.encode()):
+                if not line.startswith(TENSORBOARD_PREFIX.encode()):
                     yield line.replace(b"\0", b"").decode(errors="replace")  # a gap in a log reads as zeros

@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from devkit.core import pins
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
-from devkit.jobs.places import CHECKPOINTS, RUN
 from devkit.jobs.spec import JobSpec
+from devkit.pod.agent.contract import CHECKPOINTS, RUN
 
 
 @dataclass(frozen=True)
 class Preset:
+    """A ready-made command, and the expectations that show it to have worked."""
+
     command: Callable[[JobSpec], list[str]]
-    expect: list[str]  # the marks, unless the user gives others
+    expect: list[str]  # unless the user gives others
     nemo_rl: bool = False
     many_workers: bool = True
 
@@ -23,28 +25,37 @@ def _built_in(module: str) -> Callable[[JobSpec], list[str]]:
 
 
 def _nemo_rl(script: str, smoke_test: str) -> Callable[[JobSpec], list[str]]:
-    """With no config, the model and settings of NeMo-RL's own functional tests."""
+    """The command for a script of NeMo-RL's. With no config, it has the settings of `smoke_test`."""
 
     def command(spec: JobSpec) -> list[str]:
         workers, gpus = spec.shape()
-        own = ["--config", spec.config] if spec.config else ["policy.model_name=Qwen/Qwen3-0.6B"]
-        own += [] if spec.config else [*smoke_test.split(), "logger.wandb_enabled=false"]
-        own += [f"cluster.num_nodes={workers}", f"cluster.gpus_per_node={gpus}"]
-        own += ["logger.tensorboard_enabled=true", f"logger.log_dir={RUN}/nemo-rl"]
-        own += [f"checkpointing.checkpoint_dir={CHECKPOINTS}"]
-        own += [f"+env.remote_gym_url={spec.gym_url}"] if spec.gym_url else []
-        own += [f"+env.disagg_job_id={spec.name}"] if spec.gym else []
-        return ["uv", "run", f"examples/{script}", *own, *spec.command]
+        words = ["uv", "run", f"examples/{script}"]
+        if spec.config:
+            words += ["--config", spec.config]
+        else:
+            words += ["policy.model_name=Qwen/Qwen3-0.6B", *smoke_test.split(), "logger.wandb_enabled=false"]
+        words += [
+            f"cluster.num_nodes={workers}",
+            f"cluster.gpus_per_node={gpus}",
+            "logger.tensorboard_enabled=true",
+            f"logger.log_dir={RUN}/nemo-rl",
+            f"checkpointing.checkpoint_dir={CHECKPOINTS}",
+        ]
+        if spec.gym_url:
+            words.append(f"+env.remote_gym_url={spec.gym_url}")
+        if spec.gym:
+            words.append(f"+env.disagg_job_id={spec.name}")
+        return [*words, *spec.command]
 
     return command
 
 
 PRESETS = {
-    # "The loss fell" is no mark: with shuffled labels it falls by three quarters.
+    # That the loss fell would prove nothing: with shuffled labels it falls by three quarters.
     "sft": Preset(
         _built_in("sft"), ["finite(train/loss)", "validation/loss <= 0.1", "validation/exact_match >= 0.875"]
     ),
-    # Nor is one step's reward, which can pass 0.6 by luck, or GRPO's loss, which is 0 in a healthy run.
+    # One step's reward can pass 0.6 by luck, and GRPO's loss is 0 in a healthy run, so neither is used.
     "grpo": Preset(
         _built_in("grpo"),
         ["mean(train/reward, last=5) >= 0.8", "validation/reward >= 0.8", "gain(validation/reward) >= 0.4"],
@@ -67,8 +78,10 @@ PRESETS = {
         ),
         [
             "max(train/gen_kl_error) < 0.002",
-            *(f"min(train/probs_ratio_clamped_{end}) > 0.79" for end in ("min", "max")),
-            *(f"max(train/probs_ratio_clamped_{end}) < 1.21" for end in ("min", "max")),
+            "min(train/probs_ratio_clamped_min) > 0.79",
+            "min(train/probs_ratio_clamped_max) > 0.79",
+            "max(train/probs_ratio_clamped_min) < 1.21",
+            "max(train/probs_ratio_clamped_max) < 1.21",
         ],
         nemo_rl=True,
     ),
@@ -92,10 +105,12 @@ def expand(spec: JobSpec) -> JobSpec:
         raise UsageError(f"the preset {spec.preset} trains on one GPU", fix="pass --gpus 1")
     if preset.nemo_rl and not gpus:
         raise UsageError("NeMo-RL needs a GPU", fix="pass --gpus 1 or more")
+    own_expectations = [] if spec.config else preset.expect  # the bounds fit one model alone
+    own_image = pins.table()["nemo_rl"]["image"] if preset.nemo_rl else None
     update = {
         "command": preset.command(spec),
-        "expect": spec.expect or ([] if spec.config else preset.expect),  # the bounds fit one model alone
+        "expect": spec.expect or own_expectations,
         "driver": spec.driver or preset.nemo_rl or ranks > 1,
-        "image": spec.image or (pins.table()["nemo_rl"]["image"] if preset.nemo_rl else None),
+        "image": spec.image or own_image,
     }
     return spec.model_copy(update=update)

@@ -1,16 +1,24 @@
-"""A job as its user describes it. Each field is a flag of `submit` and a key in devkit.yaml."""
+"""A job as its user describes it.
+
+Each field of JobSpec is a flag of `submit`, a keyword of `Session.submit` and a key in devkit.yaml.
+"""
 
 import re
+import secrets
 import shlex
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
+from devkit.core import mounts
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.core.settings import Count, Quantity, Words
 from devkit.core.units import counted, duration
 from devkit.jobs import expectations
+from devkit.jobs.options import ENVIRONMENT, GYM, SHAPE, WHAT, Option
+from devkit.pod.agent.contract import CODE_FILE, REQUIREMENTS_FILE
 
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
 DEFAULT_TOPOLOGY = "devkit:nvidia.com/gpu.clique"
@@ -29,7 +37,9 @@ def _text(value: Any) -> str:
 
 
 def _command(value: Any) -> Any:
-    return [_text(word) for word in value] if isinstance(value, list) else shlex.split(_text(value))
+    if isinstance(value, list):
+        return [_text(word) for word in value]
+    return shlex.split(_text(value))
 
 
 def _env(value: Any) -> dict[str, str]:
@@ -41,11 +51,13 @@ def _env(value: Any) -> dict[str, str]:
 
 
 def _seconds(value: Any) -> Any:
-    return duration(value) if isinstance(value, str) and not value.replace(".", "").isdigit() else value
+    has_unit = isinstance(value, str) and not value.replace(".", "").isdigit()
+    return duration(value) if has_unit else value
 
 
 def _endpoint(text: str) -> str:
-    if not (match := re.fullmatch(r"([0-9]{1,5})(/[!-~]*)?", text)) or not 0 < int(match[1]) < 2**16:
+    match = re.fullmatch(r"(?P<port>[0-9]{1,5})(/[!-~]*)?", text)
+    if not match or not 0 < int(match["port"]) < 2**16:
         raise ValueError("write PORT or PORT/PATH, such as 8000/metrics")
     return text
 
@@ -59,95 +71,209 @@ def _matching(pattern: str, advice: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _absolute(path: str) -> str:
+    return str(Path(path).expanduser().absolute())
+
+
+def _absolute_mounts(texts: list[str]) -> list[str]:
+    return [f"{folder}:{path}" for path, folder in mounts.parse(texts).items()]
+
+
 Positive = Annotated[Count, Field(ge=1, le=10_000)]
 ObjectName = Annotated[str, _matching(_OBJECT, "use lower-case letters, digits, '-' and '.'")]
+
+_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, (str, int)) else value)
 _Secret = Annotated[
     str, _matching(rf"{_OBJECT}|{_VARIABLE}={_OBJECT}:[-.\w]+", "write NAME, or VARIABLE=NAME:KEY")
 ]
 _Expectation = Annotated[str, AfterValidator(lambda text: expectations.parse(text).text)]
-_OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, (str, int)) else value)
+_Endpoint = Annotated[str, AfterValidator(_endpoint)]
+_JobName = Annotated[str, AfterValidator(lambda name: check_name(name, "job", longest=LONGEST_NAME))]
+_Gpus = Annotated[Count, Field(le=100_000)]
+_Port = Annotated[Count, Field(ge=1, le=65535)]
+_Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
+_Topology = Annotated[str, _matching(rf"{_OBJECT}:\S+", "write NAME:LEVEL")]
+_Image = Annotated[str, _matching(r"\S+", "name an image, with no spaces")]
+_GymCommand = Annotated[str, _matching(r"(?s).*\S.*", "give the command that starts the Gym")]
+_Url = Annotated[str, _matching(r"https?://[^\s@]+", "write http://HOST:PORT, with no password")]
+
+
+class SecretReference(NamedTuple):
+    """A Secret, and the variable to set from one of its keys. With neither, each key becomes a variable."""
+
+    name: str
+    variable: str | None = None
+    key: str | None = None
 
 
 class JobSpec(BaseModel):
+    """The options of one job. To add one, add a field with its `Option` here, and use it."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
 
-    name: (
-        Annotated[str, AfterValidator(lambda name: check_name(name, "job", longest=LONGEST_NAME))] | None
-    ) = None
-    namespace: ObjectName | None = None
-    queue: ObjectName | None = None
+    name: Annotated[
+        _JobName | None,
+        Option(WHAT, "NAME", "The run's name. Made up if not given.", applies_to_file=True, rerun=False),
+    ] = None
+    namespace: Annotated[
+        ObjectName | None,
+        Option(
+            ENVIRONMENT,
+            "NAME",
+            "The context's namespace if not given.",
+            applies_to_file=True,
+            is_setting=True,
+        ),
+    ] = None
+    queue: Annotated[
+        ObjectName | None, Option(WHAT, "NAME", "The KAI queue.", applies_to_file=True, is_setting=True)
+    ] = None
 
-    command: Annotated[list[str], BeforeValidator(_command)] = []
-    preset: str | None = None
-    config: str | None = None
-    file: str | None = None
-    driver: bool = False
-    expect: Annotated[list[_Expectation], _OneOrMore] = []
-    scrape: Annotated[list[Annotated[str, AfterValidator(_endpoint)]], _OneOrMore] = []
+    command: Annotated[
+        list[str], BeforeValidator(_command), Option(WHAT, "COMMAND", "What follows `--`.")
+    ] = []
+    preset: Annotated[str | None, Option(WHAT, "NAME", "One of: {presets}.")] = None
+    config: Annotated[str | None, Option(WHAT, "FILE", "A NeMo-RL preset's config, as the pod sees it.")] = (
+        None
+    )
+    file: Annotated[
+        str | None,
+        Option(
+            WHAT, "FILE", "A RayJob of your own.", short="-f", applies_to_file=True, copied_to="rayjob.yaml"
+        ),
+    ] = None
+    driver: Annotated[
+        bool, Option(SHAPE, None, "Leave a lone worker's GPUs to the command's Ray actors.")
+    ] = False
+    expect: Annotated[
+        list[_Expectation],
+        _OneOrMore,
+        Option(WHAT, "CLAIM", "Such as 'train/loss < 5.9'. Repeatable.", applies_to_file=True),
+    ] = []
+    scrape: Annotated[
+        list[_Endpoint],
+        _OneOrMore,
+        Option(WHAT, "PORT[/PATH]", "Metrics to save with the run. Repeatable.", applies_to_file=True),
+    ] = []
 
-    gpus: Annotated[Count, Field(le=100_000)] | None = None
-    gpus_per_worker: Positive | None = None
-    workers: Positive | None = None
-    cpus: Quantity | None = None
-    memory: Quantity | None = None
-    priority: ObjectName | None = None
-    timeout: Annotated[float, BeforeValidator(_seconds), Field(gt=0)] | None = None
-    segment_size: Positive | None = None
-    topology: Annotated[str, _matching(rf"{_OBJECT}:\S+", "write NAME:LEVEL")] | None = None
+    gpus: Annotated[_Gpus | None, Option(SHAPE, "N", "GPUs in all. 1 if not given.")] = None
+    gpus_per_worker: Annotated[
+        Positive | None, Option(SHAPE, "N", "One worker has them all if not given.")
+    ] = None
+    workers: Annotated[
+        Positive | None, Option(SHAPE, "N", "With more than one, the command is a Ray driver.")
+    ] = None
+    cpus: Annotated[Quantity | None, Option(SHAPE, "N", "CPUs for each worker.")] = None
+    memory: Annotated[Quantity | None, Option(SHAPE, "SIZE", "Memory for each worker, such as 16Gi.")] = None
+    priority: Annotated[
+        ObjectName | None,
+        Option(SHAPE, "CLASS", "train, build-preemptible, build or inference.", applies_to_file=True),
+    ] = None
+    timeout: Annotated[
+        _Seconds | None,
+        Option(SHAPE, "TIME", "Such as 90m. Time in the queue does not count.", applies_to_file=True),
+    ] = None
+    segment_size: Annotated[Positive | None, Option(SHAPE, "N", "Keep each N workers within one rack.")] = (
+        None
+    )
+    topology: Annotated[_Topology | None, Option(SHAPE, "NAME:LEVEL", "What counts as a rack.")] = None
 
-    image: Annotated[str, _matching(r"\S+", "name an image, with no spaces")] | None = None
-    env: Annotated[dict[str, str], BeforeValidator(_env)] = {}
-    secret: Annotated[list[_Secret], _OneOrMore] = []
-    setup: str | None = None
-    requirements: str | None = None
-    patch: str | None = None
-    venv: str | None = None
-    mount: Words = []
-    code: str | None = None
-    pvc: ObjectName | None = None
+    image: Annotated[
+        _Image | None, Option(ENVIRONMENT, "IMAGE", "It needs bash, python and ray[default].")
+    ] = None
+    env: Annotated[
+        dict[str, str],
+        BeforeValidator(_env),
+        Option(ENVIRONMENT, "NAME=VALUE", "Repeatable.", adds_up=True, applies_to_file=True),
+    ] = {}
+    secret: Annotated[
+        list[_Secret],
+        _OneOrMore,
+        Option(
+            ENVIRONMENT,
+            "[VAR=]NAME[:KEY]",
+            "Variables from a Secret. Repeatable.",
+            adds_up=True,
+            applies_to_file=True,
+        ),
+    ] = []
+    setup: Annotated[
+        str | None, Option(ENVIRONMENT, "COMMAND", "Runs in bash on every pod before Ray starts.")
+    ] = None
+    requirements: Annotated[
+        str | None,
+        Option(ENVIRONMENT, "FILE", "Packages to add with pip. Cached.", copied_to=REQUIREMENTS_FILE),
+    ] = None
+    patch: Annotated[
+        str | None,
+        Option(
+            ENVIRONMENT,
+            "FILE",
+            "Merged into the pod templates.",
+            applies_to_file=True,
+            copied_to="patch.yaml",
+        ),
+    ] = None
+    venv: Annotated[
+        str | None, Option(ENVIRONMENT, "DIR", "Run in your own environment (embedded).", saved_as=_absolute)
+    ] = None
+    mount: Annotated[
+        Words,
+        Option(
+            ENVIRONMENT,
+            "DIR[:PATH]",
+            "Lend a folder to this job (embedded).",
+            adds_up=True,
+            applies_to_file=True,
+            saved_as=_absolute_mounts,
+        ),
+    ] = []
+    code: Annotated[
+        str | None,
+        Option(
+            ENVIRONMENT,
+            "DIR",
+            "The working folder. This one, if the command names a file in it.",
+            saved_as=_absolute,
+            copied_to=CODE_FILE,
+        ),
+    ] = None
+    pvc: Annotated[
+        ObjectName | None,
+        Option(ENVIRONMENT, "NAME", "Keep checkpoints on this claim.", applies_to_file=True),
+    ] = None
 
-    gym: Annotated[str, _matching(r"(?s).*\S.*", "give the command that starts the Gym")] | None = None
-    gym_port: Annotated[Count, Field(ge=1, le=65535)] = 9090
-    gym_url: (
-        Annotated[str, _matching(r"https?://[^\s@]+", "write http://HOST:PORT, with no password")] | None
-    ) = None
+    gym: Annotated[
+        _GymCommand | None, Option(GYM, "COMMAND", "Start a Gym on a cluster of its own, in one gang.")
+    ] = None
+    gym_port: Annotated[_Port, Option(GYM, "PORT", "Where that Gym listens. 9090 if not given.")] = 9090
+    gym_url: Annotated[_Url | None, Option(GYM, "URL", "A Gym that already runs.")] = None
 
     def check(self) -> None:
         """Refuse what is wrong only in combination."""
         self.shape()
-        for clash, problem, fix in (
-            (self.topology and not self.segment_size, "--topology applies to segments", "add --segment-size"),
-            (
-                self.gym and self.gym_url,
-                "--gym starts a Gym, and --gym-url names one",
-                "pass only one of them",
-            ),
-            (
-                self.gym and self.segment_size,
-                "a pair cannot have segments",
-                "run the Gym apart, and pass --gym-url",
-            ),
-            (
-                "gym_port" in self.model_fields_set and not self.gym,
-                "--gym-port applies to --gym",
-                "add --gym",
-            ),
-        ):
-            if clash:
-                raise UsageError(problem, fix=fix)
+        if self.topology and not self.segment_size:
+            raise UsageError("--topology applies to segments", fix="add --segment-size")
+        if self.gym and self.gym_url:
+            raise UsageError("--gym starts a Gym, and --gym-url names one", fix="pass only one of them")
+        if self.gym and self.segment_size:
+            raise UsageError("a pair cannot have segments", fix="run the Gym apart, and pass --gym-url")
+        if "gym_port" in self.model_fields_set and not self.gym:
+            raise UsageError("--gym-port applies to --gym", fix="add --gym")
 
     def shape(self) -> tuple[int, int]:
         """The number of workers, and the GPUs of each. By default one worker has all the GPUs."""
         gpus, each, workers = self.gpus, self.gpus_per_worker, self.workers
         if gpus is None:
             gpus = (each or 1) * (workers or 1)
-        if each and (gpus % each or not gpus or workers not in (None, gpus // each)):
+        if each and (not gpus or gpus % each or workers not in (None, gpus // each)):
             some = counted(workers, "worker") if workers else "workers"
             raise UsageError(
                 f"{counted(gpus, 'GPU')} cannot be divided into {some} of {each}",
                 fix="make --gpus the product of the workers and --gpus-per-worker",
             )
-        workers = workers or (gpus // each if each else 1)
+        if not workers:
+            workers = gpus // each if each else 1
         if gpus % workers:
             raise UsageError(
                 f"{counted(gpus, 'GPU')} cannot be divided among {workers} workers",
@@ -160,7 +286,43 @@ class JobSpec(BaseModel):
             )
         return workers, gpus // workers
 
-    def secrets(self) -> list[tuple[str, str | None, str | None]]:
-        """Each reference as the Secret's name, a variable and a key. With no variable, every key is one."""
-        parts = (re.split("[=:]", reference) for reference in self.secret)
-        return [(part[1], part[0], part[2]) if len(part) > 1 else (part[0], None, None) for part in parts]
+    def secrets(self) -> list[SecretReference]:
+        """Each `--secret`, taken apart."""
+        references = []
+        for text in self.secret:
+            if "=" in text:
+                variable, name, key = re.split("[=:]", text)
+                references.append(SecretReference(name, variable, key))
+            else:
+                references.append(SecretReference(text))
+        return references
+
+    def make_up_name(self, stem: str | None = None) -> str:
+        """A new name such as train-3fa9, after `stem`, or else the preset or the script."""
+        scripts = [Path(word).stem for word in self.command if word.endswith((".py", ".sh"))]
+        stem = stem or self.preset or (scripts[0] if scripts else "job")
+        stem = re.sub("-[0-9a-f]{4}$", "", stem)  # the ending of a name that was made up before
+        words = re.findall("[a-z0-9]+", stem.lower())
+        if not words or not words[0][0].isalpha():
+            words.insert(0, "job")
+        start = "-".join(words)[:30].rstrip("-")
+        return f"{start}-{secrets.token_hex(2)}"
+
+    def to_saved(self) -> dict[str, Any]:
+        """The options that were given, as run.json keeps them."""
+        saved = self.model_dump(exclude_defaults=True)
+        for name, value in saved.items():
+            rewrite = OPTIONS[name].saved_as
+            if rewrite and value:
+                saved[name] = rewrite(value)
+        return saved
+
+
+def _option_of(field: str) -> Option:
+    (option,) = (item for item in JobSpec.model_fields[field].metadata if isinstance(item, Option))
+    return option
+
+
+OPTIONS = {field: _option_of(field) for field in JobSpec.model_fields}
+# For each option that names a file, the name of its copy in a run's inputs/.
+SAVED = {field: option.copied_to for field, option in OPTIONS.items() if option.copied_to}

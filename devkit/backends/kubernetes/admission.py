@@ -1,7 +1,5 @@
 """Reasons to refuse a job that would otherwise hold GPUs and fail, or wait for ever."""
 
-import contextlib
-
 from devkit import lint
 from devkit.backends.kubernetes import otel
 from devkit.backends.kubernetes.raypods import Job
@@ -11,12 +9,14 @@ from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.imagenames import ImageName
+from devkit.core.log import passed_over
 from devkit.core.manifests import Manifest
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig, name_of
 from devkit.core.progress import Progress
+from devkit.jobs.resolved import Segments
 from devkit.jobs.run import name_taken
-from devkit.jobs.spec import DEFAULT_TOPOLOGY
+from devkit.jobs.spec import SecretReference
 from devkit.lint.live import for_lint
 from devkit.providers.embedded.imagecache import fetch
 from devkit.queues.gangs import RAY_KINDS, members_of
@@ -25,13 +25,14 @@ from devkit.system.kube import Kube
 
 
 def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progress) -> None:
-    if (folder := paths.runs_dir() / job.name).exists():
+    """Refuse a job that this cluster would not run, and pull its images. It creates nothing."""
+    folder = paths.runs_dir() / job.name
+    if folder.exists():
         raise name_taken(job.name, f"by the run in {folder}")
     check_offline(manifests, progress, for_lint(cluster))
     if not cluster.profile.pulls_images:
         _check_images(manifests, cluster.profile.image)
-    with contextlib.suppress(Forbidden):  # a user may be allowed to use what they may not read
-        _check_references(cluster.kube, job)
+    _check_references(cluster.kube, job)
     for obj in [*(manifest.obj for manifest in manifests), *otel.secrets(job)]:
         _ask_the_server(cluster.kube, obj)
     if cluster.local and cluster.local.provider == "embedded":
@@ -41,11 +42,17 @@ def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progr
 def check_offline(
     manifests: list[Manifest], progress: Progress, cluster: lint.ClusterObjects | None = None
 ) -> None:
-    for finding in sorted(lint.lint(manifests, cluster), key=lambda finding: finding.severity):
-        place = f"{finding.file}:{finding.line}: " if finding.line else ""
-        if finding.severity == "error":
-            raise UsageError(place + finding.message, fix=finding.fix)
-        progress.note(f"{place}{finding.message}; {finding.fix}")
+    """Refuse the job for lint's first error. If there is none, pass lint's warnings on."""
+    findings = lint.lint(manifests, cluster)
+    errors = [finding for finding in findings if finding.severity == "error"]
+    if errors:
+        raise UsageError(_with_place(errors[0]), fix=errors[0].fix)
+    for warning in findings:
+        progress.note(f"{_with_place(warning)}; {warning.fix}")
+
+
+def _with_place(finding: lint.Finding) -> str:
+    return f"{finding.file}:{finding.line}: {finding.message}" if finding.line else finding.message
 
 
 def _pods(manifests: list[Manifest]) -> list[Obj]:
@@ -59,7 +66,7 @@ def _images(pods: list[Obj]) -> list[str]:
 
 
 def _check_images(manifests: list[Manifest], only: str | None) -> None:
-    """For an embedded cluster that an earlier devkit started."""
+    """Refuse all but one image, on an embedded cluster that an earlier devkit started."""
     for image in _images(_pods(manifests)):
         if image != only:
             raise UsageError(
@@ -77,32 +84,52 @@ def _pull_images(local: LocalCluster, manifests: list[Manifest], progress: Progr
 
 
 def _check_references(kube: Kube, job: Job) -> None:
-    where = f"in the namespace {job.namespace}"
-    if job.spec.pvc and not kube.find("PersistentVolumeClaim", job.spec.pvc, job.namespace):
-        raise UsageError(f"there is no PersistentVolumeClaim {job.spec.pvc!r} {where}", fix="create it first")
-    if job.spec.segment_size:
-        name, _, level = (job.spec.topology or DEFAULT_TOPOLOGY).partition(":")
-        known = {name_of(topology): topology["spec"]["levels"] for topology in kube.list("Topology")}
-        if name not in known:
-            raise UsageError(f"there is no Topology {name!r}", fix=suggest(name, known))
-        if level not in (levels := [entry["nodeLabel"] for entry in known[name]]):
-            raise UsageError(f"the Topology {name!r} has no level {level!r}", fix=suggest(level, levels))
-        if not any(kube.each("Node", labels=level)):
-            raise UsageError(f"no node has the label {level}", fix="label the nodes, or name another level")
-    for name, _, key in job.spec.secrets():
-        if name == otel.secret_name(job.name):  # it is made with the job
-            continue
-        if not (secret := kube.find("Secret", name, job.namespace)):
-            raise UsageError(
-                f"there is no Secret {name!r} {where}",
-                fix=f"create it: kubectl create secret generic {name} --from-literal={key or 'KEY'}=VALUE",
-            )
-        if key and key not in (keys := dig(secret, "data", default={})):
-            raise UsageError(f"the Secret {name!r} has no key {key!r}", fix=suggest(key, keys))
+    """Check that what the job names exists. A user may be allowed to use what they may not read."""
+    if job.environment.pvc:
+        with passed_over("checking the PersistentVolumeClaim", Forbidden):
+            _check_claim(kube, job.environment.pvc, job.namespace)
+    if job.environment.segments:
+        with passed_over("checking the Topology", Forbidden):
+            _check_topology(kube, job.environment.segments)
+    for secret in job.invocation.secrets:
+        if secret.name != otel.secret_name(job.name):  # that one is made with the job
+            with passed_over(f"checking the Secret {secret.name}", Forbidden):
+                _check_secret(kube, secret, job.namespace)
+
+
+def _check_claim(kube: Kube, name: str, namespace: str) -> None:
+    if not kube.find("PersistentVolumeClaim", name, namespace):
+        problem = f"there is no PersistentVolumeClaim {name!r} in the namespace {namespace}"
+        raise UsageError(problem, fix="create it first")
+
+
+def _check_topology(kube: Kube, segments: Segments) -> None:
+    name, level = segments.topology, segments.level
+    known = {name_of(topology): topology["spec"]["levels"] for topology in kube.list("Topology")}
+    if name not in known:
+        raise UsageError(f"there is no Topology {name!r}", fix=suggest(name, known))
+    levels = [entry["nodeLabel"] for entry in known[name]]
+    if level not in levels:
+        raise UsageError(f"the Topology {name!r} has no level {level!r}", fix=suggest(level, levels))
+    if not any(kube.each("Node", labels=level)):
+        raise UsageError(f"no node has the label {level}", fix="label the nodes, or name another level")
+
+
+def _check_secret(kube: Kube, reference: SecretReference, namespace: str) -> None:
+    name, key = reference.name, reference.key
+    secret = kube.find("Secret", name, namespace)
+    if not secret:
+        raise UsageError(
+            f"there is no Secret {name!r} in the namespace {namespace}",
+            fix=f"create it: kubectl create secret generic {name} --from-literal={key or 'KEY'}=VALUE",
+        )
+    keys = dig(secret, "data", default={})
+    if key and key not in keys:
+        raise UsageError(f"the Secret {name!r} has no key {key!r}", fix=suggest(key, keys))
 
 
 def _ask_the_server(kube: Kube, obj: Obj) -> None:
-    """A dry run meets the schemas, the user's rights and the cluster's policies."""
+    """Create the object as a dry run, which checks schemas, the user's rights and the cluster's policies."""
     try:
         kube.create(obj, dry_run=True)
     except Conflict as error:

@@ -1,6 +1,5 @@
 """Watching a RayJob for someone who follows its run."""
 
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from devkit.core.progress import Progress
 from devkit.jobs import following
 from devkit.jobs.backend import RunWatch
 from devkit.jobs.run import Outcome, Run
+from devkit.pod.agent import contract
 from devkit.system.api import ApiError, Unreachable
 from devkit.why.gather import explain
 
@@ -83,14 +83,14 @@ class _LogCopier:
         head, *_ = self._kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
         lines = self._kube.logs(name_of(head), namespace, SUBMITTER, follow=True)
         for line in lines:
-            begin = re.fullmatch(r"\[devkit\] begin of attempt (\d+)", line)
+            begin = contract.BEGIN_MARKER_PATTERN.fullmatch(line)
             if begin:
                 self._copy_attempt(int(begin[1]), lines)
 
     def _copy_attempt(self, attempt: int, lines: Iterator[str]) -> None:
         for number in range(1, attempt + 1):  # readers stop at the first log that is missing
             self._run.log(number).touch()
-        end_marker = f"[devkit] end of attempt {attempt}"
+        end_marker = contract.end_marker(attempt)
         with self._copying, self._run.log(attempt).open("r+b", buffering=0) as log:
             for line in lines:
                 if line == end_marker:

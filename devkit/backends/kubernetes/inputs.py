@@ -1,6 +1,7 @@
 """Reads the files and folders that a job names, and refuses what this cluster cannot give it."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 from devkit import lint
@@ -13,13 +14,12 @@ from devkit.core.manifests import read_manifests
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
 from devkit.jobs import packing
-from devkit.jobs.run import SAVED
-from devkit.jobs.spec import JobSpec
+from devkit.jobs.resolved import resolve
+from devkit.jobs.spec import SAVED, JobSpec
+from devkit.pod.agent import contract
 from devkit.system import programs
 
-# The names under which a run's folder keeps them, so that it can be run again.
-
-_VENV = "/opt/devkit/venv"  # beside its own path, since Ray cannot run a Python whose path has a space
+_VENV = f"{contract.ROOT}/venv"  # a second path to it: Ray cannot run a Python whose path has a space
 _OLDEST_RAY = (2, 52)  # the first with token authentication
 _ABOUT_VENV = """
 import importlib.metadata as m, json, sys
@@ -28,109 +28,137 @@ print(json.dumps({"base": sys.base_prefix, "ray": found.get("ray"), "dashboard":
 """
 
 
+@dataclass(frozen=True)
+class _Venv:
+    """A Python environment on the host, in which a job is to run."""
+
+    folder: Path
+    ray_version: str
+    needs: list[str]  # the host's folders without which it does not run
+
+
 def read(spec: JobSpec, profile: Profile) -> Inputs:
-    files = {"agent.pyz": packing.agent()}
-    lent = mounts.parse(spec.mount)
-    ray_version = pins.table()["nemo_rl"]["ray"] if spec.image == pins.table()["nemo_rl"]["image"] else None
-    if spec.venv and (spec.image or profile.image) not in (None, WORKLOAD_IMAGE) and profile.host_root:
+    """Read all that a job needs from the host, except for a RayJob of the user's own."""
+    job = resolve(spec)
+    environment = job.environment
+    host_folders = mounts.parse(environment.mounts)  # by their paths in the pods
+    nemo_rl = pins.table()["nemo_rl"]
+    ray_version = nemo_rl["ray"] if environment.image == nemo_rl["image"] else None
+    if environment.venv:
+        _check_image_suits_venv(environment.image or profile.image, profile)
+        venv = _inspect_venv(Path(environment.venv).expanduser().absolute())
+        ray_version = venv.ray_version
+        host_folders[_VENV] = str(venv.folder)
+        host_folders |= {folder: folder for folder in venv.needs}
+    if host_folders and not profile.host_root:
         raise UsageError(
-            f"--venv runs on the host's own programs, which the image {spec.image or profile.image} lacks",
-            fix=f"pass --image {WORKLOAD_IMAGE}, or add your packages to the image with --requirements",
-        )
-    if spec.venv:
-        venv = Path(spec.venv).expanduser().absolute()
-        ray_version, needed = _venv(venv)
-        lent |= {_VENV: str(venv)} | {folder: folder for folder in needed}
-    if lent and not profile.host_root:
-        raise UsageError(
-            f"{'--venv' if spec.venv else '--mount'} needs the embedded provider",
+            f"{'--venv' if environment.venv else '--mount'} needs the embedded provider",
             fix="use `devkit up --mount DIR` on a local cluster, and --image, --requirements or --pvc on any",
         )
+
+    files = {contract.AGENT_FILE: packing.agent()}
     workdir = None
-    if spec.code:
-        code = Path(spec.code).expanduser().resolve()
-        if not (workdir := _in_a_mount(code, profile.mounts | lent)):
-            files[SAVED["code"]] = _code(code)
-    if spec.requirements:
-        files[SAVED["requirements"]] = documents.read_text(Path(spec.requirements)).encode()
+    if job.invocation.code:
+        code = Path(job.invocation.code).expanduser().resolve()
+        workdir = _path_in_pods(code, profile.mounts | host_folders)
+        if not workdir:
+            files[contract.CODE_FILE] = _packed_code(code)
+    if environment.requirements:
+        files[contract.REQUIREMENTS_FILE] = documents.read_text(Path(environment.requirements)).encode()
     return Inputs(
         files=files,
-        patches=_patches(Path(spec.patch)) if spec.patch else [],
-        folders={path: f"{profile.host_root}{Path(folder).resolve()}" for path, folder in lent.items()},
+        patches=_read_patches(Path(environment.patch)) if environment.patch else [],
+        folders={
+            path: f"{profile.host_root}{Path(folder).resolve()}" for path, folder in host_folders.items()
+        },
         workdir=workdir,
-        python_bin=spec.venv and f"{_VENV}/bin",
+        python_bin=f"{_VENV}/bin" if environment.venv else None,
         ray_version=ray_version,
     )
 
 
 def own_rayjob(file: Path) -> Obj:
+    """Read the RayJob of `-f`, and refuse one that devkit could not follow."""
     found = read_manifests([file])
     if [manifest.obj["kind"] for manifest in found] != ["RayJob"]:
         kinds = ", ".join(manifest.obj["kind"] for manifest in found)
         raise UsageError(
             f"{file} must hold one RayJob, and holds: {kinds}", fix="apply the rest with kubectl first"
         )
-    for finding in lint.shape_errors(found[0]):
+    (manifest,) = found
+    finding = next(iter(lint.shape_errors(manifest)), None)
+    if finding:
         raise UsageError(f"{finding.file}:{finding.line}: {finding.message}", fix=finding.fix)
-    spec = found[0].obj["spec"]
+    spec = manifest.obj["spec"]
     if not dig(spec, "entrypoint") or not dig(spec, "rayClusterSpec") or dig(spec, "clusterSelector"):
         raise UsageError(
             f"{file} needs an entrypoint and a cluster of its own for devkit to follow it",
             fix="give it spec.entrypoint and spec.rayClusterSpec, or create it with kubectl",
         )
-    return found[0].obj
+    return manifest.obj
 
 
-def _in_a_mount(folder: Path, lent: dict[str, str]) -> str | None:
-    for path, host_folder in lent.items():
+def _path_in_pods(folder: Path, host_folders: dict[str, str]) -> str | None:
+    """Where the pods see a folder of the host, or None if it is in none of those that are mounted."""
+    for path, host_folder in host_folders.items():
         if folder.is_dir() and folder.is_relative_to(host_folder):
             return str(path / folder.relative_to(host_folder))
     return None
 
 
-def _code(path: Path) -> bytes:
-    if path.name == SAVED["code"] and path.is_file():
+def _packed_code(path: Path) -> bytes:
+    if path.name == SAVED["code"] and path.is_file():  # a saved run's copy
         return path.read_bytes()
     if not path.is_dir():
         raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
     return packing.code(path)
 
 
-def _patches(file: Path) -> list[Obj]:
+def _read_patches(file: Path) -> list[Obj]:
     found = documents.read(file)
     for patch in found:
-        for part, known in [
-            (patch, patches.ROLES),
-            *((dig(patch, role, default={}), ()) for role in patches.ROLES),
-        ]:
-            if not isinstance(part, dict):
-                raise UsageError(f"{file} is not a pod template", fix="start with `spec:` or `metadata:`")
-            for key in set(part) - {"metadata", "spec", *known}:
-                raise UsageError(
-                    f"{file}:{documents.line_of(part, key)}: a patch has no key {key!r}",
-                    fix=suggest(key, ["metadata", "spec", *known]),
-                )
+        _check_patch_keys(file, patch, ["metadata", "spec", *patches.ROLES])
+        for role in patches.ROLES:
+            _check_patch_keys(file, dig(patch, role, default={}), ["metadata", "spec"])
     return found
 
 
-def _venv(folder: Path) -> tuple[str, list[str]]:
-    """Its version of Ray, and the folders that it needs to run."""
+def _check_patch_keys(file: Path, part: object, known: list[str]) -> None:
+    if not isinstance(part, dict):
+        raise UsageError(f"{file} is not a pod template", fix="start with `spec:` or `metadata:`")
+    unknown = [key for key in part if key not in known]
+    if unknown:
+        key = unknown[0]
+        problem = f"{file}:{documents.line_of(part, key)}: a patch has no key {key!r}"
+        raise UsageError(problem, fix=suggest(key, known))
+
+
+def _check_image_suits_venv(image: str | None, profile: Profile) -> None:
+    if profile.host_root and image not in (None, WORKLOAD_IMAGE):
+        raise UsageError(
+            f"--venv runs on the host's own programs, which the image {image} lacks",
+            fix=f"pass --image {WORKLOAD_IMAGE}, or add your packages to the image with --requirements",
+        )
+
+
+def _inspect_venv(folder: Path) -> _Venv:
     python = folder / "bin/python"
     if not python.exists():
         raise UsageError(f"{folder} is not a Python environment", fix="name a folder that has bin/python")
     about = json.loads(programs.run([python, "-I", "-c", _ABOUT_VENV], timeout=60))
-    version = tuple(int(part) for part in (about["ray"] or "0.0").split(".")[:2])
-    if version < _OLDEST_RAY or not about["dashboard"]:
-        has = (
-            f"Ray {about['ray']}{'' if about['dashboard'] else ' without its dashboard'}"
-            if about["ray"]
-            else "no Ray"
-        )
-        raise UsageError(
-            f"{folder} has {has}",
-            fix=f"install it there: pip install 'ray[default]>={'.'.join(map(str, _OLDEST_RAY))}'",
-        )
+    _check_ray(folder, about["ray"], has_dashboard=about["dashboard"])
     homes = {folder, Path(about["base"]), python.resolve().parents[1]}
     if python.is_symlink():
         homes.add((python.parent / python.readlink()).parents[1])
-    return (about["ray"], sorted(str(home) for home in homes if not home.is_relative_to("/usr")))
+    needs = sorted(str(home) for home in homes if not home.is_relative_to("/usr"))
+    return _Venv(folder, about["ray"], needs)
+
+
+def _check_ray(folder: Path, version: str | None, *, has_dashboard: bool) -> None:
+    fix = f"install it there: pip install 'ray[default]>={'.'.join(map(str, _OLDEST_RAY))}'"
+    if not version:
+        raise UsageError(f"{folder} has no Ray", fix=fix)
+    if not has_dashboard:
+        raise UsageError(f"{folder} has Ray {version} without its dashboard", fix=fix)
+    if tuple(int(part) for part in version.split(".")[:2]) < _OLDEST_RAY:
+        raise UsageError(f"{folder} has Ray {version}", fix=fix)

@@ -1,12 +1,11 @@
 """The submitter's OTEL_* settings go with the job. Those that hold a login go by way of a Secret."""
 
-import os
 import re
 
 from devkit.backends.kubernetes.raypods import Job
-from devkit.clusters.builders import metadata
+from devkit.core import scope
 from devkit.core.errors import UsageError
-from devkit.core.objects import RUN_LABEL, Obj
+from devkit.core.objects import Obj
 from devkit.jobs.spec import JobSpec
 
 _WITH_LOGIN = re.compile(r"://[^/]*@|://.*\?")
@@ -14,16 +13,17 @@ _LOOPBACK = re.compile(r"://(localhost|127\.[\d.]+|\[::1\])(:|/|$)")
 
 
 def passed_on(spec: JobSpec, name: str) -> JobSpec:
-    """The job with those settings, except for any that it sets itself."""
-    for variable in (key for key, value in spec.env.items() if _is_secret(key, value)):
+    """Add the submitter's OTEL_* variables to the job, except for any that it sets itself."""
+    logins = [key for key, value in spec.env.items() if _is_secret(key, value)]
+    if logins:
         raise UsageError(
-            f"{variable} may hold a login, and a job's `env` is saved with the run",
+            f"{logins[0]} may hold a login, and a job's `env` is saved with the run",
             fix="export it in your shell, and devkit passes it by way of a Secret",
         )
-    taken = {*spec.env, *(variable for _, variable, _ in spec.secrets())}
+    taken = {*spec.env, *(secret.variable for secret in spec.secrets())}
     settings = {
         key: value
-        for key, value in sorted(os.environ.items())
+        for key, value in sorted(scope.current().variables.items())
         if re.fullmatch(r"OTEL_\w+", key) and value and key not in taken
     }
     hidden = [key for key, value in settings.items() if _is_secret(key, value)]
@@ -33,26 +33,31 @@ def passed_on(spec: JobSpec, name: str) -> JobSpec:
 
 
 def secret_name(job: str) -> str:
+    """The Secret that holds those of a job's OTEL_* variables that may be logins."""
     return f"{job}-devkit-otel"
 
 
 def secrets(job: Job) -> list[Obj]:
     """The Secret, if one is needed. It is sent to the cluster, and never printed or saved."""
     name = secret_name(job.name)
-    values = {key: os.environ[key] for secret, _, key in job.spec.secrets() if secret == name and key}
-    named = metadata(name, job.namespace, {RUN_LABEL: job.name})
-    return [{"apiVersion": "v1", "kind": "Secret", "metadata": named, "stringData": values}] if values else []
+    variables = scope.current().variables
+    keys = [secret.key for secret in job.invocation.secrets if secret.name == name and secret.key]
+    if not keys:
+        return []
+    values = {key: variables[key] for key in keys}
+    return [{"apiVersion": "v1", "kind": "Secret", "metadata": job.metadata(name), "stringData": values}]
 
 
 def caveats(job: Job) -> list[str]:
+    """A warning for each collector's address that would not work from a pod."""
     return [
         f"{key} names loopback, which in a pod is the pod itself; give an address that pods can reach"
-        for key, value in job.spec.env.items()
+        for key, value in job.invocation.env.items()
         if key.startswith("OTEL_") and key.endswith("_ENDPOINT") and _LOOPBACK.search(value)
     ]
 
 
 def _is_secret(key: str, value: str) -> bool:
-    return key.startswith("OTEL_") and bool(
-        re.search("_(HEADERS|PASSWORD|TOKEN)$", key) or _WITH_LOGIN.search(value)
-    )
+    if not key.startswith("OTEL_"):
+        return False
+    return key.endswith(("_HEADERS", "_PASSWORD", "_TOKEN")) or bool(_WITH_LOGIN.search(value))

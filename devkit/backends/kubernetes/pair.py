@@ -1,97 +1,113 @@
 """A trainer and its Gym: two Ray clusters that start as one gang, find each other, and end together."""
 
 from devkit.backends.kubernetes import patches, raypods
-from devkit.backends.kubernetes.raypods import AGENT, Job
+from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods, access_rule
 from devkit.clusters import builders
 from devkit.core.objects import GYM_LABEL, Obj
-from devkit.jobs.places import INPUTS
-from devkit.queues.gangs import DEFAULT_CLASS, POD_GROUP_ANNOTATION, SKIP_GROUPER_ANNOTATION, members_of
+from devkit.jobs.resolved import GYM, HEAD
+from devkit.pod.agent import contract
+from devkit.queues.gangs import DEFAULT_CLASS, POD_GROUP_ANNOTATION, SKIP_GROUPER_ANNOTATION
 
-REASON_ANNOTATION = "devkit.dev/pair-ended"  # a watcher leaves it on the RayJob
+REASON_ANNOTATION = contract.PAIR_ENDED_ANNOTATION
 WATCHER = "peer-watcher"
-_GYM_MEMORY = "2Gi"
 
 
 def gym_name(run: str) -> str:
+    """The RayCluster of a run's Gym. The name is fixed, so that a retried trainer finds it again."""
     return f"{run}-gym"
 
 
 def registry_name(run: str) -> str:
-    return f"nemo-rl-endpoints-{run}"
+    """The ConfigMap in which the two halves leave their addresses."""
+    return contract.registry_name(run)
 
 
-def join(job: Job, trainer: Obj) -> list[Obj]:
-    """Make `trainer` one half of a pair, in place, and return the Gym and the PodGroup that they share."""
-    gym = _gym(job, trainer)
+def gym_pods(job: Job) -> RolePods:
+    """The Gym's one pod: a Ray head that also starts the Gym's command."""
+    template = raypods.template(job, GYM)
+    template["metadata"]["labels"][GYM_LABEL] = "true"
+    container = raypods.ray_container(template)
+    (prepare,) = container["command"]
+    container["command"] = [f"{prepare} && ({' '.join(AGENT)} gym &)"]
+    count = job.environment.role(GYM).pods
+    return RolePods(GYM, count, patches.apply(template, job.inputs.patches, GYM))
+
+
+def join(job: Job, trainer: Obj, pods: list[RolePods] | None = None) -> list[Obj]:
+    """Make `trainer` one half of a pair, in place, and return their PodGroup and the Gym's RayCluster.
+
+    `pods` are those of both halves, if the caller has them.
+    """
+    pods = pods or [*raypods.pods_of(trainer), gym_pods(job)]
+    (head,) = raypods.with_role(pods, HEAD)
+    (gym,) = raypods.with_role(pods, GYM)
     # KAI needs PodGroups' names to be unique across namespaces, and an access list needs the queue in them.
-    group = f"{job.name}-pair-{job.namespace}.{job.spec.queue}"
-    halves = [f"rayjobs/{job.name}", gym_name(job.name)]
-    found_at = f"http://{gym_name(job.name)}-head-svc:{job.spec.gym_port}"
-    shared = raypods.variables({"JOB_ID": job.name, "TRAINER_CLUSTER_NAME": halves[0]})
-    for workload, (own, peer) in ((trainer, halves), (gym, halves[::-1])):
-        workload["metadata"]["annotations"] = {SKIP_GROUPER_ANNOTATION: "true"}
-        members = members_of(workload)
-        for member in members:
-            member.template["metadata"].setdefault("annotations", {})[POD_GROUP_ANNOTATION] = group
-            member.spec.setdefault("serviceAccountName", job.companion)
-            ray = member.spec["containers"][0]
-            own_env = ray["env"] if isinstance(ray.get("env"), list) else []
-            ray["env"] = [*own_env, *shared, *raypods.variables({"DEVKIT_GYM_URL": found_at})]
-        members[0].spec["containers"].append(
-            {
-                "name": WATCHER,
-                "image": members[0].spec["containers"][0].get("image"),
-                "command": [*AGENT, "watcher"],
-                "env": [*shared, *raypods.variables({"SELF_CLUSTER_NAME": own, "PEER_CLUSTER_NAME": peer})],
-                "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
-                "volumeMounts": [{"name": "devkit-job", "mountPath": INPUTS}],
-            }
-        )
-    size = sum(member.minimum for workload in (trainer, gym) for member in members_of(workload))
-    pod_group = builders.pod_group(
-        group, job.namespace, str(job.spec.queue), size, priority=job.spec.priority or DEFAULT_CLASS
-    )
+    group = f"{job.name}-pair-{job.namespace}.{job.queue}"
+    for role_pods in pods:
+        _enrol(job, role_pods, group)
+    _add_watcher(job, head, own=_trainer_name(job), peer=gym_name(job.name))
+    _add_watcher(job, gym, own=gym_name(job.name), peer=_trainer_name(job))
+
+    trainer["metadata"]["annotations"] = {SKIP_GROUPER_ANNOTATION: "true"}
+    gym_cluster = {
+        "apiVersion": "ray.io/v1",
+        "kind": "RayCluster",
+        "metadata": trainer["metadata"] | {"name": gym_name(job.name)},
+        "spec": raypods.head_only_cluster(job, gym, lends_cpus=True),
+    }
+    size = sum(role_pods.count for role_pods in pods)
+    priority = job.resolved.priority or DEFAULT_CLASS
+    pod_group = builders.pod_group(group, job.namespace, job.queue, size, priority=priority)
     pod_group["metadata"]["labels"][builders.GROUP_LABEL] = job.name  # its own name may be too long for one
-    return [pod_group, gym]
+    return [pod_group, gym_cluster]
 
 
 def rules(job: Job) -> list[Obj]:
     """What the pair's pods may do. No rule can name the trainer's cluster: KubeRay makes that name up."""
-
-    def rule(group: str, resource: str, verbs: str, name: str | None = None) -> Obj:
-        only = {"resourceNames": [name]} if name else {}
-        return {"apiGroups": [group], "resources": [resource], "verbs": verbs.split(), **only}
-
-    return [
-        rule("", "configmaps", "get watch create patch delete", registry_name(job.name)),
-        rule("ray.io", "rayjobs", "get watch patch", job.name),
-        rule("ray.io", "rayclusters", "watch delete", gym_name(job.name)),
-        rule("ray.io", "rayclusters", "get"),
-        # NeMo-RL's own client creates the map with POST, which a Role cannot limit to one name.
-        *([rule("", "configmaps", "create")] if job.spec.preset == "nemo-rl-grpo" else []),
+    registry = registry_name(job.name)
+    allowed = [
+        access_rule("", "configmaps", ["get", "watch", "create", "patch", "delete"], only=registry),
+        access_rule("ray.io", "rayjobs", ["get", "watch", "patch"], only=job.name),
+        access_rule("ray.io", "rayclusters", ["watch", "delete"], only=gym_name(job.name)),
+        access_rule("ray.io", "rayclusters", ["get"]),
     ]
+    if job.spec.preset == "nemo-rl-grpo":
+        # NeMo-RL's own client creates the map with POST, which a Role cannot limit to one name.
+        allowed.append(access_rule("", "configmaps", ["create"]))
+    return allowed
 
 
-def _gym(job: Job, trainer: Obj) -> Obj:
-    """A head with no workers and no GPU. Its name is fixed, so it queues again beside a retried trainer."""
-    template = raypods.template(job, "head")
-    template["metadata"]["labels"][GYM_LABEL] = "true"
-    container = template["spec"]["containers"][0]
-    container["command"] = [f"{container['command'][0]} && ({' '.join(AGENT)} gym &)"]
-    container["resources"]["requests"]["memory"] = _GYM_MEMORY
-    ours = trainer["spec"]["rayClusterSpec"]
-    options = {
-        key: value for key, value in ours["headGroupSpec"]["rayStartParams"].items() if key != "num-cpus"
+def _trainer_name(job: Job) -> str:
+    return f"rayjobs/{job.name}"
+
+
+def _pair_variables(job: Job) -> dict[str, str]:
+    return {"JOB_ID": job.name, "TRAINER_CLUSTER_NAME": _trainer_name(job)}
+
+
+def _enrol(job: Job, pods: RolePods, group: str) -> None:
+    """Put these pods in the pair's gang, and tell them where the Gym is."""
+    pods.template["metadata"].setdefault("annotations", {})[POD_GROUP_ANNOTATION] = group
+    pods.spec.setdefault("serviceAccountName", job.companion)
+    gym = job.environment.service(GYM)
+    assert gym, "only a job with a Gym is a pair"
+    values = _pair_variables(job) | {"DEVKIT_GYM_URL": f"http://{gym_name(job.name)}-head-svc:{gym.port}"}
+    container = raypods.ray_container(pods.template)
+    own_env = (
+        container["env"] if isinstance(container.get("env"), list) else []
+    )  # a patch may have removed it
+    container["env"] = [*own_env, *raypods.variables(values)]
+
+
+def _add_watcher(job: Job, head: RolePods, *, own: str, peer: str) -> None:
+    """Add the container that ends this half when the other ends."""
+    values = _pair_variables(job) | {"SELF_CLUSTER_NAME": own, "PEER_CLUSTER_NAME": peer}
+    watcher = {
+        "name": WATCHER,
+        "image": raypods.ray_container(head.template).get("image"),
+        "command": [*AGENT, "watcher"],
+        "env": raypods.variables(values),
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
+        "volumeMounts": [{"name": raypods.INPUTS_VOLUME, "mountPath": contract.INPUTS}],
     }
-    return {
-        "apiVersion": "ray.io/v1",
-        "kind": "RayCluster",
-        "metadata": trainer["metadata"] | {"name": gym_name(job.name)},
-        "spec": {
-            **{key: ours[key] for key in ("rayVersion", "authOptions")},
-            "headGroupSpec": {
-                "rayStartParams": options,
-                "template": patches.apply(template, job.inputs.patches, "gym"),
-            },
-        },
-    }
+    head.spec["containers"] = [*head.spec["containers"], watcher]

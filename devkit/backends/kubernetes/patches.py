@@ -4,12 +4,13 @@ from typing import Any
 
 from devkit.core.errors import UsageError
 from devkit.core.objects import Obj, dig
+from devkit.jobs.resolved import GYM, HEAD, WORKER
 
-ROLES = ("head", "worker", "gym")
+ROLES = (HEAD, WORKER, GYM)
 
 
 def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
-    """A patch's `metadata` and `spec` go to every pod, and those below a role to that role alone."""
+    """Patch the template of a role. A patch's `metadata` and `spec` go to every role."""
     for patch in patches:
         template = _merge(template, {key: value for key, value in patch.items() if key not in ROLES})
         template = _merge(template, patch.get(role) or {})
@@ -18,7 +19,7 @@ def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
 
 
 def _check(template: Obj) -> None:
-    """Only what devkit goes on to edit. Lint and the API server judge the rest."""
+    """Check the parts that devkit goes on to edit. Lint and the API server judge the rest."""
     containers = dig(template, "spec", "containers")
     if not (isinstance(containers, list) and containers and all(dig(one, "name") for one in containers)):
         raise UsageError(
@@ -36,13 +37,18 @@ def _merge(base: Any, change: Any, field: str = "") -> Any:
     if isinstance(base, dict) and isinstance(change, dict):
         merged = {**base, **{key: _merge(base.get(key), value, key) for key, value in change.items()}}
         return {key: value for key, value in merged.items() if value is not None}
-    key = "mountPath" if field == "volumeMounts" else "name"
     if isinstance(base, list) and isinstance(change, list):
-        if all(isinstance(entry, dict) and isinstance(entry.get(key), str) for entry in [*base, *change]):
-            entries = {entry[key]: entry for entry in base}
-            for entry in change:
-                entries[entry[key]] = _merge(entries.get(entry[key]), entry)
-            return list(entries.values())
-        if field in ("tolerations", "envFrom"):
-            return [*base, *(entry for entry in change if entry not in base)]
+        return _merge_lists(base, change, field)
+    return change
+
+
+def _merge_lists(base: list[Any], change: list[Any], field: str) -> list[Any]:
+    key = "mountPath" if field == "volumeMounts" else "name"
+    if all(isinstance(entry, dict) and isinstance(entry.get(key), str) for entry in [*base, *change]):
+        entries = {entry[key]: entry for entry in base}
+        for entry in change:
+            entries[entry[key]] = _merge(entries.get(entry[key]), entry)
+        return list(entries.values())
+    if field in ("tolerations", "envFrom"):
+        return [*base, *(entry for entry in change if entry not in base)]
     return change

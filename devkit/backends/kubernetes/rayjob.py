@@ -3,18 +3,19 @@
 import base64
 import copy
 import json
+from dataclasses import dataclass
 
 from devkit.backends.kubernetes import pair, patches, raypods, readings
-from devkit.backends.kubernetes.raypods import AGENT, RAYLET_PORT, Job
-from devkit.clusters.builders import metadata
-from devkit.core import pins
+from devkit.backends.kubernetes.raypods import AGENT, RAYLET_PORT, Job, RolePods
 from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, Obj, dig
 from devkit.core.units import quantity
-from devkit.jobs.spec import DEFAULT_TOPOLOGY
-from devkit.queues.gangs import RAY_PRIORITY_LABEL, members_of
+from devkit.jobs.resolved import GYM, HEAD, WORKER
+from devkit.pod.agent import contract
+from devkit.queues.gangs import RAY_PRIORITY_LABEL
 
 EVICTIONS_SURVIVED = 100
-_SMALL_OBJECT_STORE = 200_000_000
+_DEFAULT_OBJECT_STORE = 2**30
+_RBAC = "rbac.authorization.k8s.io"
 # KubeRay pastes the entrypoint into a shell line, and Ray into another. The command goes by ConfigMap.
 _ENTRYPOINT = " ".join([*AGENT, "runner"])
 # KubeRay's sidecar submits once, and Ray gives the head's job agent only 10 s to appear, which is too little
@@ -22,163 +23,188 @@ _ENTRYPOINT = " ".join([*AGENT, "runner"])
 _SIDECAR_ENTRYPOINT = _ENTRYPOINT + " $(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)"
 
 
+@dataclass(frozen=True)
+class JobObjects:
+    """All the objects of a job, and the pods that they will make."""
+
+    rayjob: Obj
+    companions: list[Obj]  # the RayJob owns them
+    pods: list[RolePods]
+
+    def in_order(self) -> list[Obj]:
+        """The objects in the order of their creation."""
+        return [self.rayjob, *self.companions]
+
+
 def build(job: Job) -> list[Obj]:
     """The RayJob first, then what it needs."""
-    rayjob = _adopt(job, job.inputs.rayjob) if job.inputs.rayjob else _rayjob(job)
-    companions, rules = [_config_map(job, rayjob)], []
+    return assemble(job).in_order()
+
+
+def assemble(job: Job) -> JobObjects:
+    """Make the pods of each role, and then the objects around them."""
+    if job.inputs.rayjob:
+        rayjob, pods = _adopt(job, job.inputs.rayjob)
+    else:
+        pods = _ray_pods(job)
+        rayjob = _rayjob(job, pods)
+    config_maps = [_config_map(job, pods)]
+    rules = []
     if job.report_to:
-        companions.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": _own(job, job.report_to)})
-        rules.append(
-            {
-                "apiGroups": [""],
-                "resources": ["configmaps"],
-                "verbs": ["get", "patch"],
-                "resourceNames": [job.report_to],
-            }
-        )
-    others = pair.join(job, rayjob) if job.spec.gym else []
-    if rules := rules + (pair.rules(job) if job.spec.gym else []):
-        companions += _account(job, rules, [rayjob, *others[1:]])
-    return [rayjob, *companions, *others]
+        config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": job.metadata(job.report_to)})
+        rules.append(raypods.access_rule("", "configmaps", ["get", "patch"], only=job.report_to))
+    pair_objects = []
+    if job.environment.service(GYM):
+        pods = [*pods, pair.gym_pods(job)]
+        pair_objects = pair.join(job, rayjob, pods)
+        rules += pair.rules(job)
+    account = _account(job, rules, pods) if rules else []
+    return JobObjects(rayjob, [*config_maps, *account, *pair_objects], pods)
 
 
-def cluster_spec(job: Job) -> Obj:
-    """A head, and workers that start all together or not at all."""
-    workers, gpus = job.spec.shape()
-    size = job.spec.segment_size or workers
-    memory = job.spec.memory
+def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
+    """A head, and workers that start all together or not at all. `pods` are their templates, if made."""
+    pods = pods or _ray_pods(job)
+    worker = job.environment.role(WORKER)
+    object_store = _DEFAULT_OBJECT_STORE
+    if worker.memory:
+        object_store = max(int(quantity(worker.memory) / 4), raypods.SMALL_OBJECT_STORE)
     worker_options = {
-        "num-cpus": str(raypods.worker_cpus(job.spec)),
+        "num-cpus": str(worker.whole_cpus),
         "node-manager-port": str(RAYLET_PORT),
-        "object-store-memory": str(max(int(quantity(memory) / 4), _SMALL_OBJECT_STORE) if memory else 2**30),
+        "object-store-memory": str(object_store),
     }
+    (head,) = raypods.with_role(pods, HEAD)
     groups = [
         {
-            "groupName": f"segment-{index}" if job.spec.segment_size else "workers",
-            **dict.fromkeys(("replicas", "minReplicas", "maxReplicas"), size),
+            "groupName": workers.group,
+            "replicas": workers.count,
+            "minReplicas": workers.count,
+            "maxReplicas": workers.count,
             "rayStartParams": worker_options,
-            "template": patches.apply(_worker(job, gpus), job.inputs.patches, "worker"),
+            "template": workers.template,
         }
-        for index in range(workers // size)
+        for workers in raypods.with_role(pods, WORKER)
     ]
-    version = job.inputs.ray_version or pins.python_version("ray")
-    return {
-        "rayVersion": version,
-        "authOptions": {"mode": "token"},
-        "headGroupSpec": {
-            "rayStartParams": {
-                "include-dashboard": "true",  # or Ray goes on without one that fails, and takes no job
-                "num-cpus": "0",
-                "num-gpus": "0",
-                "object-store-memory": str(_SMALL_OBJECT_STORE),
-            },
-            "template": patches.apply(raypods.template(job, "head"), job.inputs.patches, "head"),
-        },
-        "workerGroupSpecs": groups,
-    }
+    return raypods.head_only_cluster(job, head, lends_cpus=False) | {"workerGroupSpecs": groups}
 
 
-def _own(job: Job, name: str) -> Obj:
-    """The metadata of an object that belongs to the job."""
-    return metadata(name, job.namespace, {RUN_LABEL: job.name})
+def _ray_pods(job: Job) -> list[RolePods]:
+    """The head, and the workers in one group or in a group for each segment."""
+    worker, segments = job.environment.role(WORKER), job.environment.segments
+    if segments:
+        sizes = {f"segment-{index}": segments.size for index in range(worker.pods // segments.size)}
+    else:
+        sizes = {"workers": worker.pods}
+    pods = []
+    for group, size in sizes.items():
+        template = raypods.template(job, WORKER, worker.gpus)
+        if segments:  # KAI ignores its segment annotation on Ray, but keeps a group in one domain
+            template["metadata"]["annotations"] = {
+                "kai.scheduler/topology": segments.topology,
+                "kai.scheduler/topology-required-placement": segments.level,
+            }
+        pods.append(RolePods(WORKER, size, patches.apply(template, job.inputs.patches, WORKER), group))
+    head = patches.apply(raypods.template(job, HEAD), job.inputs.patches, HEAD)
+    return [RolePods(HEAD, 1, head), *pods]
 
 
-def _account(job: Job, rules: list[Obj], workloads: list[Obj]) -> list[Obj]:
-    """A ServiceAccount and a Role. The Role also goes to any account that the user has set instead."""
-    group, named = "rbac.authorization.k8s.io", _own(job, job.companion)
-    users = {member.spec["serviceAccountName"] for workload in workloads for member in members_of(workload)}
-    return [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": named},
-        {"apiVersion": f"{group}/v1", "kind": "Role", "metadata": named, "rules": rules},
-        {
-            "apiVersion": f"{group}/v1",
-            "kind": "RoleBinding",
-            "metadata": named,
-            "roleRef": {"apiGroup": group, "kind": "Role", "name": job.companion},
-            "subjects": [
-                {"kind": "ServiceAccount", "name": name, "namespace": job.namespace} for name in sorted(users)
-            ],
-        },
-    ]
-
-
-def _worker(job: Job, gpus: int) -> Obj:
-    template = raypods.template(job, "worker", gpus)
-    if job.spec.segment_size:  # KAI ignores its segment annotation on Ray, but keeps a group in one domain
-        name, _, level = (job.spec.topology or DEFAULT_TOPOLOGY).partition(":")
-        placement = {"kai.scheduler/topology": name, "kai.scheduler/topology-required-placement": level}
-        template["metadata"]["annotations"] = placement
-    return template
-
-
-def _rayjob(job: Job) -> Obj:
-    workers, gpus = job.spec.shape()
-    # Ray runs a command that asks for nothing on the head. A lone worker's command belongs on that worker.
-    place: Obj = {}
-    if workers == 1:
-        holds_gpus = gpus and not job.spec.driver
-        place = (
-            {"entrypointNumGpus": gpus} if holds_gpus else {"entrypointResources": '{"devkit-worker": 0.01}'}
-        )
-    named = _own(job, job.name)
-    named["labels"] |= _labels(job)
+def _rayjob(job: Job, pods: list[RolePods]) -> Obj:
+    metadata = job.metadata(job.name)
+    metadata["labels"] |= _scheduling_labels(job)
     return {
         "apiVersion": "ray.io/v1",
         "kind": "RayJob",
-        "metadata": named,
+        "metadata": metadata,
         "spec": {
             "entrypoint": _SIDECAR_ENTRYPOINT,
-            **place,
+            **_entrypoint_placement(job),
             "submissionMode": "SidecarMode",  # the one mode in which an evicted job queues again whole
             "backoffLimit": EVICTIONS_SURVIVED,
             "shutdownAfterJobFinishes": True,
-            "rayClusterSpec": cluster_spec(job),
+            "rayClusterSpec": cluster_spec(job, pods),
         },
     }
 
 
-def _adopt(job: Job, original: Obj) -> Obj:
-    """The user's own RayJob, with the runner around its entrypoint so that it leaves a run folder."""
-    rayjob = copy.deepcopy({key: original[key] for key in ("apiVersion", "kind", "spec")})
-    labels = dig(original, "metadata", "labels", default={}) | MANAGED | {RUN_LABEL: job.name} | _labels(job)
-    notes = dig(original, "metadata", "annotations", default={})
-    rayjob["metadata"] = _own(job, job.name) | {"labels": labels} | ({"annotations": notes} if notes else {})
-    spec = rayjob["spec"]
+def _entrypoint_placement(job: Job) -> Obj:
+    """Ray runs a command that asks for nothing on the head. A lone worker's command belongs on the worker."""
+    worker = job.environment.role(WORKER)
+    if worker.pods > 1:
+        return {}
+    if worker.gpus and not job.invocation.driver:
+        return {"entrypointNumGpus": worker.gpus}
+    return {"entrypointResources": '{"devkit-worker": 0.01}'}
+
+
+def _adopt(job: Job, original: Obj) -> tuple[Obj, list[RolePods]]:
+    """The user's own RayJob and its pods, with the runner around its entrypoint to leave a run folder."""
+    metadata = job.metadata(job.name)
+    their_labels = dig(original, "metadata", "labels", default={})
+    metadata["labels"] = their_labels | MANAGED | {RUN_LABEL: job.name} | _scheduling_labels(job)
+    annotations = dig(original, "metadata", "annotations")
+    if annotations:
+        metadata["annotations"] = annotations
+
+    spec = copy.deepcopy(original["spec"])
     if "deletionStrategy" not in spec:
         spec.setdefault("shutdownAfterJobFinishes", True)  # by default KubeRay keeps the GPUs
     own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
     can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
     spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT
-    for index, member in enumerate(members_of(rayjob)):
-        equipped = raypods.equip(member.template, job)
-        member.template.update(patches.apply(equipped, job.inputs.patches, "worker" if index else "head"))
-    return {key: rayjob[key] for key in ("apiVersion", "kind", "metadata", "spec")}
+
+    rayjob = {"apiVersion": original["apiVersion"], "kind": "RayJob", "metadata": metadata, "spec": spec}
+    pods = raypods.pods_of(rayjob)
+    for role_pods in pods:
+        raypods.equip(role_pods.template, job)
+        role_pods.template.update(patches.apply(role_pods.template, job.inputs.patches, role_pods.role))
+    return rayjob, pods
 
 
-def _labels(job: Job) -> dict[str, str]:
-    labels = {QUEUE_LABEL: job.spec.queue, RAY_PRIORITY_LABEL: job.spec.priority}
+def _scheduling_labels(job: Job) -> dict[str, str]:
+    labels = {QUEUE_LABEL: job.resolved.queue, RAY_PRIORITY_LABEL: job.resolved.priority}
     return {key: value for key, value in labels.items() if value}
 
 
-def _config_map(job: Job, rayjob: Obj) -> Obj:
-    theirs = job.inputs.rayjob
-    described = {
-        "command": ["bash", "-c", theirs["spec"]["entrypoint"]] if theirs else job.spec.command,
-        "workdir": job.inputs.workdir,
-        "python_bin": job.inputs.python_bin,
-        "setup": job.spec.setup,
-        "image": job.image,
-        "timeout": job.spec.timeout,
-        "nodes": 0 if theirs else sum(member.minimum for member in members_of(rayjob)),
-        "kuberay_retries": bool(theirs),  # their backoffLimit is theirs to set
-        "report_to": job.report_to,
-        "readings": readings.wanted(job, rayjob["metadata"]["labels"][QUEUE_LABEL]),
-        "gym": job.spec.gym and {"command": job.spec.gym, "port": job.spec.gym_port},
-    }
+def _config_map(job: Job, ray_pods: list[RolePods]) -> Obj:
+    own_rayjob = job.inputs.rayjob
+    gym = job.environment.service(GYM)
+    description = contract.JobDescription(
+        command=["bash", "-c", own_rayjob["spec"]["entrypoint"]] if own_rayjob else job.invocation.command,
+        workdir=job.inputs.workdir,
+        python_bin=job.inputs.python_bin,
+        setup=job.environment.setup,
+        image=job.image,
+        timeout=job.invocation.timeout,
+        nodes=0 if own_rayjob else sum(pods.count for pods in ray_pods),
+        kuberay_retries=bool(own_rayjob),
+        report_to=job.report_to,
+        readings=contract.ReadingSources(**readings.wanted(job, job.queue)),
+        gym=contract.GymCommand(gym.command, gym.port) if gym else None,
+    )
     return {
         "apiVersion": "v1",
         "kind": "ConfigMap",
-        "metadata": _own(job, job.companion),
-        "data": {"job.json": json.dumps(described)},
+        "metadata": job.metadata(job.companion),
+        "data": {contract.JOB_FILE: json.dumps(description.to_dict())},
         "binaryData": {name: base64.b64encode(data).decode() for name, data in job.inputs.files.items()},
     }
+
+
+def _account(job: Job, rules: list[Obj], pods: list[RolePods]) -> list[Obj]:
+    """A ServiceAccount and a Role. The Role also goes to any account that the user has set instead."""
+    metadata = job.metadata(job.companion)
+    accounts = sorted({role_pods.spec["serviceAccountName"] for role_pods in pods})
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
+        {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": job.companion},
+            "subjects": [
+                {"kind": "ServiceAccount", "name": name, "namespace": job.namespace} for name in accounts
+            ],
+        },
+    ]

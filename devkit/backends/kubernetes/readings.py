@@ -2,24 +2,28 @@
 
 import json
 import re
+from dataclasses import asdict
+from typing import Any
 
 from devkit.backends.kubernetes.raypods import Job
-from devkit.core.objects import Obj
+from devkit.pod.agent.contract import ReadingSources
 
 _OF_THE_QUEUE = ("kai_queue_allocated_gpus", "kai_queue_fair_share_gpu", "kai_queue_deserved_gpus")
 
 
-def wanted(job: Job, queue: str) -> Obj:
-    namespace, pods = _text(job.namespace), _text(f"{re.escape(job.name[:40])}.*")
-    group = _text(f"(pg-)?{re.escape(job.name)}-([-0-9a-f]{{36}}|pair-.*)")
+def wanted(job: Job, queue: str) -> dict[str, Any]:
+    """The `readings` of job.json: which Prometheus to ask for which series, and which ports to scrape."""
+    namespace = _quoted(job.namespace)
+    pods = _quoted(f"{re.escape(job.name[:40])}.*")
+    group = _quoted(f"(pg-)?{re.escape(job.name)}-([-0-9a-f]{{36}}|pair-.*)")
     selectors = [
-        *(f"{name}{{queue_metadata_name={_text(queue)}}}" for name in _OF_THE_QUEUE),
+        *(f"{name}{{queue_metadata_name={_quoted(queue)}}}" for name in _OF_THE_QUEUE),
         f"kai_pod_group_evicted_pods_total{{namespace={namespace},podgroup=~{group}}}",
         "kai_e2e_scheduling_latency_milliseconds",
         f"DCGM_FI_DEV_GPU_UTIL{{namespace={namespace},pod=~{pods}}}",
     ]
-    return {"prometheus": job.profile.prometheus, "queries": selectors, "scrape": job.spec.scrape}
+    return asdict(ReadingSources(job.profile.prometheus, selectors, job.invocation.scrape))
 
 
-def _text(value: str) -> str:
+def _quoted(value: str) -> str:
     return json.dumps(value, ensure_ascii=False)

@@ -6,12 +6,12 @@ from devkit.backends.kubernetes.raypods import Job
 from devkit.core.objects import Obj, dig
 from devkit.queues.gangs import members_of, ray_cluster_of, replicas_of
 
-_BUILT_IN = ["python", "-m", "devkit.pod.workloads.sft"]  # it uses gloo, and finds its own card
+_BUILT_IN_SFT = ["python", "-m", "devkit.pod.workloads.sft"]  # it uses gloo, and finds its own card
 
 
 def warnings(job: Job, rayjob: Obj) -> list[str]:
-    """Only the program knows whether it uses NCCL, so this warns and does not refuse."""
-    if job.profile.simulated_gpus or job.spec.command[:3] == _BUILT_IN:
+    """Warn if two of the job's GPUs may be one card. It is no error, as the job may not use NCCL."""
+    if job.profile.simulated_gpus or job.invocation.command[: len(_BUILT_IN_SFT)] == _BUILT_IN_SFT:
         return []
     requests = _gpu_requests(rayjob)
     if job.profile.shared_gpus and sum(math.ceil(gpus) * pods for gpus, pods in requests) > 1:

@@ -1,49 +1,50 @@
-"""What `submit`, `logs` and `cancel` share: finding a run's cluster, following it, showing its outcome."""
+"""What `submit`, `logs`, `cancel` and `report` draw: a run's output as it comes, and its outcome."""
 
 import shlex
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 
 from devkit.backends.kubernetes.follow import follow
 from devkit.cli.render import curves, output
 from devkit.clusters.cluster import Cluster
-from devkit.core.errors import UsageError
 from devkit.core.progress import Progress
 from devkit.core.units import counted
-from devkit.jobs.run import Outcome, Run
-from devkit.lifecycle.connect import connect
+from devkit.jobs.run import Outcome, Run, VerdictRecord
 
 DETACHED = 130  # the shell's code for Ctrl-C
 STYLES = {"succeeded": "green", "failed": "red", "unmet": "red", "cancelled": "yellow", "running": "cyan"}
+_HEADLINE_METRICS = ("train/loss", "train/reward")
+
+ShowLine = Callable[[str], object]
 
 
-def cluster_of(run: Run, cluster: str | None, context: str | None) -> Cluster:
-    """A local cluster is found by itself. Someone else's is reached only if it is named."""
-    record = run.record
-    if context != record.context or cluster not in (None, record.cluster):
-        raise UsageError(
-            f"{run.name} is on {record.cluster or record.context}", fix=f"pass{_where(run, True)}"
-        )
-    return connect(record.cluster, record.context)
-
-
-def follow_or_detach(
-    cluster: Cluster, run: Run, progress: Progress, *, quiet_stdout: bool = False
+def print_until_ended(
+    follow_with: Callable[[ShowLine], Outcome | None], *, quiet_stdout: bool = False
 ) -> Outcome | None:
-    """None if the user pressed Ctrl-C, which leaves the job running."""
+    """Print a run's output as it comes, and return its outcome. After Ctrl-C return None: the job goes on."""
     console = output.err if quiet_stdout else output.out
     try:
-        return follow(cluster, run, progress, show=lambda line: output.write(line, console))
+        return follow_with(lambda line: output.write(line, console))
     except KeyboardInterrupt:
         output.line(console=output.err)
         return None
 
 
+def follow_or_detach(
+    cluster: Cluster, run: Run, progress: Progress, *, quiet_stdout: bool = False
+) -> Outcome | None:
+    """`print_until_ended`, for a caller that holds a cluster and not a session."""
+    return print_until_ended(
+        lambda show: follow(cluster, run, progress, show=show), quiet_stdout=quiet_stdout
+    )
+
+
 def show(run: Run, outcome: Outcome | None, *, json: bool) -> None:
-    record = run.record
+    """Print how a run ended, or else how to get back to it."""
     if json:
         ended = asdict(outcome) if outcome else {"outcome": "submitted", "attempts": len(run.attempts())}
         output.as_json(
-            {"name": run.name, **ended, "dir": str(run.folder), "simulated_gpus": record.simulated_gpus}
+            {"name": run.name, **ended, "dir": str(run.folder), "simulated_gpus": run.record.simulated_gpus}
         )
     if not outcome:
         hints(run)
@@ -52,33 +53,41 @@ def show(run: Run, outcome: Outcome | None, *, json: bool) -> None:
 
 
 def hints(run: Run) -> None:
+    """Print the commands that follow and cancel a run."""
+    where = f" --context {shlex.quote(run.record.context)}" if run.record.context else ""
     output.line(f"{run.name} goes on without this terminal.", console=output.err)
-    for label, command in (("Follow", "logs -f"), ("Cancel", "cancel")):
-        output.line(
-            (f"  {label} it: ", "dim"), f"devkit {command} {run.name}{_where(run)}", console=output.err
-        )
+    output.line(("  Follow it: ", "dim"), f"devkit logs -f {run.name}{where}", console=output.err)
+    output.line(("  Cancel it: ", "dim"), f"devkit cancel {run.name}{where}", console=output.err)
+
+
+def show_verdicts(verdicts: Iterable[VerdictRecord]) -> None:
+    """Print each expectation with a tick or a cross."""
+    for verdict in verdicts:
+        mark = ("✓ ", "green") if verdict["met"] else ("✗ ", "red")
+        output.line(mark, verdict["expectation"], (f"  ({verdict['detail']})", "dim"))
+
+
+def show_sparklines(metrics: Mapping[str, Mapping[int, float]]) -> None:
+    """Draw the loss and the reward, unless there is only one value or all are 0."""
+    for name in _HEADLINE_METRICS:
+        series = metrics.get(name, {})
+        if len(series) > 1 and any(series.values()):
+            output.out.print(curves.sparkline(name, series))
 
 
 def _show_outcome(run: Run, outcome: Outcome) -> None:
     output.line()
-    for name, series in run.series("train/loss", "train/reward").items():
-        if len(series) > 1 and any(series.values()):
-            output.out.print(curves.sparkline(name, series))
-    for verdict in outcome.verdicts:
-        mark = ("✓ ", "green") if verdict["met"] else ("✗ ", "red")
-        output.line(mark, verdict["expectation"], (f"  ({verdict['detail']})", "dim"))
+    show_sparklines(run.series(*_HEADLINE_METRICS))
+    show_verdicts(outcome.verdicts)
     if outcome.evictions:
         who = ", ".join(f"{eviction['by']} ({eviction['action']})" for eviction in outcome.evictions)
         output.line(f"Evicted by {who}; {counted(outcome.steps_lost, 'step')} lost")
-    facts = [counted(outcome.attempts, "attempt")] * (outcome.attempts > 1)
-    facts += ["on simulated GPUs"] * bool(run.record.simulated_gpus and run.record.gpus)
+    facts = []
+    if outcome.attempts > 1:
+        facts.append(counted(outcome.attempts, "attempt"))
+    if run.record.simulated_gpus and run.record.gpus:
+        facts.append("on simulated GPUs")
     reason = f": {outcome.reason}" if outcome.reason and outcome.outcome != "unmet" else ""
     word = (outcome.outcome, f"bold {STYLES[outcome.outcome]}")
     output.line(f"{run.name} ", word, reason, (f" ({', '.join(facts)})" if facts else "", "dim"))
     output.line((str(run.folder), "dim"))
-
-
-def _where(run: Run, always: bool = False) -> str:
-    if run.record.context:
-        return f" --context {shlex.quote(run.record.context)}"
-    return f" --cluster {run.record.cluster}" if always else ""

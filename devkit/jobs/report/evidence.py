@@ -23,7 +23,7 @@ _CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 @dataclass
-class Step:
+class TrainingStep:
     start: float
     end: float
     phases: dict[str, float]  # in seconds
@@ -38,7 +38,7 @@ class Attempt:
     crashed: bool = False
     reports: int = 0  # lines with metrics in its log
     logged: tuple[int, int] | None = None  # the first and last step in its log
-    steps: dict[int, Step] = field(default_factory=dict)  # from the first rank's spans
+    steps: dict[int, TrainingStep] = field(default_factory=dict)  # from the first rank's spans
 
 
 class Evidence:
@@ -162,7 +162,7 @@ def find(name: str) -> Run:
         raise
 
 
-def _add_spans(batch: Obj, steps: dict[int, Step], phases: dict[str, dict[str, float]]) -> None:
+def _add_spans(batch: Obj, steps: dict[int, TrainingStep], phases: dict[str, dict[str, float]]) -> None:
     for resource in batch["resourceSpans"]:
         for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
             start, end = int(span["startTimeUnixNano"]) / 1e9, int(span["endTimeUnixNano"]) / 1e9
@@ -172,4 +172,6 @@ def _add_spans(batch: Obj, steps: dict[int, Step], phases: dict[str, dict[str, f
                 continue
             for attribute in span.get("attributes", ()):
                 if attribute["key"] == "rl.iteration":
-                    steps[int(attribute["value"]["intValue"])] = Step(start, end, phases[span["spanId"]])
+                    steps[int(attribute["value"]["intValue"])] = TrainingStep(
+                        start, end, phases[span["spanId"]]
+                    )

@@ -9,7 +9,7 @@ from typing import Literal
 from devkit.core.objects import Obj
 from devkit.core.units import counted, show_seconds
 from devkit.jobs.report import timeline
-from devkit.jobs.report.evidence import Evidence, Step
+from devkit.jobs.report.evidence import Evidence, TrainingStep
 from devkit.monitoring.page import Page, Panel, charts
 
 _BARS = 200
@@ -21,7 +21,9 @@ _SHARE = {"allocated": "allocated_gpus", "fair share": "fair_share_gpu", "quota"
 class Report:
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.stretches = evidence, timeline.stretches(evidence)
-        self.steps: dict[int, Step] = {n: step for one in evidence.attempts for n, step in one.steps.items()}
+        self.steps: dict[int, TrainingStep] = {
+            n: step for one in evidence.attempts for n, step in one.steps.items()
+        }
         times = (time for values in evidence.samples.series.get("up", {}).values() for time in values)
         self._zero = self.stretches[0].start if self.stretches else min(times, default=0)
         self._length = self.stretches[-1].end - self._zero if self.stretches else 0

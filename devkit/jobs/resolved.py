@@ -1,0 +1,140 @@
+"""A job with its preset spelt out and its shape worked out: what a backend builds from.
+
+Two jobs with equal environments could run on the same pods. What differs between them is the invocation.
+"""
+
+import math
+from dataclasses import dataclass
+
+from devkit.core.units import quantity
+from devkit.jobs.spec import DEFAULT_TOPOLOGY, JobSpec, SecretReference
+
+HEAD = "head"
+WORKER = "worker"
+GYM = "gym"
+
+
+@dataclass(frozen=True)
+class Service:
+    """A shell command that serves the job on a port for as long as the job runs."""
+
+    command: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Role:
+    """Pods that are alike. `gpus`, `cpus` and `memory` are for each pod; None leaves it to the backend."""
+
+    name: str
+    pods: int = 1
+    gpus: int = 0
+    cpus: str | None = None
+    memory: str | None = None
+    service: Service | None = None
+
+    @property
+    def whole_cpus(self) -> int:
+        """The CPUs that Ray may hand out on one pod: by default, one for each GPU."""
+        if self.cpus:
+            return math.ceil(quantity(self.cpus))
+        return max(self.gpus, 1)
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Each `size` workers must share the value of the node label `level`, which is a level of `topology`."""
+
+    size: int
+    topology: str
+    level: str
+
+
+@dataclass(frozen=True)
+class JobEnvironment:
+    """The pods of a job, and what is on them before its command starts."""
+
+    image: str | None  # None for the cluster's own
+    roles: tuple[Role, ...]
+    segments: Segments | None
+    setup: str | None
+    requirements: str | None
+    venv: str | None
+    mounts: tuple[str, ...]
+    pvc: str | None
+    patch: str | None
+
+    def role(self, name: str) -> Role:
+        """The role of this name. Every job has a head and a worker."""
+        return {role.name: role for role in self.roles}[name]
+
+    def service(self, role: str) -> Service | None:
+        """What the role of this name serves, or None if the job has no such role."""
+        return {one.name: one.service for one in self.roles}.get(role)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What runs in the environment, and how it is judged."""
+
+    command: list[str]
+    code: str | None
+    driver: bool  # the command leaves a lone worker's GPUs to its Ray actors
+    env: dict[str, str]
+    secrets: list[SecretReference]
+    gym_url: str | None
+    timeout: float | None
+    expect: list[str]
+    scrape: list[str]
+
+
+@dataclass(frozen=True)
+class ResolvedJob:
+    """An environment, an invocation, and their place in the queue."""
+
+    queue: str | None  # None if the user's own file names it
+    priority: str | None
+    environment: JobEnvironment
+    invocation: Invocation
+
+
+def resolve(spec: JobSpec) -> ResolvedJob:
+    """Divide a spec, whose preset has been expanded, into its environment and its invocation."""
+    environment = JobEnvironment(
+        image=spec.image,
+        roles=_roles(spec),
+        segments=_segments(spec),
+        setup=spec.setup,
+        requirements=spec.requirements,
+        venv=spec.venv,
+        mounts=tuple(spec.mount),
+        pvc=spec.pvc,
+        patch=spec.patch,
+    )
+    invocation = Invocation(
+        command=spec.command,
+        code=spec.code,
+        driver=spec.driver,
+        env=spec.env,
+        secrets=spec.secrets(),
+        gym_url=spec.gym_url,
+        timeout=spec.timeout,
+        expect=spec.expect,
+        scrape=spec.scrape,
+    )
+    return ResolvedJob(spec.queue, spec.priority, environment, invocation)
+
+
+def _roles(spec: JobSpec) -> tuple[Role, ...]:
+    workers, gpus = spec.shape()
+    roles = [Role(HEAD), Role(WORKER, pods=workers, gpus=gpus, cpus=spec.cpus, memory=spec.memory)]
+    if spec.gym:
+        roles.append(Role(GYM, service=Service(spec.gym, spec.gym_port)))
+    return tuple(roles)
+
+
+def _segments(spec: JobSpec) -> Segments | None:
+    if not spec.segment_size:
+        return None
+    topology, _, level = (spec.topology or DEFAULT_TOPOLOGY).partition(":")
+    return Segments(spec.segment_size, topology, level)
