@@ -35,6 +35,8 @@ _FORMS = [
 
 @dataclass(frozen=True)
 class Verdict:
+    """Whether an expectation was met, and the value that decided it."""
+
     expectation: str
     met: bool
     value: float | None
@@ -43,6 +45,8 @@ class Verdict:
 
 @dataclass(frozen=True)
 class Expectation:
+    """One claim about a metric, such as `mean(train/reward, last=5) >= 0.8`."""
+
     text: str
     metric: str
     function: str = "last"
@@ -52,31 +56,39 @@ class Expectation:
     bound: float = 0
 
     def judge(self, series: Series, seen: Iterable[str]) -> Verdict:
-        """A NaN or an infinity anywhere in the series fails: a run that diverged once is not a good run."""
+        """Judge the metric's values; one NaN or infinity fails it. `seen` names all the run's metrics."""
         steps = sorted(series)
         if not steps:
             return self._unmet(f"no {self.metric} was reported; seen: {', '.join(sorted(seen)) or 'nothing'}")
-        if (broken := next((step for step in steps if not math.isfinite(series[step])), None)) is not None:
+        not_finite = [step for step in steps if not math.isfinite(series[step])]
+        if not_finite:
+            broken = not_finite[0]
             names = ", ".join(sorted(seen))
             return self._unmet(f"{self.metric} is {series[broken]} at step {broken}; seen: {names}")
         if self.op is None:
-            return Verdict(self.text, True, None, f"{len(steps)} values")
+            return Verdict(self.text, met=True, value=None, detail=f"{len(steps)} values")
         if self.step is not None and self.step not in series:
             return self._unmet(
                 f"{self.metric} has no step {self.step}; it runs from {steps[0]} to {steps[-1]}"
             )
         if self.last and len(steps) < self.last:
             return self._unmet(f"{self.metric} has only {len(steps)} of the {self.last} values")
-        chosen = steps[-(self.last or 0) :] if self.step is None else [self.step]
-        value = _FUNCTIONS[self.function]([series[step] for step in chosen])
-        return Verdict(self.text, _COMPARISONS[self.op](value, self.bound), value, f"{value:.4g}")
+        if self.step is not None:
+            steps = [self.step]
+        elif self.last:
+            steps = steps[-self.last :]
+        value = _FUNCTIONS[self.function]([series[step] for step in steps])
+        met = _COMPARISONS[self.op](value, self.bound)
+        return Verdict(self.text, met=met, value=value, detail=f"{value:.4g}")
 
     def _unmet(self, detail: str) -> Verdict:
-        return Verdict(self.text, False, None, detail)
+        return Verdict(self.text, met=False, value=None, detail=detail)
 
 
 def parse(text: str) -> Expectation:
-    match = next(filter(None, (form.fullmatch(text.strip()) for form in _FORMS)), None)
+    """Read the text of one `--expect`."""
+    matches = [form.fullmatch(text.strip()) for form in _FORMS]
+    match = next(filter(None, matches), None)
     if not match:
         raise UsageError(
             f"cannot read the expectation {text!r}",
@@ -84,6 +96,12 @@ def parse(text: str) -> Expectation:
             f"'mean(train/reward, last=5) >= 0.8', 'finite(train/loss)'; functions: {', '.join(_FUNCTIONS)}",
         )
     parts = match.groupdict()
-    step, last = (int(parts[key]) if parts.get(key) else None for key in ("step", "last"))
-    function, bound = parts.get("function", "last"), float(parts.get("bound", 0))
-    return Expectation(text.strip(), parts["name"].strip('"'), function, step, last, parts.get("op"), bound)
+    return Expectation(
+        text=text.strip(),
+        metric=parts["name"].strip('"'),
+        function=parts.get("function", "last"),
+        step=int(parts["step"]) if parts.get("step") else None,
+        last=int(parts["last"]) if parts.get("last") else None,
+        op=parts.get("op"),
+        bound=float(parts.get("bound", 0)),
+    )

@@ -5,12 +5,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from devkit.pod.agent.contract import TENSORBOARD_PREFIX
+
 Point = tuple[int, dict[str, float]]  # a step and its values
 
-TENSORBOARD = "[tensorboard] "  # the runner adds the scalars of event files to the log, behind this
+TENSORBOARD = TENSORBOARD_PREFIX  # the runner adds the scalars of event files to the log, behind this
 
 _COLOUR = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
-_PREFIX = re.compile(r"^\(.{0,200}?pid=\d+[^)]*\) |^\[tensorboard\] ")  # Ray marks its workers' lines
+_RAY_WORKER = r"\(.{0,200}?pid=\d+[^)]*\) "  # Ray puts this before the lines of its workers
+_PREFIX = re.compile(f"^{_RAY_WORKER}|^{re.escape(TENSORBOARD)}")
 _PROGRESS_BAR = re.compile(r"\d+%\|[^|]*\| *(\d{1,18})/(\d{1,18}) \[")
 _END_OF_BAR = re.compile(r"\[[\d:]{5,12}(?:<|, ).{0,500}?\] *(?=\{)")
 _TRL_ENTRY = re.compile(r"'([\w/.-]+)': '?(-?(?:[\d.]+(?:e[-+]?\d+)?|nan|inf))'?[,}]")
@@ -37,19 +40,24 @@ class Reader:
         self._count = 0
 
     def points(self, lines: Iterable[str]) -> Iterator[Point]:
+        """Yield the metrics in the lines of one attempt's log, each with its step."""
         span: tuple[int, int] | None = None
         for step, values, is_a_step in _reports(lines):
             if step is None:
-                self._count += is_a_step
-            elif not (span and span[0] <= step <= span[1]):
-                span = (min(span[0], step), max(span[1], step)) if span else (step, step)
-            yield self._count if step is None else step, values
+                if is_a_step:
+                    self._count += 1
+                yield self._count, values
+            else:
+                lowest, highest = span or (step, step)
+                span = (min(lowest, step), max(highest, step))
+                yield step, values
         self.spans.append(span)
 
 
 def _reports(lines: Iterable[str]) -> Iterator[tuple[int | None, dict[str, float], bool]]:
-    """Each as the last step seen, its values, and whether it would count as a step of its own."""
-    step, bar = None, _TrainingBar()
+    """For each line with metrics: the last step seen, the values, and whether to count it as a step."""
+    step = None
+    bar = _TrainingBar()
     for raw in lines:
         line = _PREFIX.sub("", _COLOUR.sub("", raw)).strip()
         if not line.startswith("{"):
@@ -59,26 +67,30 @@ def _reports(lines: Iterable[str]) -> Iterator[tuple[int | None, dict[str, float
         values: dict[str, float] = {}
         if line.startswith(('{"', "{ ")):
             values = _json_values(line)
-            if (own := values.pop("step", None)) is not None and own.is_integer():
-                step = int(own)
+            own_step = values.pop("step", None)
+            if own_step is not None and own_step.is_integer():
+                step = int(own_step)
         elif line.startswith("{'"):
-            if (values := _trl_values(line)) and bar.total:
-                step, bar.is_certain = max(step or 0, bar.position), True
+            values = _trl_values(line)
+            if values and bar.total:
+                step = max(step or 0, bar.position)
+                bar.is_certain = True
         elif banner := _NEMO_STEP.search(line):
             step = int(banner[1])
         elif (entry := _NEMO_ENTRY.search(line)) and entry[1] in _NEMO_NAMES:
             values = {_NEMO_NAMES[entry[1]]: float(entry[2])}
         if values:
-            yield step, values, not line.startswith("{'") or "train/loss" in values
+            is_trl_summary = line.startswith("{'") and "train/loss" not in values
+            yield step, values, not is_trl_summary
 
 
 @dataclass
 class _TrainingBar:
-    """TRL's step is on its progress bar. Bars that end before it load data, and those within it evaluate."""
+    """Tracks TRL's step on its progress bar, and ignores the bars for loading data and evaluating."""
 
     position: int = 0
     total: int = 0
-    is_certain: bool = False
+    is_certain: bool = False  # metrics came while it ran, so it is the bar of the training
 
     def see(self, line: str) -> None:
         if found := _PROGRESS_BAR.match(line):

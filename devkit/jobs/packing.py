@@ -48,7 +48,8 @@ def code(folder: Path) -> bytes:
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for file in sizes:
             entry = tarfile.TarInfo(str(file.relative_to(folder)))
-            entry.size, entry.mode = sizes[file], 0o755 if os.access(file, os.X_OK) else 0o644
+            entry.size = sizes[file]
+            entry.mode = 0o755 if os.access(file, os.X_OK) else 0o644
             with file.open("rb") as content:
                 archive.addfile(entry, content)
     packed = gzip.compress(buffer.getvalue(), mtime=0)
@@ -63,20 +64,25 @@ _Rules = list[tuple[Path, GitIgnoreSpec]]  # the later overrule the earlier
 
 
 def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
-    """A link to a file travels as that file. Links to folders, and virtual environments, stay behind."""
+    """The files to pack. A link to a file counts; links to folders and virtual environments do not."""
     rules = [*rules, *_rules_in(folder)]
     for path in sorted(folder.iterdir()):
-        ending = "/" if path.is_dir() else ""
-        verdicts = (
-            spec.check_file(f"{path.relative_to(base)}{ending}").include for base, spec in reversed(rules)
-        )
-        ignored = next((verdict for verdict in verdicts if verdict is not None), False)
-        if ignored or path.name in _ALWAYS_IGNORED:
+        if _is_ignored(path, rules) or path.name in _ALWAYS_IGNORED:
             continue
         if path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
             yield from _files(path, rules)
+
+
+def _is_ignored(path: Path, rules: _Rules) -> bool:
+    """The nearest .gitignore that has a line for the path decides."""
+    ending = "/" if path.is_dir() else ""
+    for base, spec in reversed(rules):
+        ignored = spec.check_file(f"{path.relative_to(base)}{ending}").include
+        if ignored is not None:
+            return ignored
+    return False
 
 
 def _rules_in(folder: Path) -> _Rules:
@@ -86,7 +92,7 @@ def _rules_in(folder: Path) -> _Rules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a line that makes no sense."""
+    """Whether a line of a .gitignore is valid. Git ignores one that is not."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):
@@ -95,7 +101,7 @@ def _is_pattern(line: str) -> bool:
 
 
 def _rules_above(folder: Path) -> _Rules:
-    """Those of the repository that the folder lies in, unless they ignore the folder itself."""
+    """The rules of the repository around the folder, except any that ignore the folder itself."""
     top = next((parent for parent in (folder, *folder.parents) if (parent / ".git").exists()), folder)
     rules = [
         rule

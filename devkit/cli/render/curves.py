@@ -11,13 +11,14 @@ _WIDTH = 48
 
 
 def sparkline(name: str, series: Mapping[int, float]) -> Text:
+    """A metric's curve in one line, with its first and last value."""
     values = [series[step] for step in sorted(series)]
     line = "".join(_BLOCKS[height] for height in _heights(values, 8))
     return Text.assemble(f"{name} ", (line, "cyan"), f" {values[0]:.3g} → {values[-1]:.3g}")
 
 
 def chart(name: str, series: Mapping[int, float], *, rows: int = 4) -> Text:
-    """Bars from 0, or from the lowest value if that is below 0."""
+    """A metric's curve as bars, which rise from 0 or from the lowest value if that is below 0."""
     steps = sorted(series)
     values = [series[step] for step in steps]
     heights = _heights(values, 8 * rows)
@@ -27,17 +28,17 @@ def chart(name: str, series: Mapping[int, float], *, rows: int = 4) -> Text:
     text = Text(f"{name}: {values[0]:.3g} at step {steps[0]} → {values[-1]:.3g} at step {steps[-1]}")
     for row in reversed(range(rows)):
         text.append(f"\n{labels.get(row, ''):>6} {'┤' if row in labels else '│'}", "dim")
-        text.append("".join(_BLOCKS[min(max(height - 8 * row, 0), 8)] * repeat for height in heights), "cyan")
+        eighths = [min(max(height - 8 * row, 0), 8) for height in heights]  # of each bar, within this row
+        text.append("".join(_BLOCKS[filled] * repeat for filled in eighths), "cyan")
     return text
 
 
 def _heights(values: list[float], tallest: int) -> list[int]:
-    """At most _WIDTH of them, from 1 to `tallest`, with 0 for a gap."""
+    """Scale the values to at most _WIDTH heights from 1 to `tallest`. One that is not finite gets 0."""
     size = math.ceil(len(values) / _WIDTH)
     groups = [values[start : start + size] for start in range(0, len(values), size)]
     means = [statistics.fmean(group) if all(map(math.isfinite, group)) else None for group in groups]
     known = [mean for mean in means if mean is not None]
     low, high = min([0, *known]), max(known, default=0)
-    return [
-        0 if mean is None else 1 + round((mean - low) / (high - low or 1) * (tallest - 1)) for mean in means
-    ]
+    spread = (high - low) or 1
+    return [0 if mean is None else 1 + round((mean - low) / spread * (tallest - 1)) for mean in means]

@@ -1,5 +1,6 @@
 """Reads all that a run's folder holds. What is missing or cut off is named, and the rest is used."""
 
+import codecs
 import re
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -16,14 +17,19 @@ from devkit.core.units import counted
 from devkit.jobs import metrics
 from devkit.jobs.report.samples import Samples
 from devkit.jobs.run import Outcome, Record, Run, lines
+from devkit.pod.agent import contract
 
 LOG_LINES = 40
 _MOST_CURVES = 200
+_MOST_ATTEMPTS = 1000
+_NUMBERED = re.compile(r"(?:attempt|readings|spans)-(\d{1,4})(?:-\d+)?\.(?:log|json|jsonl)")
 _CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 @dataclass
 class TrainingStep:
+    """When one step of training ran, and how long each of its phases took."""
+
     start: float
     end: float
     phases: dict[str, float]  # in seconds
@@ -31,6 +37,8 @@ class TrainingStep:
 
 @dataclass
 class Attempt:
+    """What the folder tells of one attempt."""
+
     number: int
     started: float | None = None  # None if its record is lost
     updated: float = 0
@@ -42,8 +50,11 @@ class Attempt:
 
 
 class Evidence:
+    """All that a run's folder holds. `missing` has a sentence for each part that is lost or damaged."""
+
     def __init__(self, run: Run) -> None:
-        self.run, self.record = run, run.record
+        self.run = run
+        self.record = run.record
         self.outcome: Outcome | None = run.outcome
         self.missing: list[str] = []
         self.curves: dict[str, dict[int, float]] = defaultdict(dict)
@@ -51,35 +62,53 @@ class Evidence:
         self.scheduled: list[float] = []  # when each pod got its node
         self.samples = Samples(run.name)
         self._reader = metrics.Reader()
-        if isinstance(run, _Remains):
+        if isinstance(run, _RunWithoutRecord):
             self.missing.append("run.json is missing or damaged, so what was submitted is not known.")
         if not self.outcome:
             self.missing.append("outcome.json is missing or damaged: the run goes on, or was cut off.")
-        numbers = {int(n[1]) for path in run.folder.glob("*/*") if (n := _NUMBERED.fullmatch(path.name))}
-        last = max([*numbers, self.outcome.attempts if self.outcome else 0])
-        self.attempts = [self._attempt(number) for number in range(1, min(last, 1000) + 1)]
-        self._read("events.jsonl", self._add_event, lost="time in the queue is not told from starting")
-        if sum(1 for _ in lines(run.folder / "metrics.jsonl")) > sum(one.reports for one in self.attempts):
+        self.attempts = [self._attempt(number) for number in range(1, self._count_attempts() + 1)]
+        self._read("events.jsonl", self._add_event, consequence="time in the queue is not told from starting")
+        points_when_judged = sum(1 for _ in lines(run.folder / "metrics.jsonl"))
+        if points_when_judged > sum(attempt.reports for attempt in self.attempts):
             self._restore_points()
         self.curves = dict(self.curves)
 
-    def _attempt(self, number: int) -> Attempt:
-        attempt, name = Attempt(number), f"logs/attempt-{number}"
+    def _count_attempts(self) -> int:
+        """The highest attempt that the outcome or the name of any file mentions."""
+        count = self.outcome.attempts if self.outcome else 0
+        for path in self.run.folder.glob("*/*"):
+            numbered = _NUMBERED.fullmatch(path.name)
+            if numbered:
+                count = max(count, int(numbered[1]))
+        return min(count, _MOST_ATTEMPTS)
+
+    def _read_record(self, number: int) -> Attempt:
+        name = f"{contract.LOGS}/{contract.attempt_record_name(number)}"
         try:
-            record = from_json((self.run.folder / f"{name}.json").read_bytes())
-            started, updated = float(record["started"]), float(record["updated"])
-            attempt = Attempt(
-                number, started, updated, bool(record.get("interrupted")), bool(record.get("exit_code"))
+            record = from_json((self.run.folder / name).read_bytes())
+            return Attempt(
+                number,
+                started=float(record["started"]),
+                updated=float(record["updated"]),
+                interrupted=bool(record.get("interrupted")),
+                crashed=bool(record.get("exit_code")),
             )
         except (OSError, ValueError, KeyError, TypeError):
-            self.missing.append(f"{name}.json is missing or damaged, so the timeline lacks that attempt.")
+            self.missing.append(f"{name} is missing or damaged, so the timeline lacks that attempt.")
+            return Attempt(number)
+
+    def _attempt(self, number: int) -> Attempt:
+        attempt = self._read_record(number)
         if not self.run.log(number).exists():
-            self.missing.append(f"{name}.log is missing.")
+            self.missing.append(f"{contract.LOGS}/{contract.attempt_log_name(number)} is missing.")
         self._read_log(attempt)
         self._read(
-            f"telemetry/readings-{number}.jsonl", self.samples.add, lost="GPU share and memory are not known"
+            f"{contract.TELEMETRY}/{contract.readings_name(number)}",
+            self.samples.add,
+            consequence="GPU share and memory are not known",
         )
-        if (self.run.folder / (spans := f"telemetry/spans-{number}-0.jsonl")).exists():
+        spans = f"{contract.TELEMETRY}/{contract.spans_name(number)}"
+        if (self.run.folder / spans).exists():
             phases: dict[str, dict[str, float]] = defaultdict(dict)  # by step span; they end before it does
             self._read(spans, lambda batch: _add_spans(batch, attempt.steps, phases))
         elif self.record.spec.get("preset") in ("sft", "grpo") and attempt.logged and attempt.logged[1]:
@@ -106,7 +135,7 @@ class Evidence:
                 self.curves[name][step] = value
 
     def _restore_points(self) -> None:
-        """metrics.jsonl has what the logs had when the run was judged."""
+        """Take from metrics.jsonl the points that the logs have lost since the run was judged."""
         steps: dict[int, list[int]] = defaultdict(list)
 
         def add(row: Obj) -> None:
@@ -115,7 +144,8 @@ class Evidence:
 
         self._read("metrics.jsonl", add)
         for attempt in self.attempts:
-            if lost := steps[attempt.number][attempt.reports :]:
+            lost = steps[attempt.number][attempt.reports :]
+            if lost:
                 known = [*lost, *(attempt.logged or ())]
                 attempt.logged = min(known), max(known)
                 if self.run.log(attempt.number).exists():
@@ -125,30 +155,39 @@ class Evidence:
         if event["reason"] == "Scheduled":
             self.scheduled.append(float(event["time"]))
 
-    def _read(self, name: str, take: Callable[[Any], None], *, lost: str = "") -> None:
+    def _read(self, name: str, take: Callable[[Any], None], *, consequence: str = "") -> None:
+        """Pass each line of a JSON-lines file to `take`, and note what is missing or damaged."""
         damaged = 0
         try:
             with (self.run.folder / name).open("rb") as file:
                 for line in filter(bytes.strip, file):
                     try:
-                        take(from_json(line.removeprefix(b"\xef\xbb\xbf")))
+                        take(from_json(line.removeprefix(codecs.BOM_UTF8)))
                     except (ValueError, LookupError, TypeError, AttributeError):
                         damaged += 1
         except OSError:
-            self.missing.append(f"{name} is missing{f', so {lost}' if lost else ''}.")
+            self.missing.append(
+                f"{name} is missing, so {consequence}." if consequence else f"{name} is missing."
+            )
         if damaged:
             self.missing.append(f"{name} has {counted(damaged, 'line')} cut off or damaged.")
 
 
-_NUMBERED = re.compile(r"(?:attempt|readings|spans)-(\d{1,4})(?:-\d+)?\.(?:log|json|jsonl)")
-
-
-class _Remains(Run):
+class _RunWithoutRecord(Run):
     """A run's folder that has lost its record."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.record = Record(folder.name, "", "", {}, [], gpus=0, simulated_gpus=False, created=0)
+        self.record = Record(
+            name=folder.name,
+            namespace="",
+            queue="",
+            spec={},
+            expect=[],
+            gpus=0,
+            simulated_gpus=False,
+            created=0,
+        )
 
 
 def find(name: str) -> Run:
@@ -158,16 +197,17 @@ def find(name: str) -> Run:
     except UsageError:
         for folder in (paths.runs_dir() / name, Path(name)):
             if name and len(name) < 4096 and any(folder.glob("logs/attempt-*")):
-                return _Remains(folder.resolve())
+                return _RunWithoutRecord(folder.resolve())
         raise
 
 
 def _add_spans(batch: Obj, steps: dict[int, TrainingStep], phases: dict[str, dict[str, float]]) -> None:
+    """Add a batch of OpenTelemetry spans: one with no parent is a step, and its children are phases."""
     for resource in batch["resourceSpans"]:
         for span in (span for scope in resource["scopeSpans"] for span in scope["spans"]):
             start, end = int(span["startTimeUnixNano"]) / 1e9, int(span["endTimeUnixNano"]) / 1e9
-            if parent := span.get("parentSpanId"):
-                own = phases[parent]
+            if span.get("parentSpanId"):
+                own = phases[span["parentSpanId"]]
                 own[span["name"]] = own.get(span["name"], 0) + end - start
                 continue
             for attribute in span.get("attributes", ()):

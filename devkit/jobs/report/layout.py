@@ -14,34 +14,57 @@ from devkit.monitoring.page import Page, Panel, charts
 
 _BARS = 200
 _MOST_LINES = 6
+_NOT_WORTH_A_PANEL = re.compile(r"^(up$|process_|python_|go_)|_(bucket|created)$")
 _COLOURS = dict(zip(timeline.KINDS, ("#a9afba", "#e8b04b", "#1f9d6b", "#d6455d"), strict=True))
 _SHARE = {"allocated": "allocated_gpus", "fair share": "fair_share_gpu", "quota": "deserved_gpus"}
 
 
+def _unit_for(seconds: float) -> Literal["s", "min", "h"]:
+    if seconds < 600:
+        return "s"
+    return "min" if seconds < 36_000 else "h"
+
+
+def _note_on_gaps(curves: list[dict[int, float]]) -> str:
+    broken = [step for curve in curves for step, value in curve.items() if not math.isfinite(value)]
+    if not broken:
+        return ""
+    return f"{counted(len(broken), 'value')} not finite, the first at step {min(broken)}."
+
+
 class Report:
+    """A run's evidence, arranged as a summary and a page of charts."""
+
     def __init__(self, evidence: Evidence) -> None:
-        self.evidence, self.stretches = evidence, timeline.stretches(evidence)
-        self.steps: dict[int, TrainingStep] = {
-            n: step for one in evidence.attempts for n, step in one.steps.items()
-        }
-        times = (time for values in evidence.samples.series.get("up", {}).values() for time in values)
-        self._zero = self.stretches[0].start if self.stretches else min(times, default=0)
-        self._length = self.stretches[-1].end - self._zero if self.stretches else 0
-        self._unit: Literal["s", "min", "h"] = (
-            "s" if self._length < 600 else "min" if self._length < 36_000 else "h"
-        )
+        self.evidence = evidence
+        self.stretches = timeline.stretches(evidence)
+        self.steps: dict[int, TrainingStep] = {}
+        for attempt in evidence.attempts:
+            self.steps |= attempt.steps
+        if self.stretches:
+            self._zero = self.stretches[0].start
+            self._length = self.stretches[-1].end - self._zero
+        else:
+            readings = evidence.samples.series.get("up", {}).values()
+            self._zero = min((time for series in readings for time in series), default=0)
+            self._length = 0
+        self._unit = _unit_for(self._length)
 
     def facts(self) -> dict[str, str]:
+        """The run's times and steps, each with its label."""
         facts = {"in all": show_seconds(self._length)} if self.stretches else {}
         facts |= {kind: show_seconds(time) for kind, time in timeline.totals(self.stretches).items() if time}
-        if last := max([*self.steps, *(max(curve) for curve in self.evidence.curves.values())], default=0):
-            facts["steps"] = f"{last:,}"
-        if (ended := self.evidence.outcome) and (ended.evictions or ended.steps_lost):
-            facts["steps lost"] = f"{ended.steps_lost:,}"
+        last_logged = [max(curve) for curve in self.evidence.curves.values()]
+        last_step = max([*self.steps, *last_logged], default=0)
+        if last_step:
+            facts["steps"] = f"{last_step:,}"
+        outcome = self.evidence.outcome
+        if outcome and (outcome.evictions or outcome.steps_lost):
+            facts["steps lost"] = f"{outcome.steps_lost:,}"
         return facts
 
     def phases(self) -> dict[str, float]:
-        """The mean seconds that each adds to a step."""
+        """The mean seconds that each phase adds to a step."""
         sums: dict[str, float] = {}
         for step in self.steps.values():
             for name, seconds in step.phases.items():
@@ -49,21 +72,23 @@ class Report:
         return {name: total / len(self.steps) for name, total in sums.items()}
 
     def summary(self) -> str:
+        """A few sentences on how the run ended, where it ran and who evicted it."""
         record, ended = self.evidence.record, self.evidence.outcome
-        said = [f"{ended.reason}."] if ended and ended.reason and ended.outcome != "unmet" else []
+        sentences = [f"{ended.reason}."] if ended and ended.reason and ended.outcome != "unmet" else []
         if record.created:
             gpus = counted(record.gpus, "simulated GPU" if record.simulated_gpus else "GPU")
             when = f"{datetime.fromtimestamp(record.created, timezone.utc):%Y-%m-%d %H:%M} UTC"
-            said.append(
+            sentences.append(
                 f"Submitted {when} to {record.queue} on {record.cluster or record.context}, for {gpus}."
             )
         if ended and ended.evictions:
             who = dict.fromkeys(f"{eviction['by']} ({eviction['action']})" for eviction in ended.evictions)
-            said.append(f"Evicted by {', '.join(who)}.")
-        text = " ".join(said)
+            sentences.append(f"Evicted by {', '.join(who)}.")
+        text = " ".join(sentences)
         return text[:1].upper() + text[1:]
 
     def page(self) -> Page:
+        """The whole report, ready to be rendered as HTML."""
         evidence, ended = self.evidence, self.evidence.outcome
         bands = [
             (f"attempt {one.attempt}", one.kind, self._since(one.start), self._since(one.end))
@@ -104,46 +129,35 @@ class Report:
             for name in curves
             if not any(name in group for group in groups.values()) and len(curves[name]) > 1
         ]
-        expected = [name for name in rest if any(name in claim for claim in self.evidence.record.expect)]
-        groups |= {
-            name: [name] for name in (expected if any(groups.values()) else expected or rest)[:_MOST_LINES]
-        }
+        others = [name for name in rest if any(name in claim for claim in self.evidence.record.expect)]
+        if not others and not any(groups.values()):
+            others = rest
+        groups |= {name: [name] for name in others[:_MOST_LINES]}
         for title, names in groups.items():
-            broken = [
-                step for name in names for step, value in curves[name].items() if not math.isfinite(value)
-            ]
-            note = (
-                f"{counted(len(broken), 'value')} not finite, the first at step {min(broken)}."
-                if broken
-                else ""
-            )
-            if figure := charts.lines({name: sorted(curves[name].items()) for name in names}, x="step"):
-                yield Panel(title, note, figure)
+            figure = charts.lines({name: sorted(curves[name].items()) for name in names}, x="step")
+            if figure:
+                yield Panel(title, _note_on_gaps([curves[name] for name in names]), figure)
 
     def _phases(self) -> Iterator[Panel]:
-        if numbers := sorted(self.steps):
-            size = math.ceil(len(numbers) / _BARS)
-            groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
-            bars = {
-                name: [
-                    (group[0], sum(self.steps[n].phases.get(name, 0) for n in group) / len(group))
-                    for group in groups
-                ]
-                for name in list(self.phases())[:_MOST_LINES]
-            }
-            note = f"Each bar is the mean of {size:,} steps." if size > 1 else ""
-            yield Panel("Time per step", note, charts.lines(bars, x="step", unit="s", style="stack"))
+        numbers = sorted(self.steps)
+        if not numbers:
+            return
+        size = math.ceil(len(numbers) / _BARS)
+        groups = [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        bars = {}
+        for phase in list(self.phases())[:_MOST_LINES]:
+            bars[phase] = [(group[0], self._mean_seconds(phase, group)) for group in groups]
+        note = f"Each bar is the mean of {size:,} steps." if size > 1 else ""
+        yield Panel("Time per step", note, charts.lines(bars, x="step", unit="s", style="stack"))
+
+    def _mean_seconds(self, phase: str, steps: list[int]) -> float:
+        return sum(self.steps[number].phases.get(phase, 0) for number in steps) / len(steps)
 
     def _share(self) -> Obj | None:
-        series = {
-            label: [
-                point
-                for _, points in self.evidence.samples.of(f"kai_queue_{name}")
-                for point in points
-                if point[1] >= 0
-            ]
-            for label, name in _SHARE.items()
-        }
+        series: dict[str, list[tuple[float, float]]] = {label: [] for label in _SHARE}
+        for label, name in _SHARE.items():
+            for _, points in self.evidence.samples.of(f"kai_queue_{name}"):
+                series[label] += [(time, gpus) for time, gpus in points if gpus >= 0]  # -1 is unlimited
         return self._over_time(series, style="stairs")
 
     def _memory(self) -> Obj | None:
@@ -156,12 +170,11 @@ class Report:
         return self._over_time(series | self._highest("ray_node_mem_used", "RayNodeType"), unit="bytes")
 
     def _gpu_use(self) -> Iterator[Panel]:
-        series = self._highest("DCGM_FI_DEV_GPU_UTIL", "gpu") or self._highest(
-            "ray_node_gpus_utilization", "GpuIndex"
-        )
-        if figure := self._over_time(
-            {f"GPU {index}": points for index, points in series.items()}, unit="percent"
-        ):
+        series = self._highest("DCGM_FI_DEV_GPU_UTIL", "gpu")
+        if not series:
+            series = self._highest("ray_node_gpus_utilization", "GpuIndex")
+        figure = self._over_time({f"GPU {index}": points for index, points in series.items()}, unit="percent")
+        if figure:
             yield Panel("GPU use", figure=figure)
 
     def _highest(self, name: str, label: str) -> dict[str, list[tuple[float, float]]]:
@@ -177,16 +190,19 @@ class Report:
         """The first few metrics of `--scrape` that moved."""
         panels: list[Panel] = []
         for name in self.evidence.samples.series:
-            if len(panels) < _MOST_LINES and not re.search(
-                r"^(up$|process_|python_|go_)|_(bucket|created)$", name
-            ):
-                series = {
-                    ", ".join(value for key, value in labels.items() if key not in ("job", "run")): points
-                    for labels, points in self.evidence.samples.of(name)
-                    if labels.get("job", "").startswith("scrape:") and len({value for _, value in points}) > 1
-                }
-                if figure := self._over_time(dict(list(series.items())[:_MOST_LINES])):
-                    panels.append(Panel(name, "From --scrape.", figure))
+            if len(panels) == _MOST_LINES:
+                break
+            if _NOT_WORTH_A_PANEL.search(name):
+                continue
+            series = {}
+            for labels, points in self.evidence.samples.of(name):
+                has_moved = len({value for _, value in points}) > 1
+                if has_moved and labels.get("job", "").startswith("scrape:"):
+                    legend = ", ".join(value for key, value in labels.items() if key not in ("job", "run"))
+                    series[legend] = points
+            figure = self._over_time(dict(list(series.items())[:_MOST_LINES]))
+            if figure:
+                panels.append(Panel(name, "From --scrape.", figure))
         yield from panels
 
     def _sources(self) -> list[list[str]]:

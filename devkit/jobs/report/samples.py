@@ -28,11 +28,15 @@ _SAMPLE = re.compile(
 
 @dataclass
 class Source:
+    """How often the runner asked one source for metrics, and the errors that it got."""
+
     readings: int = 0
     errors: Counter[str] = field(default_factory=Counter)
 
 
 class Samples:
+    """A run's saved metrics, by name and labels."""
+
     def __init__(self, run: str) -> None:
         self.run = run
         self.series: dict[str, dict[Labels, Series]] = defaultdict(lambda: defaultdict(dict))
@@ -40,16 +44,21 @@ class Samples:
         self._identify = cache(self._parse)  # every reading repeats the names and labels of the last
 
     def add(self, reading: Obj) -> None:
+        """Add one line of a readings file: what one source answered at one time."""
         job, instance, time = str(reading["job"]), str(reading["instance"]), float(reading["time"])
         lines = str(reading.get("text", "")).strip().splitlines()
         kept = sum(self._add_line(line, job, instance, time) for line in lines)
-        error = reading.get("error") or ("the answer is not metrics" if lines and not kept else None)
+        error = reading.get("error")
+        if not error and lines and not kept:
+            error = "the answer is not metrics"
         self.sources[job].readings += 1
-        self.sources[job].errors.update([str(error)] if error else [])
+        if error:
+            self.sources[job].errors[str(error)] += 1
         if instance:
             self._add_line(f"up {0 if error else 1}", job, instance, time)
 
     def of(self, name: str) -> list[tuple[dict[str, str], list[tuple[float, float]]]]:
+        """Each series of a metric, as its labels and its points in order of time."""
         return [
             (dict(labels), sorted(values.items())) for labels, values in self.series.get(name, {}).items()
         ]
@@ -63,27 +72,34 @@ class Samples:
         }
 
     def _add_line(self, line: str, job: str, instance: str, time: float) -> bool:
+        """Add a line in Prometheus's text format, and say whether it was a sample."""
+        sample = _SAMPLE.match(line)
+        if not sample:
+            return False
+        identity, number, milliseconds = sample.groups()
         try:
-            if not (sample := _SAMPLE.match(line)):
-                return False
-            value, (name, labels) = float(sample[2]), self._identify(sample[1], job, instance)
+            value = float(number)
+            name, labels = self._identify(identity, job, instance)
         except ValueError:
             return False
-        self.series[name][labels][int(sample[3]) / 1000 if sample[3] else time] = value
+        when = int(milliseconds) / 1000 if milliseconds else time
+        self.series[name][labels][when] = value
         return True
 
     def _parse(self, identity: str, job: str, instance: str) -> tuple[str, Labels]:
-        ((sample,),) = (family.samples for family in text_string_to_metric_families(f"{identity} 0"))
+        (family,) = text_string_to_metric_families(f"{identity} 0")
+        (sample,) = family.samples
         labels = dict(sample.labels)
         ours = {"job": job, "instance": instance} if instance else {}  # Prometheus's series have their own
         for key, value in (ours | {"run": self.run}).items():
-            labels |= {f"exported_{key}": labels[key]} if key in labels else {}
+            if key in labels:  # as Prometheus does with a label that it needs for itself
+                labels[f"exported_{key}"] = labels[key]
             labels[key] = value
         return sample.name, tuple(sorted(labels.items()))
 
 
 def export(samples: Samples, folder: Path) -> list[Path]:
-    """Write OpenMetrics, and the dashboard with the panels that they fill."""
+    """Write the metrics as OpenMetrics, and a Grafana dashboard of them. Return the two files."""
     times = [time for found in samples.series.values() for values in found.values() for time in values]
     if not times:
         raise UsageError(f"{samples.run} has no saved metrics", fix="leave out --export")

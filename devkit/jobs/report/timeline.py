@@ -2,15 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from devkit.jobs.report.evidence import Attempt, Evidence
 
-QUEUED, STARTING, TRAINING, LOST = KINDS = ("queued", "starting", "training", "lost to eviction")
+QUEUED = "queued"
+STARTING = "starting"
+TRAINING = "training"
+LOST = "lost to eviction"
+KINDS = (QUEUED, STARTING, TRAINING, LOST)
 
 
 @dataclass(frozen=True)
 class Stretch:
+    """A period that one attempt spent in one of KINDS."""
+
     attempt: int
     kind: str
     start: float
@@ -18,7 +24,7 @@ class Stretch:
 
 
 def stretches(evidence: Evidence) -> list[Stretch]:
-    """From the submission to the end, with no overlaps, and no gaps unless a record is lost."""
+    """Divide the run's time into stretches. They never overlap, and have gaps only if a record is lost."""
     found: list[Stretch] = []
     since: float | None = evidence.record.created or None
     for index, attempt in enumerate(evidence.attempts):
@@ -39,6 +45,7 @@ def stretches(evidence: Evidence) -> list[Stretch]:
 
 
 def totals(found: Sequence[Stretch]) -> dict[str, float]:
+    """The seconds spent in each of KINDS."""
     return {kind: sum(one.end - one.start for one in found if one.kind == kind) for kind in KINDS}
 
 
@@ -52,8 +59,7 @@ def _kept_until(attempt: Attempt, began: float, later: Sequence[Attempt]) -> flo
     """The end of the last step that no later attempt had to do again."""
     if attempt.crashed:
         return attempt.updated  # a RayJob of the user's own may be retried, but that is no eviction
-    firsts = (min(one.steps) if one.steps else one.logged and one.logged[0] for one in later)
-    resumed = next((first for first in firsts if first is not None), None)
+    resumed = _first_step(later)
     if resumed is None:
         if not (attempt.steps and attempt.interrupted):
             return attempt.updated  # nothing tells what it had saved
@@ -65,12 +71,22 @@ def _kept_until(attempt: Attempt, began: float, later: Sequence[Attempt]) -> flo
     if not attempt.logged:
         return began
     first, last = attempt.logged  # with no spans, the steps are taken to be equally long
-    return began + (attempt.updated - began) * min(max(resumed - first, 0) / (last - first + 1), 1)
+    share_kept = min(max(resumed - first, 0) / (last - first + 1), 1)
+    return began + (attempt.updated - began) * share_kept
+
+
+def _first_step(attempts: Sequence[Attempt]) -> int | None:
+    for attempt in attempts:
+        if attempt.steps:
+            return min(attempt.steps)
+        if attempt.logged:
+            return attempt.logged[0]
+    return None
 
 
 def _divide(attempt: int, marks: list[float]) -> Iterator[Stretch]:
-    """The nodes' clocks and the host's may differ, so a mark never comes before the last."""
-    ordered = [max(marks[: index + 1]) for index in range(len(marks))]
+    """Make a stretch of each kind in turn between the marks. Clocks differ, so marks are kept in order."""
+    ordered = accumulate(marks, max)
     for kind, (start, end) in zip(KINDS, pairwise(ordered), strict=False):
         if end > start:
             yield Stretch(attempt, kind, start, end)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from devkit.backends.kubernetes.submit import draft
-from devkit.clusters.profile import Profile
+from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
 from devkit.core import documents, paths
 from devkit.core.errors import UsageError
 from devkit.jobs.spec import JobSpec
@@ -67,39 +67,62 @@ def test_a_shape_that_does_not_divide_is_refused(spec):
         build(**spec)
 
 
+# For each field: a value, the text that it puts in the manifests, and the other fields that it needs.
 SETTINGS = {
-    "namespace": "lab",
-    "queue": "team-b",
-    "preset": "sft",
-    "cpus": "3",
-    "memory": "7Gi",
-    "priority": "build",
-    "timeout": "90m",
-    "segment_size": 1,
-    "image": "mine",
-    "env": {"A": "b"},
-    "secret": ["token"],
-    "setup": "make",
-    "requirements": "requirements.txt",
-    "patch": "patch.yaml",
-    "mount": [".:/data"],
-    "code": ".",
-    "pvc": "claim",
-    "gym": "serve",
-    "gym_url": "http://gym:1",
+    "name": ("other", "name: other-devkit", {}),
+    "namespace": ("lab", "namespace: lab", {}),
+    "queue": ("team-b", "kai.scheduler/queue: team-b", {}),
+    "command": (["tune"], '"command": ["tune"]', {}),
+    "preset": ("sft", "devkit.pod.workloads.sft", {}),
+    "config": ("my.yaml", '"--config", "my.yaml"', {"preset": "nemo-rl-sft"}),
+    "file": (str(paths.SHIPPED / "manifests/sft.yaml"), '"kuberay_retries": true', {}),
+    "driver": (True, "entrypointResources", {}),
+    "scrape": (["8000"], '"scrape": ["8000"]', {}),
+    "gpus": (4, "nvidia.com/gpu: 4", {}),
+    "gpus_per_worker": (2, "nvidia.com/gpu: 2", {}),
+    "workers": (3, "minReplicas: 3", {}),
+    "cpus": ("3", "num-cpus: '3'", {}),
+    "memory": ("7Gi", "memory: 7Gi", {}),
+    "priority": ("build", "priorityClassName: build", {}),
+    "timeout": ("90m", '"timeout": 5400', {}),
+    "segment_size": (1, "groupName: segment-0", {}),
+    "topology": ("hall:rack", "topology-required-placement: rack", {"segment_size": 1}),
+    "image": ("mine", "image: mine", {}),
+    "env": ({"A": "bee"}, "value: bee", {}),
+    "secret": (["token"], "secretName: token", {}),
+    "setup": ("make", '"setup": "make"', {}),
+    "requirements": ("requirements.txt", "requirements.txt: c2l4", {}),
+    "patch": ("patch.yaml", "hostIPC: true", {}),
+    "venv": ("venv", '"python_bin": "/opt/devkit/venv/bin"', {"image": WORKLOAD_IMAGE}),
+    "mount": ([".:/data"], "mountPath: /data", {}),
+    "code": (".", "code.tar.gz: ", {}),
+    "pvc": ("claim", "claimName: claim", {}),
+    "gym": ("serve", '"gym": {"command": "serve"', {}),
+    "gym_port": (81, "job-gym-head-svc:81", {"gym": "serve"}),
+    "gym_url": ("http://gym:1", "value: http://gym:1", {}),
 }
 
 
-@pytest.mark.parametrize("key", SETTINGS)
+@pytest.mark.parametrize("key", sorted(JobSpec.model_fields.keys() - {"expect"}))  # the host judges those
 @pytest.mark.parametrize("profile", [LOCAL, replace(REMOTE, host_root="/host")], ids=["local", "remote"])
 def test_each_setting_changes_the_manifests_and_they_pass_lint(key, profile):
     Path("requirements.txt").write_text("six")
     Path("patch.yaml").write_text("spec: {hostIPC: true}")
-    drafted = draft(
-        JobSpec(**{"name": "job", "queue": "team-a", "command": ["train"], key: SETTINGS[key]}), profile
-    )
-    assert drafted.objects != build(profile)
+    python = Path("venv/bin/python")  # it answers as an environment with Ray would
+    python.parent.mkdir(parents=True)
+    python.write_text("""#!/bin/sh\necho '{"base": "/usr", "ray": "2.55.1", "dashboard": true}'""")
+    python.chmod(0o755)
+    value, text, others = SETTINGS[key]
+    spec = {"name": "job", "queue": "team-a", "command": ["train"], **others}
+    drafted = draft(JobSpec(**spec | {key: value}), profile)
+    assert text in documents.dump(*drafted.objects)
+    assert text not in documents.dump(*build(profile, **spec))
     assert lint(drafted.manifests()) == []
+
+
+def test_expectations_reach_the_invocation():
+    drafted = draft(JobSpec(queue="q", command="train", expect="loss < 1"), LOCAL)
+    assert drafted.job.invocation.expect == ["loss < 1"]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", exclude_characters="\0")), min_size=1))
