@@ -50,7 +50,7 @@ def test_a_reclaimed_pair_waits_whole_and_finds_its_new_gym(cluster, namespace, 
     )
     diagnosis = json.loads(devkit("why", run["name"], "--json").stdout)
     assert diagnosis["reason"] == "reclaimed", diagnosis
-    assert "queue 'team-b'" in diagnosis["cause"] and "its gang of 3 pods needs 2 GPUs" in diagnosis["cause"]
+    assert "queue 'team-b'" in diagnosis["cause"] and f"for {namespace}/{namespace}" in diagnosis["cause"]
     cluster.kube.delete("Pod", f"{namespace}-0", namespace)
 
     followed = devkit("logs", "-f", run["name"])
