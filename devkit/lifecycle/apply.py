@@ -209,7 +209,9 @@ def _step(plan: Plan, release: Release, record: records.ReleaseRecord | None) ->
         fix = f"wait for it; if it was interrupted, run `{forget}`"
         plan.refusals.append(UsageError(f"Helm has not finished with {release.name}", fix=fix))
 
-    definitions, manifest = crds.split(plan.stack.render(release, installed=bool(record), crds=True), release)
+    # Our charts are rendered without the server, which would refuse a kind that comes with this very apply.
+    asks_server = bool(record) and release.name in upstream.BY_RELEASE
+    definitions, manifest = crds.split(plan.stack.render(release, installed=asks_server, crds=True), release)
     wanted = preview.parse(manifest, release)
     changes = preview.crd_changes(kube, definitions) + preview.changes(kube, release, wanted, record)
     if release.name not in upstream.BY_RELEASE:
