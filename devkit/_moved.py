@@ -70,6 +70,7 @@ MOVED = {
 
 # Single names that a module has lost, by that module's present path.
 RENAMED = {
+    "devkit.cli.dashboard": {"REFRESH": "devkit.api.dashboard.REFRESH"},
     "devkit.cli.fairshare": {"entries": "devkit.cli.render.released.entries"},
     "devkit.cli.render.grid": {"plain": "devkit.queues.tree.plain"},
     "devkit.cli.render.outlook": {"outlook": "devkit.cli.render.released.outlook"},

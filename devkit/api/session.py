@@ -3,6 +3,7 @@
 from devkit.api.apply import ApplyCommands
 from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
+from devkit.api.dashboard import DashboardCommands
 from devkit.api.jobs import JobCommands
 from devkit.api.lint import LintCommands
 from devkit.api.plan import PlanCommands
@@ -15,6 +16,7 @@ class Session(
     ApplyCommands,
     CheckCommands,
     ClusterCommands,
+    DashboardCommands,
     JobCommands,
     LintCommands,
     PlanCommands,

@@ -71,9 +71,7 @@ def read(cluster: Cluster, results: Sequence[Result]) -> Environment:
         return value
 
     versions = {
-        "devkit": read_fact(
-            "devkit", lambda: (importlib.metadata.version("devkit"), "the installed package")
-        ),
+        "devkit": read_fact("devkit", _devkit),
         "kubernetes": read_fact("kubernetes", lambda: _kubernetes(cluster)),
         "kai": read_fact("kai", lambda: _operator(cluster, "kai-scheduler", "app=kai-scheduler-default")),
         "kuberay": read_fact(
@@ -97,6 +95,13 @@ def read(cluster: Cluster, results: Sequence[Result]) -> Environment:
         nodes=None if nodes is None else _node_types(nodes, used, cards),
         sources=sources,
     )
+
+
+def _devkit() -> tuple[str | None, str]:
+    try:
+        return importlib.metadata.version("devkit"), "the installed package"
+    except importlib.metadata.PackageNotFoundError:
+        return None, "not read: devkit runs from a folder, and is not installed"
 
 
 def _kubernetes(cluster: Cluster) -> tuple[str | None, str]:

@@ -77,3 +77,40 @@ def test_what_needs_no_cluster_works_without_one(devkit):
 def test_bad_input_exits_2_with_its_cause_before_anything_is_made(devkit, command, words):
     assert words in devkit(*command.split(), code=2).stderr
     assert list(Path().iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        ("up --gpus -1", 2, "--gpus cannot be -1"),
+        ("up --gpus many", 2, "'many' is not a valid"),
+        ("jobs --nope", 2, "No such option"),
+        ("submit --queue q", 3, "there is no cluster"),
+        ("cancel nothing", 2, "no run named"),
+        ("status", 3, "there is no cluster"),
+        ("lint missing.yaml", 2, "missing.yaml"),
+        ("apply --env prod --context none", 2, "has no context"),
+    ],
+)
+def test_with_json_an_error_is_one_object(devkit, command, code, words):
+    done = devkit(*command.split(), "--json", code=code)
+    error = json.loads(done.stdout)["error"]
+    assert words in error["problem"] and error["fix"]
+
+
+def test_the_json_flag_of_the_users_own_command_is_not_ours(devkit):
+    assert devkit("submit", "--queue=q", "train", "--json", code=3).stdout == ""
+
+
+@pytest.mark.parametrize("command", ["doctor --verbose", "-v doctor"])
+def test_verbose_shows_the_programs_that_are_run(devkit, command):
+    assert "helm version" in devkit(*command.split(), code=None, own_process=True).stderr
+    assert devkit("doctor", code=None, own_process=True).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("devkit fa", "fairshare"), ("devkit submit --que", "--queue")]
+)
+def test_the_shell_can_complete_commands_and_flags(devkit, typed, offered):
+    env = {"_DEVKIT_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": typed.count(" ")}
+    assert devkit(env=env, own_process=True).stdout.split() == [offered]

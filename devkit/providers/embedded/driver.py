@@ -27,12 +27,13 @@ class CardDevices:
 
 def files() -> dict[str, Path]:
     """The driver's libraries and nvidia-smi on the host, by their paths in a container."""
-    found = {}
-    if program := programs.find("nvidia-smi"):
-        found["/usr/bin/nvidia-smi"] = Path(program)
     folder = host.driver_folder() or _system_folder()
     if not folder:
-        return found
+        return {}
+    # A driver in a folder of its own has the program beside it, and the one on PATH may be a script.
+    beside = folder.parent / "bin/nvidia-smi"
+    program = beside if beside.exists() else programs.find("nvidia-smi")
+    found = {"/usr/bin/nvidia-smi": Path(program)} if program else {}
     if folder.is_relative_to(_WSL_FOLDER):  # these load the real driver from a neighbouring folder
         return found | {layout.DRIVER: folder, str(_WSL_FOLDER): _WSL_FOLDER}
     # Each of the driver's libraries ends in the driver's version. The links to them carry their sonames.

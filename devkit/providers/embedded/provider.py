@@ -83,6 +83,8 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
                 kyverno.install(kube)
             prometheus.prepare(machine.tree, kube, operators)
         plugin = [_device_plugin(machine, plan.slices)] if plan.cards else []
+        if plugin:  # a kubelet that starts after the plugin deletes its socket, and then waits 10 s for it
+            machine.wait("kubelet", (machine.tree / layout.PLUGIN_REGISTRY).exists)
         machine.run(
             [*foundation, *control, *operators, *extras, *plugin], memory_floor=floor, keep_others=False
         )

@@ -44,6 +44,7 @@ class Tree:
         for volatile in ("/run", "/var/lib/cni"):
             if (self / volatile).exists():
                 paths.remove_tree(self / volatile)
+        (self / layout.PLUGIN_REGISTRY).unlink(missing_ok=True)
 
     def write(self, *, reserved_memory: int, egress: bool) -> None:
         """Write everything that the node needs: links to the tools, devkit's code, and the settings."""

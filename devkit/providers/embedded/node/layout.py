@@ -23,6 +23,7 @@ IMAGES = "/opt/devkit/images"  # the image cache
 IMAGE_SERVICE = "/run/devkit/images.sock"  # where the kubelet asks for images
 PULLER = "/run/devkit/puller.sock"  # where the image service asks the host
 MIRROR = "/etc/devkit/mirror"  # holds the registry that the puller uses in place of all others, if any
+PLUGIN_REGISTRY = "/var/lib/kubelet/device-plugins/kubelet.sock"  # where a device plugin finds the kubelet
 BARE_MARK = ".devkit-bare"  # a file in an image that is to borrow the host's programs
 TREE_MARK = ".devkit-tree"  # a file in a stub, which holds the path of the image's files
 SYSTEM_FOLDERS = ("usr", "bin", "sbin", "lib", "lib32", "lib64")  # borrowed from the host
