@@ -1,6 +1,7 @@
 """The entry point. A command's module is imported only when it runs, which keeps `--help` quick."""
 
 import errno
+import gc
 import importlib
 import itertools
 import signal
@@ -137,6 +138,7 @@ def _devkit(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # clean up as after Ctrl-C
+    gc.set_threshold(50_000)  # importing makes many objects and no garbage; looking for some is slow
     try:
         app(prog_name="devkit")
     except DevkitError as error:

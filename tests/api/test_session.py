@@ -77,7 +77,7 @@ def test_bad_arguments_raise_a_usage_error(call, words):
 
 
 def test_the_plug_in_imports_nothing_heavy():
-    code = "import pytest, sys; before = set(sys.modules); import devkit.testing; print(*set(sys.modules) - before)"
+    code = "import pytest, sys; old = set(sys.modules); import devkit.testing; print(*set(sys.modules) - old)"
     added = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     packages = {name.partition(".")[0] for name in added.split()}
     assert packages - set(sys.stdlib_module_names) == {"devkit"}

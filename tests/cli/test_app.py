@@ -83,7 +83,7 @@ def test_bad_input_exits_2_with_its_cause_before_anything_is_made(devkit, comman
     ("command", "code", "words"),
     [
         ("up --gpus -1", 2, "--gpus cannot be -1"),
-        ("up --gpus many", 2, "'many' is not a valid"),
+        ("up --gpus many", 2, "Invalid value for '--gpus'"),
         ("jobs --nope", 2, "No such option"),
         ("submit --queue q", 3, "there is no cluster"),
         ("cancel nothing", 2, "no run named"),

@@ -19,6 +19,7 @@ from devkit.stack import upstream
 from devkit.stack.helmfile import Release
 from devkit.system import clients, programs
 from devkit.system.cache import golang, store
+from tests.live.stack import charts
 from tests.live.stack.charts import deployment, plain
 
 NAMESPACE = "kuberay-system"
@@ -262,6 +263,15 @@ def test_monitors_are_planned_only_for_a_cluster_with_a_prometheus_operator(appl
 
     define("PrometheusRule")
     assert "add ServiceMonitor devkit-kai-scheduler" in apply(*options)["said"]
+
+
+def test_an_installed_chart_of_ours_may_need_kinds_that_the_same_apply_brings(apply):
+    apply("--only", "devkit-monitoring", "--yes")
+    kinds = ("ServiceMonitor", "PodMonitor", "PrometheusRule")
+    crds = [charts.definition("monitoring.coreos.com", kind, f"{kind.lower()}s") for kind in kinds]
+    values = charts.values_file({"prometheus": {"chart": str(charts.write("operator", crds=crds))}})
+    both = ("--only", "devkit-monitoring", "--only", "kube-prometheus-stack")
+    assert "add ServiceMonitor devkit-kai-scheduler" in apply(*both, *values, "--dry-run")["said"]
 
 
 def test_a_chart_that_needs_a_kind_which_is_not_coming_is_refused(apply):
