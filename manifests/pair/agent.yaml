@@ -10,7 +10,10 @@ data:
     They travel in a job's ConfigMap as one archive, which runs as `python agent.pyz MODULE ARGS...`.
     """
   clusters.py: |
-    """One half of a pair: `NAME` is a RayCluster, and `rayjobs/NAME` the current cluster of a RayJob."""
+    """Finds the Ray cluster of one half of a pair.
+
+    A half is written `NAME` for a RayCluster, and `rayjobs/NAME` for the current cluster of a RayJob.
+    """
 
     from __future__ import annotations
 
@@ -18,16 +21,199 @@ data:
 
 
     def path_of(half: str) -> str:
+        """The API path of the half's RayJob or RayCluster."""
         return half if half.startswith("rayjobs/") else f"rayclusters/{half}"
 
 
     def current(client: Client, half: str) -> Obj | None:
-        """Its RayCluster, unless it has none or that is being deleted."""
+        """The half's RayCluster, or None if it has none or that is being deleted."""
         found = client.get(path_of(half))
         if found and found["kind"] == "RayJob":
             name = found.get("status", {}).get("rayClusterName")
             found = client.get(path_of(name)) if name else None
-        return None if not found or "deletionTimestamp" in found["metadata"] else found
+        if not found or "deletionTimestamp" in found["metadata"]:
+            return None
+        return found
+  contract.py: |
+    """What the host and a job's pods must agree on: paths, file names, log markers, ports and records.
+
+    This is the one module of `devkit.pod` that the host imports. It imports nothing else of devkit.
+
+    A job keeps the agent that it was submitted with, so the host may meet what an older agent wrote.
+    Add to this file, but do not change a value or remove a field.
+    """
+
+    from __future__ import annotations
+
+    import re
+    from collections.abc import Mapping
+    from dataclasses import asdict, dataclass, field, fields
+    from typing import Any
+
+    # Folders in a pod.
+    ROOT = "/opt/devkit"
+    INPUTS = f"{ROOT}/job"  # the job's ConfigMap
+    SECRETS = f"{ROOT}/secrets"  # a folder for each secret, with a file for each key
+    RUN = f"{ROOT}/run"  # the run's folder on the host, or else an empty volume
+    CHECKPOINTS = f"{RUN}/checkpoints"
+    CACHE = f"{ROOT}/cache"
+    MODEL = f"{ROOT}/model"
+
+    # Files in INPUTS.
+    JOB_FILE = "job.json"
+    AGENT_FILE = "agent.pyz"
+    CODE_FILE = "code.tar.gz"
+    REQUIREMENTS_FILE = "requirements.txt"
+
+    # Files and folders in the run's folder.
+    RUN_FILE = "run.json"
+    LOGS = "logs"
+    TELEMETRY = "telemetry"
+
+    # Files in LOGS.
+    RAY_START_LOG = "ray-start.log"
+    GYM_LOG = "gym.log"
+    SETUP_FAILURE_FILE = "setup-failed.json"
+    ATTEMPT_RECORD_PATTERN = re.compile(r"attempt-(\d+)\.json")
+    ATTEMPT_LOG_PATTERN = re.compile(r"attempt-(\d+)\.log")
+
+    # Keys of the ConfigMap that a job reports to when it cannot reach the run's folder. That ConfigMap also
+    # holds the attempts' records by their file names, and the telemetry files with ".gz" added to theirs.
+    TAIL_KEY = "tail.gz"  # the end of the latest attempt's log
+    TAIL_OF_KEY = "tail-of"  # the name of that log
+    TAIL_SKIPPED_KEY = "tail-skipped"  # how many of its bytes come before the tail
+
+    # Lines that the runner adds to the command's output.
+    BEGIN_MARKER_PATTERN = re.compile(r"\[devkit\] begin of attempt (\d+)")
+    TENSORBOARD_PREFIX = "[tensorboard] "
+
+    DASHBOARD_PORT = 8265
+    RAY_METRICS_PORT = 8080
+
+    # On the trainer's RayJob: why a watcher ended the pair.
+    PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
+
+
+    def attempt_record_name(attempt: int) -> str:
+        """The file in LOGS that holds an attempt's `AttemptRecord`."""
+        return f"attempt-{attempt}.json"
+
+
+    def attempt_log_name(attempt: int) -> str:
+        """The file in LOGS that holds an attempt's output."""
+        return f"attempt-{attempt}.log"
+
+
+    def readings_name(attempt: int) -> str:
+        """The file in TELEMETRY that holds an attempt's metrics."""
+        return f"readings-{attempt}.jsonl"
+
+
+    def spans_name(attempt: int | str, rank: int = 0) -> str:
+        """The file in TELEMETRY that holds one rank's OpenTelemetry spans."""
+        return f"spans-{attempt}-{rank}.jsonl"
+
+
+    def begin_marker(attempt: int) -> str:
+        """The line on the runner's stdout before an attempt's output."""
+        return f"[devkit] begin of attempt {attempt}"
+
+
+    def end_marker(attempt: int) -> str:
+        """The line on the runner's stdout after an attempt's output."""
+        return f"[devkit] end of attempt {attempt}"
+
+
+    def registry_name(job_id: str) -> str:
+        """The ConfigMap in which a trainer and its Gym leave their addresses. The name is NeMo-RL's."""
+        return f"nemo-rl-endpoints-{job_id}"
+
+
+    @dataclass(frozen=True)
+    class ReadingSources:
+        """The metrics to save with a run, besides Ray's and the host's."""
+
+        prometheus: str | None = None  # its URL, as a pod reaches it
+        queries: list[str] = field(default_factory=list)
+        scrape: list[str] = field(default_factory=list)  # each is PORT or PORT/PATH
+
+
+    @dataclass(frozen=True)
+    class GymCommand:
+        """The shell command that starts a Gym, and the port on which it will listen."""
+
+        command: str
+        port: int
+
+
+    @dataclass(frozen=True)
+    class JobDescription:
+        """The content of job.json: what the pods are to do."""
+
+        command: list[str] = field(default_factory=list)
+        workdir: str | None = None
+        python_bin: str | None = None  # the folder of the user's own Python
+        setup: str | None = None  # a shell command that runs on each pod before Ray starts
+        image: str | None = None
+        timeout: float | None = None  # in seconds, for all attempts together
+        nodes: int = 0  # how many Ray nodes there are, the head included; 0 if that is not known
+        kuberay_retries: bool = False  # the RayJob is the user's own, and its backoffLimit applies to crashes
+        report_to: str | None = None  # the ConfigMap that stands in for the run's folder
+        readings: ReadingSources = field(default_factory=ReadingSources)
+        gym: GymCommand | None = None
+
+        @classmethod
+        def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:
+            """Read parsed JSON. Unknown keys are ignored."""
+            values = _known_fields(cls, stored)
+            values["readings"] = ReadingSources(**_known_fields(ReadingSources, stored.get("readings") or {}))
+            values["gym"] = GymCommand(**_known_fields(GymCommand, stored["gym"])) if stored.get("gym") else None
+            return cls(**values)
+
+        def to_dict(self) -> dict[str, Any]:
+            """What to write as JSON."""
+            return asdict(self)
+
+
+    @dataclass(frozen=True)
+    class AttemptRecord:
+        """How one attempt went. With no `exit_code` and not `interrupted`, it still runs or was killed."""
+
+        number: int  # from 1
+        started: float
+        updated: float
+        job_id: str | None = None  # in Ray's Jobs API
+        ray: str | None = None  # Ray's version
+        interrupted: bool = False  # its pod was told to stop, as in an eviction
+        exit_code: int | None = None
+        reason: str = ""  # why the runner ended the command or did not start it
+
+        @classmethod
+        def from_dict(cls, stored: Mapping[str, Any]) -> AttemptRecord:
+            """Read parsed JSON. Unknown keys are ignored."""
+            return cls(**_known_fields(cls, stored))
+
+        def to_dict(self) -> dict[str, Any]:
+            """What to write as JSON. The keys for an ending that has not happened are left out."""
+            stored = asdict(self)
+            if not self.interrupted:
+                del stored["interrupted"]
+            if self.exit_code is None:
+                del stored["exit_code"], stored["reason"]
+            return stored
+
+
+    @dataclass(frozen=True)
+    class SetupFailure:
+        """The content of SETUP_FAILURE_FILE: why a pod could not be prepared, and the last of the output."""
+
+        reason: str
+        output: str
+
+
+    def _known_fields(record_class: type, stored: Mapping[str, Any]) -> dict[str, Any]:
+        names = {known.name for known in fields(record_class)}
+        return {name: value for name, value in stored.items() if name in names}
   kube.py: |
     """The Kubernetes API, with the pod's own ServiceAccount."""
 
@@ -47,34 +233,38 @@ data:
     Obj = dict[str, Any]
 
 
-    class ApiError(Exception):
-        """`status` is the HTTP status, or 0 if no answer came."""
+    class KubeApiError(Exception):
+        """A request to the API server failed. `status` is the HTTP status, or 0 if no answer came."""
 
         def __init__(self, status: int, message: str) -> None:
             super().__init__(message)
             self.status = status
 
 
+    ApiError = KubeApiError  # its released name
+
+
     class Client:
-        """Paths are below the pod's namespace, as in `configmaps/NAME` or `rayjobs/NAME`."""
+        """Reaches objects in the pod's namespace, by paths such as `configmaps/NAME` or `rayjobs/NAME`."""
 
         def __init__(self, server: str | None = None, account: Path = ACCOUNT) -> None:
-            host = os.environ.get("KUBERNETES_SERVICE_HOST", "")
-            host = f"[{host}]" if ":" in host else host
-            self._server = server or f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT')}"
+            self._server = server or _server_from_environment()
             self._account = account
             self.namespace = (account / "namespace").read_text().strip()
             trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=account / "ca.crt"))
             self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
 
         def get(self, path: str) -> Obj | None:
-            return self._unless_missing("GET", path)
+            """The object, or None if it does not exist."""
+            return self._request_unless_missing("GET", path)
 
         def delete(self, path: str, options: Obj | None = None) -> None:
-            self._unless_missing("DELETE", path, options)
+            """Delete the object if it exists."""
+            self._request_unless_missing("DELETE", path, options)
 
         def merge(self, path: str, patch: Obj) -> Obj | None:
-            return self._unless_missing("PATCH", path, patch, "application/merge-patch+json")
+            """Apply a JSON merge patch. Return the new object, or None if it does not exist."""
+            return self._request_unless_missing("PATCH", path, patch, "application/merge-patch+json")
 
         def apply(self, path: str, obj: Obj, manager: str) -> Obj:
             """Create or update in one request. A Role can limit this to one name, which it cannot do for POST."""
@@ -82,15 +272,17 @@ data:
             return next(self._request("PATCH", path + query, obj, "application/apply-patch+yaml"))
 
         def changes(self, path: str, seconds: int) -> Iterator[Obj]:
-            """Watch one object. An empty event says that from now on no change is missed."""
+            """Watch one object. The first event is empty, and comes as soon as the watch has begun."""
             kind, name = path.split("/")
             query = f"?watch=true&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
             return self._request("GET", kind + query, timeout=seconds + 5)
 
-        def _unless_missing(self, *request: Any) -> Obj | None:
+        def _request_unless_missing(
+            self, method: str, path: str, body: Obj | None = None, content_type: str = "application/json"
+        ) -> Obj | None:
             try:
-                return next(self._request(*request))
-            except ApiError as error:
+                return next(self._request(method, path, body, content_type))
+            except KubeApiError as error:
                 if error.status == 404:
                     return None
                 raise
@@ -100,15 +292,20 @@ data:
             method: str,
             path: str,
             body: Obj | None = None,
-            form: str = "application/json",
+            content_type: str = "application/json",
             timeout: int = 10,
         ) -> Iterator[Obj]:
+            """Yield each line of the answer, parsed."""
             root = "apis/ray.io/v1" if path.startswith("ray") else "api/v1"
             token = (self._account / "token").read_text().strip()  # the kubelet renews it
             request = urllib.request.Request(
                 f"{self._server}/{root}/namespaces/{self.namespace}/{path}",
-                None if body is None else json.dumps(body).encode(),
-                {"Authorization": f"Bearer {token}", "Content-Type": form, "User-Agent": "devkit-agent"},
+                data=None if body is None else json.dumps(body).encode(),
+                headers={
+                    "Authorization": f"Bearer {token}",
+                    "Content-Type": content_type,
+                    "User-Agent": "devkit-agent",
+                },
                 method=method,
             )
             try:
@@ -117,9 +314,18 @@ data:
                         yield {}
                     yield from map(json.loads, response)
             except urllib.error.HTTPError as error:
-                raise ApiError(error.code, f"{method} {path}: {error.read().decode(errors='replace')}") from error
+                detail = error.read().decode(errors="replace")
+                raise KubeApiError(error.code, f"{method} {path}: {detail}") from error
             except (OSError, ValueError, http.client.HTTPException) as error:
-                raise ApiError(0, f"{method} {path}: {error}") from error
+                raise KubeApiError(0, f"{method} {path}: {error}") from error
+
+
+    def _server_from_environment() -> str:
+        host = os.environ.get("KUBERNETES_SERVICE_HOST", "")
+        port = os.environ.get("KUBERNETES_SERVICE_PORT")
+        if ":" in host:  # IPv6
+            host = f"[{host}]"
+        return f"https://{host}:{port}"
   registry.py: |
     """Where a trainer and its Gym leave their addresses for each other: one ConfigMap, with NeMo-RL's names.
 
@@ -129,7 +335,6 @@ data:
     from __future__ import annotations
 
     import contextlib
-    import itertools
     import math
     import os
     import socket
@@ -137,8 +342,8 @@ data:
     import time
     from collections.abc import Iterator
 
-    from . import clusters
-    from .kube import ApiError, Client, Obj
+    from . import clusters, contract
+    from .kube import Client, KubeApiError, Obj
 
     GYM_ADDRESS = "gym_head_server"
     POLICY_ADDRESSES = "vllm_base_urls"  # a JSON list
@@ -146,26 +351,29 @@ data:
 
 
     class RegistryError(Exception):
-        pass
+        """The registry cannot be used, a key did not come in time, or the other half signalled an error."""
 
 
     class Registry:
-        """The map belongs to the trainer's RayCluster. One left by an earlier cluster counts as empty."""
+        """The keys that a trainer and its Gym share.
+
+        The ConfigMap belongs to the trainer's RayCluster. One that an earlier cluster left counts as empty.
+        """
 
         def __init__(
             self, job_id: str | None = None, trainer: str | None = None, client: Client | None = None
         ) -> None:
-            self.name = f"nemo-rl-endpoints-{job_id or os.environ['JOB_ID']}"
+            self.name = contract.registry_name(job_id or os.environ["JOB_ID"])
             self.path = f"configmaps/{self.name}"
             self._trainer = trainer or os.environ.get("TRAINER_CLUSTER_NAME") or os.environ["RAY_CLUSTER_NAME"]
             self._client = client or Client()
-            self._attempt: str | None = None  # the uid of the trainer's cluster, as first seen
+            self._trainer_uid: str | None = None  # the uid of the trainer's cluster, as first seen
 
         def set(self, key: str, value: str | None, timeout: float = 600) -> None:
             """Write one key and leave the others alone. None removes it."""
             deadline = time.monotonic() + timeout
             while True:
-                with _unless_passing():
+                with _ignore_transient_errors():
                     if self._write(key, value):
                         return
                 if time.monotonic() > deadline:
@@ -175,10 +383,9 @@ data:
         def get(self, key: str, timeout: float = 600) -> str:
             """Wait for a key. Gives up at once if the other side has signalled an error."""
             deadline = time.monotonic() + timeout
-            while (left := deadline - time.monotonic()) > 0:
-                with _unless_passing():
-                    for _ in itertools.chain([None], self._client.changes(self.path, math.ceil(min(left, 10)))):
-                        data = self._read()
+            while time.monotonic() < deadline:
+                with _ignore_transient_errors():
+                    for data in self._read_at_each_change(deadline):
                         if data.get(ERROR) and key != ERROR:
                             raise RegistryError(f"the pair has failed: {data[ERROR]}")
                         if key in data:
@@ -187,18 +394,31 @@ data:
             raise RegistryError(f"no {key} appeared in {self.name} in {timeout:g} s")
 
         def get_nowait(self, key: str) -> str | None:
+            """The key's value, or None if it is not set yet."""
             return self._read().get(key)
 
         def signal_error(self, text: str) -> None:
             """Have the watchers end the pair."""
             self.set(ERROR, text or "no reason was given")
 
+        def _read_at_each_change(self, deadline: float) -> Iterator[dict[str, str]]:
+            """The data as it is now, and again after each change in the next few seconds."""
+            seconds = max(math.ceil(min(deadline - time.monotonic(), 10)), 1)
+            yield self._read()
+            for _ in self._client.changes(self.path, seconds):
+                yield self._read()
+
         def _read(self) -> dict[str, str]:
-            found, owner = self._client.get(self.path), self._owner()
-            return dict(found.get("data", {})) if found and owner and not self._is_stale(found, owner) else {}
+            found = self._client.get(self.path)
+            owner = self._owner()
+            if not found or not owner or self._is_stale(found, owner):
+                return {}
+            return dict(found.get("data", {}))
 
         def _write(self, key: str, value: str | None) -> bool:
-            found, owner = self._client.get(self.path), self._owner()
+            """Try once, and return whether the key was written."""
+            found = self._client.get(self.path)
+            owner = self._owner()
             if not owner:
                 return False
             if found and self._is_stale(found, owner):
@@ -207,32 +427,38 @@ data:
             if not found:
                 bare = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name}}
                 self._client.apply(self.path, bare, "devkit-registry")
-            reference = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "controller": True}
-            reference.update(name=owner["metadata"]["name"], uid=owner["metadata"]["uid"])
-            return bool(
-                self._client.merge(
-                    self.path, {"metadata": {"ownerReferences": [reference]}, "data": {key: value}}
-                )
-            )
+            reference = {
+                "apiVersion": "ray.io/v1",
+                "kind": "RayCluster",
+                "controller": True,
+                "name": owner["metadata"]["name"],
+                "uid": owner["metadata"]["uid"],
+            }
+            patch = {"metadata": {"ownerReferences": [reference]}, "data": {key: value}}
+            return bool(self._client.merge(self.path, patch))
 
         def _owner(self) -> Obj | None:
+            """The trainer's RayCluster, or None while it has none."""
             cluster = clusters.current(self._client, self._trainer)
             if cluster:
-                self._attempt = self._attempt or cluster["metadata"]["uid"]
-                if cluster["metadata"]["uid"] != self._attempt:
+                self._trainer_uid = self._trainer_uid or cluster["metadata"]["uid"]
+                if cluster["metadata"]["uid"] != self._trainer_uid:
                     raise RegistryError(
                         "the trainer has been started again, and this process belongs to the last attempt"
                     )
             return cluster
 
         def _is_stale(self, found: Obj, owner: Obj) -> bool:
-            """Another writer may have made the map with no owner, or with the Gym as its owner."""
+            """Whether the ConfigMap is left over from an earlier attempt.
+
+            Another writer may have made a current one with no owner, or with the Gym as its owner.
+            """
             references = found["metadata"].get("ownerReferences", [])
-            if any(reference["uid"] == self._attempt for reference in references):
+            if any(reference["uid"] == self._trainer_uid for reference in references):
                 return False
             for reference in references:
-                living = clusters.current(self._client, reference["name"])
-                if not living or living["metadata"]["uid"] != reference["uid"]:
+                cluster = clusters.current(self._client, reference["name"])
+                if not cluster or cluster["metadata"]["uid"] != reference["uid"]:
                     return True
             return bool(found["metadata"]["creationTimestamp"] < owner["metadata"]["creationTimestamp"])
 
@@ -243,26 +469,29 @@ data:
 
 
     @contextlib.contextmanager
-    def _unless_passing() -> Iterator[None]:
-        """Waiting cures a conflict or an outage. It does not cure a missing right."""
+    def _ignore_transient_errors() -> Iterator[None]:
+        """Pass over a conflict or an outage, so that the caller tries again. Other errors are final."""
         try:
             yield
-        except ApiError as error:
-            if error.status not in (0, 409, 429) and error.status < 500:
+        except KubeApiError as error:
+            transient = error.status in (0, 409, 429) or error.status >= 500
+            if not transient:
                 raise RegistryError(str(error)) from error
 
 
     def main() -> None:
-        verb, *words = sys.argv[1:] or [""]
-        if (verb, len(words)) not in (("get", 1), ("set", 2), ("error", 1)):
-            sys.exit(__doc__)
+        """The command line, for a shell script in a pod."""
+        verb = sys.argv[1] if len(sys.argv) > 1 else ""
+        words = sys.argv[2:]
         try:
-            if verb == "get":
+            if verb == "get" and len(words) == 1:
                 print(Registry().get(words[0]))
-            elif verb == "set":
+            elif verb == "set" and len(words) == 2:
                 Registry().set(words[0], words[1])
-            else:
+            elif verb == "error" and len(words) == 1:
                 Registry().signal_error(words[0])
+            else:
+                sys.exit(__doc__)
         except RegistryError as error:
             sys.exit(str(error))
   watcher.py: |
@@ -277,107 +506,158 @@ data:
     from __future__ import annotations
 
     import contextlib
+    import enum
     import os
     import signal
     import threading
     import time
+    from dataclasses import dataclass
 
-    from . import clusters
-    from .kube import ApiError, Client
+    from . import clusters, contract
+    from .kube import Client, KubeApiError
     from .registry import ERROR, Registry, RegistryError
 
-    REASON = "devkit.dev/pair-ended"  # an annotation on the trainer's RayJob
+    REASON = contract.PAIR_ENDED_ANNOTATION
+    _LONGEST_REASON = 2000
+
+
+    class _Phase(enum.Enum):
+        HEALTHY = enum.auto()  # running, or waiting in its queue
+        FINISHED = enum.auto()
+        FAILED = enum.auto()
+
+
+    @dataclass(frozen=True)
+    class _Health:
+        """How a pair, or one half of it, is doing."""
+
+        phase: _Phase
+        reason: str = ""  # why it failed
 
 
     class Watcher:
+        """Watches a pair from its half `own`. The halves are written as in clusters.py."""
+
         def __init__(self, client: Client, own: str, peer: str, registry: Registry) -> None:
-            self._client, self._own, self._peer, self._registry = client, own, peer, registry
-            self._seen: dict[str, str] = {}  # the uid of each half's cluster
+            self._client = client
+            self._own = own
+            self._peer = peer
+            self._registry = registry
+            self._first_uids: dict[str, str] = {}  # of each half's cluster
 
         def run(self, interval: float, most_failures: int) -> None:
+            """Check the pair at each change and every `interval` seconds, until it has to end. Then end it."""
             changed = threading.Event()
             for path in (clusters.path_of(self._peer), self._registry.path):
                 threading.Thread(target=self._watch, args=[path, changed], daemon=True).start()
-            failures, announced = 0, False
+            announced = False
             while True:
                 changed.clear()
-                try:
-                    reason, failures = self.look(), 0
-                except (ApiError, RegistryError) as error:
-                    failures += 1
-                    _say(f"failed poll {failures} of {most_failures}: {error}")
-                    if failures < most_failures:
-                        time.sleep(interval)
-                        continue
-                    reason = f"{failures} polls of the peer failed in a row: {error}"
-                if reason is not None:
-                    return self.end(reason, interval)
+                health = self._poll(interval, most_failures)
+                if health.phase is not _Phase.HEALTHY:
+                    self.end(health.reason, interval)
+                    return
                 if not announced:
                     _say(f"watching {self._peer}")
                     announced = True
                 changed.wait(interval)
 
         def look(self) -> str | None:
-            """None while all is well, and else why the pair must end. That is empty if training has finished."""
-            own, peer = self._trouble(self._own), self._trouble(self._peer)
-            if "" in (own, peer):
-                return ""
-            if own or peer:  # the peer's watcher acts on our own trouble, unless the peer is gone too
-                return peer
-            if not self._client.get(self._registry.path):
-                self._registry.set(ERROR, None, timeout=10)  # it goes with the trainer's cluster, which wakes us
-            error = self._registry.get_nowait(ERROR)
-            return f"an error was signalled: {error}" if error else None
+            """Check once. Return None if all is well, "" if training has finished, or else why it failed."""
+            health = self._health_of_pair()
+            return None if health.phase is _Phase.HEALTHY else health.reason
 
         def end(self, reason: str, interval: float) -> None:
-            """The peer goes first: once this half is gone, no one is left to remove it."""
+            """Remove both halves. `reason` is empty if training has finished.
+
+            The peer goes first: once this half is gone, no one is left to remove it.
+            """
             _say(f"ending the pair: {reason or 'training has finished'}")
             for half in (self._peer, self._own):
-                while True:
-                    try:
-                        self._remove(half, reason)
-                        break
-                    except ApiError as error:
-                        _say(f"cannot remove {half}: {error}")
-                        if error.status == 403:
-                            break
-                        time.sleep(interval)
+                self._remove_with_retries(half, reason, interval)
 
-        def _trouble(self, half: str) -> str | None:
-            """A half that waits in its queue has none."""
+        def _poll(self, interval: float, most_failures: int) -> _Health:
+            """The pair's health. It counts as failed if that cannot be read `most_failures` times in a row."""
+            failures = 0
+            while True:
+                try:
+                    return self._health_of_pair()
+                except (KubeApiError, RegistryError) as error:
+                    failures += 1
+                    _say(f"failed poll {failures} of {most_failures}: {error}")
+                    if failures >= most_failures:
+                        return _Health(_Phase.FAILED, f"{failures} polls of the peer failed in a row: {error}")
+                time.sleep(interval)
+
+        def _health_of_pair(self) -> _Health:
+            own = self._health_of(self._own)
+            peer = self._health_of(self._peer)
+            if _Phase.FINISHED in (own.phase, peer.phase):
+                return _Health(_Phase.FINISHED)
+            if peer.phase is _Phase.FAILED:
+                return peer
+            if own.phase is _Phase.FAILED:
+                return _Health(_Phase.HEALTHY)  # it is for the peer's watcher to act
+
+            if not self._client.get(self._registry.path):
+                # Create it. It is deleted with the trainer's cluster, and that change wakes this watcher.
+                self._registry.set(ERROR, None, timeout=10)
+            error = self._registry.get_nowait(ERROR)
+            if error:
+                return _Health(_Phase.FAILED, f"an error was signalled: {error}")
+            return _Health(_Phase.HEALTHY)
+
+        def _health_of(self, half: str) -> _Health:
             found = self._client.get(clusters.path_of(half)) or {}
-            status, name = found.get("status", {}), half.rpartition("/")[2]
+            status = found.get("status", {})
+            name = half.removeprefix("rayjobs/")
             if status.get("jobDeploymentStatus") == "Complete":
-                return ""
+                return _Health(_Phase.FINISHED)
             if found.get("spec", {}).get("suspend"):
-                return f"{name} was suspended"
-            if "failed" in (status.get("state"), status.get("jobDeploymentStatus", "").lower()):
-                return f"{name} failed"
+                return _Health(_Phase.FAILED, f"{name} was suspended")
+            if status.get("state") == "failed" or status.get("jobDeploymentStatus") == "Failed":
+                return _Health(_Phase.FAILED, f"{name} failed")
+
             cluster = clusters.current(self._client, half)
-            if cluster and self._seen.setdefault(half, cluster["metadata"]["uid"]) == cluster["metadata"]["uid"]:
-                return None
-            if half in self._seen:
-                return (
-                    f"the cluster of {name} was deleted"
-                    if found.get("kind") == "RayJob"
-                    else f"{name} was deleted"
-                )
-            if not found:  # it may be about to be created
-                raise ApiError(404, f"{name} does not exist")
-            return None
+            if cluster:
+                uid = cluster["metadata"]["uid"]
+                first_uid = self._first_uids.setdefault(half, uid)
+                if uid == first_uid:
+                    return _Health(_Phase.HEALTHY)
+            if half in self._first_uids:
+                what = f"the cluster of {name}" if found.get("kind") == "RayJob" else name
+                return _Health(_Phase.FAILED, f"{what} was deleted")
+            if not found:  # only a failed poll, since it may be about to be created
+                raise KubeApiError(404, f"{name} does not exist")
+            return _Health(_Phase.HEALTHY)
+
+        def _remove_with_retries(self, half: str, reason: str, interval: float) -> None:
+            while True:
+                try:
+                    self._remove(half, reason)
+                    return
+                except KubeApiError as error:
+                    _say(f"cannot remove {half}: {error}")
+                    if error.status == 403:
+                        return
+                time.sleep(interval)
 
         def _remove(self, half: str, reason: str) -> None:
-            """A RayJob is suspended, since KubeRay would make its cluster again. The first reason stays."""
+            """Delete a RayCluster. Suspend a RayJob, since KubeRay would make its cluster again."""
             if not half.startswith("rayjobs/"):
                 self._client.delete(clusters.path_of(half))
-            elif reason and not (self._client.get(half) or {}).get("spec", {}).get("suspend"):
-                self._client.merge(
-                    half, {"metadata": {"annotations": {REASON: reason[:2000]}}, "spec": {"suspend": True}}
-                )
+                return
+            if not reason:  # it has finished by itself
+                return
+            rayjob = self._client.get(half) or {}
+            if rayjob.get("spec", {}).get("suspend"):  # keep the reason that the other watcher gave
+                return
+            annotations = {REASON: reason[:_LONGEST_REASON]}
+            self._client.merge(half, {"metadata": {"annotations": annotations}, "spec": {"suspend": True}})
 
         def _watch(self, path: str, changed: threading.Event) -> None:
             while True:
-                with contextlib.suppress(ApiError):
+                with contextlib.suppress(KubeApiError):  # the polls report an outage
                     for _ in self._client.changes(path, 300):
                         changed.set()
                 time.sleep(1)
@@ -388,10 +668,13 @@ data:
 
 
     def main() -> None:
+        """Run as the sidecar."""
         signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
         env = os.environ
         watcher = Watcher(Client(), env["SELF_CLUSTER_NAME"], env["PEER_CLUSTER_NAME"], Registry())
-        watcher.run(float(env.get("POLL_INTERVAL", 10)), int(env.get("MAX_PEER_FAILURES", 3)))
+        watcher.run(
+            interval=float(env.get("POLL_INTERVAL", 10)), most_failures=int(env.get("MAX_PEER_FAILURES", 3))
+        )
         signal.pause()  # a container that exited would be started again
 
 

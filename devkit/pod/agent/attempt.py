@@ -6,55 +6,91 @@ import importlib.metadata
 import json
 import sys
 import time
+from collections.abc import Mapping
 from typing import Any
 
-from . import dashboard, job, store
+from . import contract, job, store
+from .contract import AttemptRecord, JobDescription
+from .folders import Folders
+from .platforms import KubeRay, Platform
 
 
-class Attempt:
-    def __init__(self, described: dict[str, Any]) -> None:
-        self.store = store.of(described)
-        records = (
-            json.loads(text) for name, text in self.store.read().items() if name.startswith("attempt-")
+class AttemptRecorder:
+    """Writes the log and the record of the next attempt, which is numbered after those in the store."""
+
+    def __init__(
+        self,
+        described: JobDescription | Mapping[str, Any],
+        folders: Folders | None = None,
+        platform: Platform | None = None,
+    ) -> None:
+        self._folders = folders or Folders.from_environment()
+        platform = platform or KubeRay(self._folders)
+        self.store = store.of(described, self._folders)
+        self.previous = _saved_attempts(self.store)
+        self.number = len(self.previous) + 1
+        now = time.time()
+        self.current = AttemptRecord(
+            number=self.number, started=now, updated=now, job_id=platform.job_id(), ray=_ray_version()
         )
-        self.earlier = sorted(records, key=lambda record: record["number"])
-        self.number = len(self.earlier) + 1
-        self.record: dict[str, Any] = {
-            "number": self.number,
-            "job_id": dashboard.job_id(),
-            "started": time.time(),
-            "ray": _ray_version(),
-        }
-        self._path = store.LOGS / f"attempt-{self.number}.log"
-        self._secrets = job.secret_values()
+        self._facts: dict[str, Any] = {}
+        self._log_file = self._folders.logs / contract.attempt_log_name(self.number)
+        self._secrets = job.secret_values(self._folders)
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """The current attempt as JSON, with any facts that `AttemptRecord` has no field for."""
+        return {**self.current.to_dict(), **self._facts}
+
+    @property
+    def earlier(self) -> list[dict[str, Any]]:
+        """The previous attempts as JSON, oldest first."""
+        return [record.to_dict() for record in self.previous]
 
     def begin(self) -> None:
-        self._path.parent.mkdir(exist_ok=True)
-        self._path.touch()
+        """Create the log and the record. The marker is for a host that can read only stdout."""
+        self._log_file.parent.mkdir(exist_ok=True)
+        self._log_file.touch()
         self.save()
-        print(f"[devkit] begin of attempt {self.number}", flush=True)  # a host with no volume reads stdout
+        print(contract.begin_marker(self.number), flush=True)
 
     def end(self, **facts: Any) -> None:
-        print(f"[devkit] end of attempt {self.number}", flush=True)
+        """Save how the attempt ended, and give its files to the user."""
+        print(contract.end_marker(self.number), flush=True)
         self.save(**facts)
-        store.hand_over()
+        store.hand_over(folders=self._folders)
 
     def log(self, text: str) -> None:
+        """Write to the log and to stdout, with secrets hidden."""
         data = job.redact(text, self._secrets).encode()
-        with self._path.open("ab") as file:
+        with self._log_file.open("ab") as file:
             file.write(data)
         sys.stdout.buffer.write(data)
         sys.stdout.buffer.flush()
 
     def save(self, **facts: Any) -> None:
-        self.record.update(facts, updated=time.time())
-        self.store.keep_tail(self._path)
-        self.store.write(f"attempt-{self.number}.json", json.dumps(self.record))
+        """Set these fields of the record, and write it to the store with the end of the log."""
+        self._facts.update(facts, updated=time.time())
+        self.current = AttemptRecord.from_dict(self.record)
+        self.store.keep_tail(self._log_file)
+        self.store.write(contract.attempt_record_name(self.number), json.dumps(self.record))
 
     def seconds_used(self) -> float:
-        """By all attempts. Time in the queue does not count."""
-        earlier = sum(record["updated"] - record["started"] for record in self.earlier)
-        return float(earlier + time.time() - self.record["started"])
+        """How long all attempts have run together. Time in the queue does not count."""
+        before = sum(record.updated - record.started for record in self.previous)
+        return before + time.time() - self.current.started
+
+
+Attempt = AttemptRecorder  # its released name
+
+
+def _saved_attempts(source: store.Store) -> list[AttemptRecord]:
+    records = [
+        AttemptRecord.from_dict(json.loads(text))
+        for name, text in source.read().items()
+        if contract.ATTEMPT_RECORD_PATTERN.fullmatch(name)
+    ]
+    return sorted(records, key=lambda record: record.number)
 
 
 def _ray_version() -> str | None:

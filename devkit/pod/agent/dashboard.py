@@ -1,4 +1,4 @@
-"""What the runner asks of its own Ray cluster."""
+"""Calls to the dashboard of the job's own Ray cluster."""
 
 from __future__ import annotations
 
@@ -9,15 +9,19 @@ import time
 import urllib.request
 from typing import Any
 
-PORT = 8265
+from . import contract
+
+PORT = contract.DASHBOARD_PORT
 
 
 def job_id() -> str:
-    return str(json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])["metadata"]["job_submission_id"])
+    """The id under which Ray's Jobs API runs this process."""
+    config = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
+    return str(config["metadata"]["job_submission_id"])
 
 
 def nodes() -> list[dict[str, Any]]:
-    """Those that are alive, or none if Ray does not say."""
+    """The Ray nodes that are alive. The list is empty if the dashboard does not answer."""
     try:
         known = _call("GET", "/api/v0/nodes?limit=10000")["data"]["result"]["result"]
     except (OSError, KeyError, TypeError, ValueError):
@@ -26,18 +30,20 @@ def nodes() -> list[dict[str, Any]]:
 
 
 def stop_this_job() -> None:
-    """KubeRay retries a job that failed, and takes one that was stopped as complete."""
+    """Have Ray stop this job, and wait for it to end this process."""
     with contextlib.suppress(OSError):
         _call("POST", f"/api/jobs/{job_id()}/stop")
-        time.sleep(30)  # Ray ends this process
+        time.sleep(30)
 
 
 def login() -> dict[str, str]:
+    """The HTTP header with the token of the Ray cluster."""
     return {"Authorization": f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '')}"}
 
 
 def _call(method: str, path: str) -> Any:
     head = os.environ.get("FQ_RAY_IP") or "127.0.0.1"
     request = urllib.request.Request(f"http://{head}:{PORT}{path}", headers=login(), method=method)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=10) as response:
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=10) as response:
         return json.load(response)

@@ -1,4 +1,4 @@
-"""The job that this pod belongs to, as `devkit submit` described it."""
+"""The job that this pod belongs to: its description, its secrets, and the programs that it starts."""
 
 from __future__ import annotations
 
@@ -6,47 +6,65 @@ import json
 import os
 import socket
 import subprocess
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
-INPUTS = Path("/opt/devkit/job")  # the job's ConfigMap
-SECRETS = Path("/opt/devkit/secrets")
-RUN = Path("/opt/devkit/run")  # the run's folder on the host, or else an empty volume
-CACHE = Path("/opt/devkit/cache")
+from . import contract
+from .contract import JobDescription
+from .folders import Folders
 
-SCRATCH = Path("/tmp/devkit")
-LEAVING = SCRATCH / "leaving"  # appears when the pod is told to stop
-RUNNING = SCRATCH / "running"  # locked while the command runs
+# A pod's paths, for users' code. The agent itself is given a `Folders`.
+INPUTS = Folders.in_a_pod().inputs
+SECRETS = Folders.in_a_pod().secrets
+RUN = Folders.in_a_pod().run
+CACHE = Folders.in_a_pod().cache
+SCRATCH = Folders.in_a_pod().scratch
+LEAVING = Folders.in_a_pod().leaving_flag
+RUNNING = Folders.in_a_pod().running_lock
+
+_SHORTEST_SECRET = 6  # hiding shorter values would make the log unreadable
 
 
-def load() -> dict[str, Any]:
-    SCRATCH.mkdir(exist_ok=True)
-    return dict(json.loads((INPUTS / "job.json").read_text()))
+def load(folders: Folders | None = None) -> dict[str, Any]:
+    """Read job.json, and make sure that the scratch folder exists."""
+    folders = folders or Folders.from_environment()
+    folders.scratch.mkdir(exist_ok=True)
+    return dict(json.loads((folders.inputs / contract.JOB_FILE).read_text()))
+
+
+def as_description(described: JobDescription | Mapping[str, Any]) -> JobDescription:
+    """Accept either the typed description or what `load` returns."""
+    if isinstance(described, JobDescription):
+        return described
+    return JobDescription.from_dict(described)
 
 
 def redact(text: str, secrets: list[str]) -> str:
+    """Replace each of the secrets in the text with asterisks."""
     for secret in secrets:
         text = text.replace(secret, "***")
     return text
 
 
-def secret_values() -> list[str]:
-    """What must not reach a log, longest first. Hiding very short values would shred the log."""
-    texts = [path.read_text(errors="replace") for path in SECRETS.glob("*/*") if path.is_file()]
-    lines = {
-        line.strip() for text in [*texts, os.environ.get("RAY_AUTH_TOKEN", "")] for line in text.splitlines()
-    }
-    return sorted((line for line in lines if len(line) >= 6), key=len, reverse=True)
+def secret_values(folders: Folders | None = None) -> list[str]:
+    """Each line of the job's secrets and of Ray's token. Longest first, since one may contain another."""
+    folders = folders or Folders.from_environment()
+    texts = [path.read_text(errors="replace") for path in folders.secrets.glob("*/*") if path.is_file()]
+    texts.append(os.environ.get("RAY_AUTH_TOKEN", ""))
+    lines = {line.strip() for text in texts for line in text.splitlines()}
+    long_enough = [line for line in lines if len(line) >= _SHORTEST_SECRET]
+    return sorted(long_enough, key=len, reverse=True)
 
 
-def start(argv: list[str]) -> subprocess.Popen[str]:
+def start(argv: list[str], env: Mapping[str, str] | None = None) -> subprocess.Popen[str]:
     """Start a program whose output, errors included, can be read as lines."""
     return subprocess.Popen(
-        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace"
+        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", env=env
     )
 
 
 def accepts(host: str, port: int) -> bool:
+    """Whether something takes TCP connections at this address."""
     try:
         socket.create_connection((host, port), timeout=2).close()
     except OSError:

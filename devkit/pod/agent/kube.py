@@ -16,34 +16,38 @@ ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 Obj = dict[str, Any]
 
 
-class ApiError(Exception):
-    """`status` is the HTTP status, or 0 if no answer came."""
+class KubeApiError(Exception):
+    """A request to the API server failed. `status` is the HTTP status, or 0 if no answer came."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
 
 
+ApiError = KubeApiError  # its released name
+
+
 class Client:
-    """Paths are below the pod's namespace, as in `configmaps/NAME` or `rayjobs/NAME`."""
+    """Reaches objects in the pod's namespace, by paths such as `configmaps/NAME` or `rayjobs/NAME`."""
 
     def __init__(self, server: str | None = None, account: Path = ACCOUNT) -> None:
-        host = os.environ.get("KUBERNETES_SERVICE_HOST", "")
-        host = f"[{host}]" if ":" in host else host
-        self._server = server or f"https://{host}:{os.environ.get('KUBERNETES_SERVICE_PORT')}"
+        self._server = server or _server_from_environment()
         self._account = account
         self.namespace = (account / "namespace").read_text().strip()
         trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=account / "ca.crt"))
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
 
     def get(self, path: str) -> Obj | None:
-        return self._unless_missing("GET", path)
+        """The object, or None if it does not exist."""
+        return self._request_unless_missing("GET", path)
 
     def delete(self, path: str, options: Obj | None = None) -> None:
-        self._unless_missing("DELETE", path, options)
+        """Delete the object if it exists."""
+        self._request_unless_missing("DELETE", path, options)
 
     def merge(self, path: str, patch: Obj) -> Obj | None:
-        return self._unless_missing("PATCH", path, patch, "application/merge-patch+json")
+        """Apply a JSON merge patch. Return the new object, or None if it does not exist."""
+        return self._request_unless_missing("PATCH", path, patch, "application/merge-patch+json")
 
     def apply(self, path: str, obj: Obj, manager: str) -> Obj:
         """Create or update in one request. A Role can limit this to one name, which it cannot do for POST."""
@@ -51,15 +55,17 @@ class Client:
         return next(self._request("PATCH", path + query, obj, "application/apply-patch+yaml"))
 
     def changes(self, path: str, seconds: int) -> Iterator[Obj]:
-        """Watch one object. An empty event says that from now on no change is missed."""
+        """Watch one object. The first event is empty, and comes as soon as the watch has begun."""
         kind, name = path.split("/")
         query = f"?watch=true&timeoutSeconds={seconds}&fieldSelector=metadata.name%3D{name}"
         return self._request("GET", kind + query, timeout=seconds + 5)
 
-    def _unless_missing(self, *request: Any) -> Obj | None:
+    def _request_unless_missing(
+        self, method: str, path: str, body: Obj | None = None, content_type: str = "application/json"
+    ) -> Obj | None:
         try:
-            return next(self._request(*request))
-        except ApiError as error:
+            return next(self._request(method, path, body, content_type))
+        except KubeApiError as error:
             if error.status == 404:
                 return None
             raise
@@ -69,15 +75,20 @@ class Client:
         method: str,
         path: str,
         body: Obj | None = None,
-        form: str = "application/json",
+        content_type: str = "application/json",
         timeout: int = 10,
     ) -> Iterator[Obj]:
+        """Yield each line of the answer, parsed."""
         root = "apis/ray.io/v1" if path.startswith("ray") else "api/v1"
         token = (self._account / "token").read_text().strip()  # the kubelet renews it
         request = urllib.request.Request(
             f"{self._server}/{root}/namespaces/{self.namespace}/{path}",
-            None if body is None else json.dumps(body).encode(),
-            {"Authorization": f"Bearer {token}", "Content-Type": form, "User-Agent": "devkit-agent"},
+            data=None if body is None else json.dumps(body).encode(),
+            headers={
+                "Authorization": f"Bearer {token}",
+                "Content-Type": content_type,
+                "User-Agent": "devkit-agent",
+            },
             method=method,
         )
         try:
@@ -86,6 +97,15 @@ class Client:
                     yield {}
                 yield from map(json.loads, response)
         except urllib.error.HTTPError as error:
-            raise ApiError(error.code, f"{method} {path}: {error.read().decode(errors='replace')}") from error
+            detail = error.read().decode(errors="replace")
+            raise KubeApiError(error.code, f"{method} {path}: {detail}") from error
         except (OSError, ValueError, http.client.HTTPException) as error:
-            raise ApiError(0, f"{method} {path}: {error}") from error
+            raise KubeApiError(0, f"{method} {path}: {error}") from error
+
+
+def _server_from_environment() -> str:
+    host = os.environ.get("KUBERNETES_SERVICE_HOST", "")
+    port = os.environ.get("KUBERNETES_SERVICE_PORT")
+    if ":" in host:  # IPv6
+        host = f"[{host}]"
+    return f"https://{host}:{port}"

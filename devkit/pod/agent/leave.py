@@ -2,12 +2,19 @@
 
 import fcntl
 
-from . import job, store
+from . import store
+from .folders import Folders
 
 
 def main() -> None:
-    job.SCRATCH.mkdir(exist_ok=True)
-    job.LEAVING.touch()
-    with job.RUNNING.open("a") as running:
-        fcntl.flock(running, fcntl.LOCK_EX)
-    store.hand_over()  # a pod that never ran an attempt has written files too
+    """Run as the hook of a pod."""
+    leave(Folders.from_environment())
+
+
+def leave(folders: Folders) -> None:
+    """Flag the pod as leaving, and return when no attempt runs in it any more."""
+    folders.scratch.mkdir(exist_ok=True)
+    folders.leaving_flag.touch()
+    with folders.running_lock.open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    store.hand_over(folders=folders)  # a pod that never ran an attempt has written files too

@@ -5,6 +5,7 @@ A failure is saved for the runner and Ray starts anyway: a pod that exited would
 
 from __future__ import annotations
 
+import collections
 import fcntl
 import hashlib
 import importlib.util
@@ -17,126 +18,184 @@ import tarfile
 import threading
 import time
 import traceback
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
-from . import dashboard, job, store
+from . import contract, job, store
+from .contract import JobDescription, SetupFailure
+from .folders import Folders
+from .platforms import KubeRay, Platform
 
-FAILURE = "setup-failed.json"
-RAY_LOG = store.LOGS / "ray-start.log"
+# For users' code. The agent itself reads `contract`, and is given a `Folders`.
+FAILURE = contract.SETUP_FAILURE_FILE
+RAY_LOG = Folders.in_a_pod().ray_start_log
+
+_LINES_KEPT = 50  # of a failed step's output
+_LONGEST_LINE_KEPT = 1000
+_SHELL_OWN_VARIABLES = ("_", "SHLVL")
 
 
 class StepFailed(Exception):
-    pass
+    """A program that prepares the pod has failed. The arguments are the reason and its last output."""
 
 
 def main() -> None:
-    described, before = job.load(), dict(os.environ)
-    threading.Thread(target=_exit_when_told, daemon=True).start()
-    store.LOGS.mkdir(exist_ok=True)
-    try:
-        _enter_code(described)
-        if described["python_bin"]:
-            _prepend("PATH", Path(described["python_bin"]))
-        if (job.INPUTS / "requirements.txt").exists():
-            _add_requirements(described)
-        if described["setup"]:
-            _run_setup(described["setup"])
-    except Exception as error:  # noqa: BLE001 - or the job would run unprepared
-        ours = isinstance(error, StepFailed)
-        reason, output = (
-            error.args if ours else (f"the pod could not be prepared: {error}", traceback.format_exc())
-        )
-        store.of(described).write(FAILURE, json.dumps({"reason": reason, "output": output}))
-    RAY_LOG.touch()  # now, so that it is the user's even if Ray never starts
-    store.hand_over()
-    if "--head" not in os.environ["KUBERAY_GEN_RAY_START_CMD"].split():
-        _wait_for_head()
-    # As the container's first process, Ray gets SIGTERM; a shell in that place would ignore it.
-    ray = "python -m ray.scripts.scripts" if described["python_bin"] else "ray"
+    """Prepare a pod of KubeRay's."""
+    folders = Folders.from_environment()
+    described = JobDescription.from_dict(job.load(folders))
+    platform = KubeRay(folders)
+    threading.Thread(target=_exit_when_leaving, args=[platform], daemon=True).start()
+    print(prepare(described, folders, platform))
+
+
+def prepare(described: JobDescription, folders: Folders, platform: Platform) -> str:
+    """Unpack the code, install the requirements, run the setup, and wait for Ray's head.
+
+    This changes the working folder and the variables of this process. It returns the shell commands that
+    make the same changes.
+    """
+    variables_before = dict(os.environ)
+    folders.logs.mkdir(exist_ok=True)
+    failure = _run_steps(described, folders)
+    if failure:
+        store.of(described, folders).write(contract.SETUP_FAILURE_FILE, json.dumps(asdict(failure)))
+    folders.ray_start_log.touch()  # now, so that it is the user's even if Ray never starts
+    store.hand_over(folders=folders)
+    if not platform.is_head():
+        _wait_for_head(platform)
+
+    ray = "python -m ray.scripts.scripts" if described.python_bin else "ray"
     if not shutil.which(ray.split()[0]):
-        RAY_LOG.write_text("there is no `ray` on PATH\n")
-    print(f'ray() {{ exec {ray} "$@" 2> >(tee -a {RAY_LOG} >&2); }}')
-    print(f"cd {shlex.quote(str(Path.cwd()))}")
+        folders.ray_start_log.write_text("there is no `ray` on PATH\n")
+    return _shell_commands(ray, folders.ray_start_log, variables_before)
+
+
+def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:
+    try:
+        _enter_code(described, folders)
+        if described.python_bin:
+            _prepend("PATH", Path(described.python_bin))
+        if (folders.inputs / contract.REQUIREMENTS_FILE).exists():
+            _add_requirements(described, folders)
+        if described.setup:
+            _run_setup(described.setup, folders)
+    except StepFailed as error:
+        reason, output = error.args
+        return SetupFailure(reason, output)
+    except Exception as error:  # noqa: BLE001 - or the job would run unprepared
+        return SetupFailure(f"the pod could not be prepared: {error}", traceback.format_exc())
+    return None
+
+
+def _shell_commands(ray: str, ray_log: Path, variables_before: dict[str, str]) -> str:
+    # With `exec`, Ray becomes the container's first process and gets SIGTERM, which a shell there ignores.
+    commands = [
+        f'ray() {{ exec {ray} "$@" 2> >(tee -a {shlex.quote(str(ray_log))} >&2); }}',
+        f"cd {shlex.quote(str(Path.cwd()))}",
+    ]
     for name, value in os.environ.items():
-        if value != before.get(name) and name.isidentifier() and name not in ("_", "SHLVL"):
-            print(f"export {name}={shlex.quote(value)}")
+        changed = value != variables_before.get(name)
+        if changed and name.isidentifier() and name not in _SHELL_OWN_VARIABLES:
+            commands.append(f"export {name}={shlex.quote(value)}")
+    return "\n".join(commands)
 
 
-def _exit_when_told() -> None:
-    """Or a pod that is deleted now would hold its GPUs to the end of its grace period."""
-    while not job.LEAVING.exists():
+def _exit_when_leaving(platform: Platform) -> None:
+    """Have the pod's shell exit, or a pod that is deleted now would hold its GPUs for its grace period."""
+    while not platform.is_leaving():
         time.sleep(0.2)
     print("exit", flush=True)
     os._exit(0)
 
 
-def _enter_code(described: dict[str, Any]) -> None:
-    folder = Path(described["workdir"] or Path.cwd())
-    if (job.INPUTS / "code.tar.gz").exists():
-        folder = job.SCRATCH / "code"
+def _enter_code(described: JobDescription, folders: Folders) -> None:
+    folder = Path(described.workdir or Path.cwd())
+    packed = folders.inputs / contract.CODE_FILE
+    if packed.exists():
+        folder = folders.scratch / "code"
         folder.mkdir(exist_ok=True)
-        with tarfile.open(job.INPUTS / "code.tar.gz") as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        with tarfile.open(packed) as archive:
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # older Pythons have none
             archive.extractall(folder)
     if folder != Path.cwd():
         os.chdir(folder)
         _prepend("PYTHONPATH", folder)  # so that Ray's workers can import it too
 
 
-def _add_requirements(described: dict[str, Any]) -> None:
-    """Install into a cached virtual environment that lies over this one."""
-    wanted = job.INPUTS / "requirements.txt"
-    key = hashlib.sha256(f"{described['image']}{sys.prefix}{sys.version}{wanted.read_text()}".encode())
-    folder = (job.CACHE if job.CACHE.is_dir() else job.SCRATCH) / f"requirements-{key.hexdigest()[:16]}"
-    packages = folder / f"lib/python{sys.version_info[0]}.{sys.version_info[1]}/site-packages"
-    with folder.with_suffix(".lock").open("w") as lock:
+def _add_requirements(described: JobDescription, folders: Folders) -> None:
+    """Put a virtual environment with the requirements on the paths. Jobs that ask for the same share one."""
+    requirements = folders.inputs / contract.REQUIREMENTS_FILE
+    identity = f"{described.image}{sys.prefix}{sys.version}{requirements.read_text()}"
+    digest = hashlib.sha256(identity.encode()).hexdigest()
+    parent = folders.cache if folders.cache.is_dir() else folders.scratch
+    venv = parent / f"requirements-{digest[:16]}"
+    with venv.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not (folder / "complete").exists():
-            what, python = "--requirements", str(folder / "bin/python")
-            has_pip = importlib.util.find_spec("pip") is not None
-            uv = None if has_pip else shutil.which("uv")
-            bare = ["--without-pip"] if has_pip or uv else []
-            install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-            beneath = [path for path in sys.path if "-packages" in path]
+        if not (venv / "complete").exists():
             try:
-                _run(what, [sys.executable, "-m", "venv", "--clear", *bare, str(folder)])
-                (packages / "beneath.pth").write_text("\n".join(beneath))
-                _run(what, [*install, "-r", str(wanted)])
-                (folder / "complete").touch()
+                _install(requirements, venv, folders)
+                (venv / "complete").touch()
             finally:
-                store.hand_over(job.CACHE)  # it lies in DEVKIT_HOME, which the user must be able to delete
-    _prepend("PYTHONPATH", packages)
-    _prepend("PATH", folder / "bin")
+                store.hand_over(folders.cache, folders)  # it is in DEVKIT_HOME, which the user may delete
+    _prepend("PYTHONPATH", _site_packages(venv))
+    _prepend("PATH", venv / "bin")
 
 
-def _run_setup(command: str) -> None:
-    """What the command exports, the job gets."""
-    exported = job.SCRATCH / "setup.env"
-    _run("--setup", ["bash", "-c", 'trap \'env -0 >"$1"\' EXIT; eval "$0"', command, str(exported)])
-    entries = exported.read_text(errors="surrogateescape").split("\0") if exported.exists() else []
-    os.environ.update(entry.partition("=")[::2] for entry in entries if entry)
+def _install(requirements: Path, venv: Path, folders: Folders) -> None:
+    """Make a virtual environment that also sees this Python's packages, and install into it."""
+    python = str(venv / "bin/python")
+    has_pip = importlib.util.find_spec("pip") is not None
+    uv = None if has_pip else shutil.which("uv")
+
+    create = [sys.executable, "-m", "venv", "--clear"]
+    if has_pip or uv:
+        create.append("--without-pip")
+    _run_step("--requirements", [*create, str(venv)], folders)
+
+    own_packages = [path for path in sys.path if "-packages" in path]
+    (_site_packages(venv) / "beneath.pth").write_text("\n".join(own_packages))
+
+    install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
+    _run_step("--requirements", [*install, "-r", str(requirements)], folders)
 
 
-def _run(what: str, argv: list[str]) -> None:
-    tail: list[str] = []
-    secrets = job.secret_values()
+def _site_packages(venv: Path) -> Path:
+    return venv / f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
+
+
+def _run_setup(command: str, folders: Folders) -> None:
+    """Run the command of --setup, and take over the variables that it exports."""
+    exported = folders.scratch / "setup.env"
+    script = 'trap \'env -0 >"$1"\' EXIT; eval "$0"'
+    _run_step("--setup", ["bash", "-c", script, command, str(exported)], folders)
+    if not exported.exists():  # the command replaced the trap, or the shell
+        return
+    for entry in exported.read_text(errors="surrogateescape").split("\0"):
+        if entry:
+            name, _, value = entry.partition("=")
+            os.environ[name] = value
+
+
+def _run_step(option: str, argv: list[str], folders: Folders) -> None:
+    """Run a program for one of submit's options. Its output goes to stderr, since stdout is evaluated."""
+    last_lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
+    secrets = job.secret_values(folders)
     with job.start(argv) as process:
         for raw in process.stdout or []:
             line = job.redact(raw, secrets)
             print(line, end="", file=sys.stderr)
-            tail = [*tail[-49:], line[:1000]]
-    if process.returncode:
-        raise StepFailed(
-            f"{what} exited with status {process.returncode} on {os.uname().nodename}", "".join(tail)
-        )
+            last_lines.append(line[:_LONGEST_LINE_KEPT])
+    if process.returncode != 0:
+        reason = f"{option} exited with status {process.returncode} on {os.uname().nodename}"
+        raise StepFailed(reason, "".join(last_lines))
 
 
 def _prepend(variable: str, folder: Path) -> None:
-    os.environ[variable] = os.pathsep.join(filter(None, [str(folder), os.environ.get(variable)]))
+    current = os.environ.get(variable)
+    os.environ[variable] = f"{folder}{os.pathsep}{current}" if current else str(folder)
 
 
-def _wait_for_head() -> None:
-    """`ray start` gives up on a head that is slow to come, and naps for seconds on one that is half up."""
-    while not job.accepts(os.environ["FQ_RAY_IP"], dashboard.PORT):
+def _wait_for_head(platform: Platform) -> None:
+    """`ray start` gives up on a head that is slow to come, and sleeps for seconds on one that is half up."""
+    while not job.accepts(platform.head_address(), contract.DASHBOARD_PORT):
         time.sleep(0.2)

@@ -10,42 +10,59 @@ import contextlib
 import json
 import math
 import re
-import socket
 import threading
 import time
 import urllib.parse
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import dashboard, job, store
+from . import contract, dashboard, job
+from .contract import JobDescription
+from .folders import Folders
+from .platforms import KubeRay, Platform
 
 TIMEOUT = 3
 LARGEST_ANSWER = 2**22
 SLOWEST = 60  # seconds between readings, which a run reaches after half an hour
-_RAY_PORT = 8080
-_RAY_KEPT = re.compile(
+_MOST_POINTS = 300  # of one series in one answer from Prometheus
+_WANTED_RAY_METRICS = re.compile(
     r"ray_(node_(cpu_utilization|mem_used|mem_total|gpus_utilization|gram_used)|object_store_memory|resources)\{"
 )
 
 
-class Reader:
-    """Reads as the command starts, as it ends, and between the two: often at first, then less so."""
+class Sampler:
+    """A context manager that appends readings to `path`, and asks Prometheus for all after `since`.
 
-    def __init__(self, described: dict[str, Any], path: Path, since: float) -> None:
-        self._wanted, self._path = described["readings"], path
-        self._nodes = described["nodes"]
+    It reads on entry, on exit, and between the two: often at first, then less so.
+    """
+
+    def __init__(
+        self,
+        described: JobDescription | Mapping[str, Any],
+        path: Path,
+        since: float,
+        folders: Folders | None = None,
+        platform: Platform | None = None,
+    ) -> None:
+        folders = folders or Folders.from_environment()
+        self._platform = platform or KubeRay(folders)
+        self._job = job.as_description(described)
+        self._path = path
         self._asked_until = since
-        self._ended, self._lock = threading.Event(), threading.Lock()
-        self._secrets = job.secret_values()
-        sources: list[tuple[Callable[[], None], float]] = [(self._host, 1), (self._ray, 5)]
-        sources += [(self._queue, 5)] if self._wanted["prometheus"] else []
-        sources += [(partial(self._endpoint, endpoint), 1) for endpoint in self._wanted["scrape"]]
-        self._threads = [
-            threading.Thread(target=self._repeat, args=source, daemon=True) for source in sources
-        ]
+        self._ended = threading.Event()
+        self._lock = threading.Lock()
+        self._secrets = job.secret_values(folders)
+
+        self._threads: list[threading.Thread] = []
+        self._add_source(self._read_host, shortest_pause=1)
+        self._add_source(self._read_ray, shortest_pause=5)
+        if self._job.readings.prometheus:
+            self._add_source(partial(self._read_prometheus, self._job.readings.prometheus), shortest_pause=5)
+        for endpoint in self._job.readings.scrape:
+            self._add_source(partial(self._read_endpoint, endpoint), shortest_pause=1)
 
     def __enter__(self) -> None:
         for thread in self._threads:
@@ -57,59 +74,65 @@ class Reader:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _repeat(self, read: Callable[[], None], fastest: float) -> None:
+    def _add_source(self, read: Callable[[], None], shortest_pause: float) -> None:
+        self._threads.append(threading.Thread(target=self._repeat, args=[read, shortest_pause], daemon=True))
+
+    def _repeat(self, read: Callable[[], None], shortest_pause: float) -> None:
         began = time.monotonic()
         read()
-        while not self._ended.wait(min(max((time.monotonic() - began) / 30, fastest), SLOWEST)):
+        ended = False
+        while not ended:
+            elapsed = time.monotonic() - began
+            pause = max(elapsed / 30, shortest_pause)
+            ended = self._ended.wait(min(pause, SLOWEST))
             read()
-        read()
 
-    def _host(self) -> None:
-        def memory() -> str:
-            found = re.findall(r"(MemTotal|MemAvailable): +(\d+) kB", Path("/proc/meminfo").read_text())
-            return "\n".join(f"node_memory_{name}_bytes {int(size) * 1024}" for name, size in found)
+    def _read_host(self) -> None:
+        self._save("host", "host", _host_memory)
 
-        self._save("host", "host", memory)
+    def _read_ray(self) -> None:
+        for host in self._platform.joined_nodes():
+            address = _address(host, contract.RAY_METRICS_PORT)
+            self._save("ray", address, partial(_ray_metrics, address))
 
-    def _ray(self) -> None:
-        def kept(address: str) -> str:
-            text = _get(f"http://{address}/metrics", dashboard.login())
-            return "\n".join(filter(_RAY_KEPT.match, text.splitlines()))
-
-        for node in dashboard.nodes():
-            address = _address(node["node_ip"], _RAY_PORT)
-            self._save("ray", address, partial(kept, address))
-
-    def _endpoint(self, endpoint: str) -> None:
-        """In this pod. With several workers, the server may be on any of them."""
+    def _read_endpoint(self, endpoint: str) -> None:
+        """Read it in this pod. With several workers, try each of them too: the server may be on any."""
         port, _, path = endpoint.partition("/")
         hosts = ["127.0.0.1"]
-        if self._nodes > 2:
-            hosts += [node["node_ip"] for node in dashboard.nodes() if not _is_own(node["node_ip"])]
-        for address in (_address(host, port) for host in hosts):
+        if self._job.nodes > 2:
+            hosts += [host for host in self._platform.joined_nodes() if not self._is_own(host)]
+        for host in hosts:
+            address = _address(host, port)
             self._save(f"scrape:{endpoint}", address, partial(_get, f"http://{address}/{path or 'metrics'}"))
 
-    def _queue(self) -> None:
-        """Prometheus remembers, so this also covers the time in which the job waited."""
+    def _is_own(self, host: str) -> bool:
+        try:
+            return host == self._platform.own_address()
+        except OSError:
+            return False
 
-        def history() -> str:
-            start, end = math.floor(self._asked_until) + 1, math.floor(time.time())
-            span = {"start": min(start, end), "end": end, "step": max(math.ceil((end - start) / 300), 2)}
-            url, lines = f"{self._wanted['prometheus'].rstrip('/')}/api/v1/query_range?", []
-            for query in self._wanted["queries"]:
-                answer = json.loads(_get(url + urllib.parse.urlencode({"query": query, **span})))
-                lines += list(_as_text(answer["data"]["result"]))
-            self._asked_until = end
-            return "\n".join(lines)
+    def _read_prometheus(self, url: str) -> None:
+        self._save("prometheus", "", partial(self._history, url))
 
-        self._save("prometheus", "", history)
+    def _history(self, url: str) -> str:
+        """All that Prometheus has saved since the last call, which covers the job's time in the queue too."""
+        start = math.floor(self._asked_until) + 1
+        end = math.floor(time.time())
+        step = max(math.ceil((end - start) / _MOST_POINTS), 2)
+        lines: list[str] = []
+        for query in self._job.readings.queries:
+            parameters = {"query": query, "start": min(start, end), "end": end, "step": step}
+            answer = _get(f"{url.rstrip('/')}/api/v1/query_range?{urllib.parse.urlencode(parameters)}")
+            lines.extend(_as_text(json.loads(answer)["data"]["result"]))
+        self._asked_until = end
+        return "\n".join(lines)
 
     def _save(self, name: str, instance: str, read: Callable[[], str]) -> None:
         row: dict[str, Any] = {"time": round(time.time(), 3), "job": name, "instance": instance}
         try:
             samples = (line for line in read().splitlines() if not line.startswith("#"))
             row["text"] = job.redact("\n".join(samples), self._secrets)
-        except Exception as error:  # noqa: BLE001 - the endpoint is anyone's
+        except Exception as error:  # noqa: BLE001 - an endpoint may answer anything
             row["error"] = job.redact(str(getattr(error, "reason", error)), self._secrets)
         with self._lock, contextlib.suppress(OSError):
             self._path.parent.mkdir(exist_ok=True)
@@ -117,17 +140,41 @@ class Reader:
                 file.write(json.dumps(row) + "\n")
 
 
-def during(described: dict[str, Any], number: int, earlier: list[dict[str, Any]]) -> Reader:
-    """The reader for an attempt. The queue's history goes back to the attempt before, or the submission."""
-    since = time.time() - SLOWEST
-    with contextlib.suppress(OSError, ValueError, KeyError):
-        since = (
-            earlier[-1]["updated"] if earlier else json.loads((job.RUN / "run.json").read_text())["created"]
-        )
-    return Reader(described, store.TELEMETRY / f"readings-{number}.jsonl", since)
+Reader = Sampler  # its released name
+
+
+def during(
+    described: JobDescription | Mapping[str, Any],
+    number: int,
+    earlier: list[dict[str, Any]],
+    folders: Folders | None = None,
+    platform: Platform | None = None,
+) -> Sampler:
+    """The sampler for an attempt. The queue's history goes back to the attempt before, or the submission."""
+    folders = folders or Folders.from_environment()
+    since = earlier[-1]["updated"] if earlier else _submitted_at(folders)
+    return Sampler(described, folders.telemetry / contract.readings_name(number), since, folders, platform)
+
+
+def _submitted_at(folders: Folders) -> float:
+    try:
+        return float(json.loads((folders.run / contract.RUN_FILE).read_text())["created"])
+    except (OSError, ValueError, KeyError):  # the run's folder is not mounted
+        return time.time() - SLOWEST
+
+
+def _host_memory() -> str:
+    found = re.findall(r"(MemTotal|MemAvailable): +(\d+) kB", Path("/proc/meminfo").read_text())
+    return "\n".join(f"node_memory_{name}_bytes {int(size) * 1024}" for name, size in found)
+
+
+def _ray_metrics(address: str) -> str:
+    lines = _get(f"http://{address}/metrics", dashboard.login()).splitlines()
+    return "\n".join(line for line in lines if _WANTED_RAY_METRICS.match(line))
 
 
 def _as_text(result: list[dict[str, Any]]) -> Iterator[str]:
+    """The result of a range query as lines of Prometheus's text format."""
     for series in result:
         name = series["metric"].pop("__name__")
         labels = ",".join(
@@ -149,9 +196,3 @@ def _get(url: str, headers: dict[str, str] | None = None) -> str:
 
 def _address(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _is_own(host: str) -> bool:
-    with contextlib.suppress(OSError):
-        return host == socket.gethostbyname(socket.gethostname())
-    return False

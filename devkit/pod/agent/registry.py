@@ -6,7 +6,6 @@ python agent.pyz registry get KEY | set KEY VALUE | error TEXT
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import os
 import socket
@@ -14,8 +13,8 @@ import sys
 import time
 from collections.abc import Iterator
 
-from . import clusters
-from .kube import ApiError, Client, Obj
+from . import clusters, contract
+from .kube import Client, KubeApiError, Obj
 
 GYM_ADDRESS = "gym_head_server"
 POLICY_ADDRESSES = "vllm_base_urls"  # a JSON list
@@ -23,26 +22,29 @@ ERROR = "error"
 
 
 class RegistryError(Exception):
-    pass
+    """The registry cannot be used, a key did not come in time, or the other half signalled an error."""
 
 
 class Registry:
-    """The map belongs to the trainer's RayCluster. One left by an earlier cluster counts as empty."""
+    """The keys that a trainer and its Gym share.
+
+    The ConfigMap belongs to the trainer's RayCluster. One that an earlier cluster left counts as empty.
+    """
 
     def __init__(
         self, job_id: str | None = None, trainer: str | None = None, client: Client | None = None
     ) -> None:
-        self.name = f"nemo-rl-endpoints-{job_id or os.environ['JOB_ID']}"
+        self.name = contract.registry_name(job_id or os.environ["JOB_ID"])
         self.path = f"configmaps/{self.name}"
         self._trainer = trainer or os.environ.get("TRAINER_CLUSTER_NAME") or os.environ["RAY_CLUSTER_NAME"]
         self._client = client or Client()
-        self._attempt: str | None = None  # the uid of the trainer's cluster, as first seen
+        self._trainer_uid: str | None = None  # the uid of the trainer's cluster, as first seen
 
     def set(self, key: str, value: str | None, timeout: float = 600) -> None:
         """Write one key and leave the others alone. None removes it."""
         deadline = time.monotonic() + timeout
         while True:
-            with _unless_passing():
+            with _ignore_transient_errors():
                 if self._write(key, value):
                     return
             if time.monotonic() > deadline:
@@ -52,10 +54,9 @@ class Registry:
     def get(self, key: str, timeout: float = 600) -> str:
         """Wait for a key. Gives up at once if the other side has signalled an error."""
         deadline = time.monotonic() + timeout
-        while (left := deadline - time.monotonic()) > 0:
-            with _unless_passing():
-                for _ in itertools.chain([None], self._client.changes(self.path, math.ceil(min(left, 10)))):
-                    data = self._read()
+        while time.monotonic() < deadline:
+            with _ignore_transient_errors():
+                for data in self._read_at_each_change(deadline):
                     if data.get(ERROR) and key != ERROR:
                         raise RegistryError(f"the pair has failed: {data[ERROR]}")
                     if key in data:
@@ -64,18 +65,31 @@ class Registry:
         raise RegistryError(f"no {key} appeared in {self.name} in {timeout:g} s")
 
     def get_nowait(self, key: str) -> str | None:
+        """The key's value, or None if it is not set yet."""
         return self._read().get(key)
 
     def signal_error(self, text: str) -> None:
         """Have the watchers end the pair."""
         self.set(ERROR, text or "no reason was given")
 
+    def _read_at_each_change(self, deadline: float) -> Iterator[dict[str, str]]:
+        """The data as it is now, and again after each change in the next few seconds."""
+        seconds = max(math.ceil(min(deadline - time.monotonic(), 10)), 1)
+        yield self._read()
+        for _ in self._client.changes(self.path, seconds):
+            yield self._read()
+
     def _read(self) -> dict[str, str]:
-        found, owner = self._client.get(self.path), self._owner()
-        return dict(found.get("data", {})) if found and owner and not self._is_stale(found, owner) else {}
+        found = self._client.get(self.path)
+        owner = self._owner()
+        if not found or not owner or self._is_stale(found, owner):
+            return {}
+        return dict(found.get("data", {}))
 
     def _write(self, key: str, value: str | None) -> bool:
-        found, owner = self._client.get(self.path), self._owner()
+        """Try once, and return whether the key was written."""
+        found = self._client.get(self.path)
+        owner = self._owner()
         if not owner:
             return False
         if found and self._is_stale(found, owner):
@@ -84,32 +98,38 @@ class Registry:
         if not found:
             bare = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": self.name}}
             self._client.apply(self.path, bare, "devkit-registry")
-        reference = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "controller": True}
-        reference.update(name=owner["metadata"]["name"], uid=owner["metadata"]["uid"])
-        return bool(
-            self._client.merge(
-                self.path, {"metadata": {"ownerReferences": [reference]}, "data": {key: value}}
-            )
-        )
+        reference = {
+            "apiVersion": "ray.io/v1",
+            "kind": "RayCluster",
+            "controller": True,
+            "name": owner["metadata"]["name"],
+            "uid": owner["metadata"]["uid"],
+        }
+        patch = {"metadata": {"ownerReferences": [reference]}, "data": {key: value}}
+        return bool(self._client.merge(self.path, patch))
 
     def _owner(self) -> Obj | None:
+        """The trainer's RayCluster, or None while it has none."""
         cluster = clusters.current(self._client, self._trainer)
         if cluster:
-            self._attempt = self._attempt or cluster["metadata"]["uid"]
-            if cluster["metadata"]["uid"] != self._attempt:
+            self._trainer_uid = self._trainer_uid or cluster["metadata"]["uid"]
+            if cluster["metadata"]["uid"] != self._trainer_uid:
                 raise RegistryError(
                     "the trainer has been started again, and this process belongs to the last attempt"
                 )
         return cluster
 
     def _is_stale(self, found: Obj, owner: Obj) -> bool:
-        """Another writer may have made the map with no owner, or with the Gym as its owner."""
+        """Whether the ConfigMap is left over from an earlier attempt.
+
+        Another writer may have made a current one with no owner, or with the Gym as its owner.
+        """
         references = found["metadata"].get("ownerReferences", [])
-        if any(reference["uid"] == self._attempt for reference in references):
+        if any(reference["uid"] == self._trainer_uid for reference in references):
             return False
         for reference in references:
-            living = clusters.current(self._client, reference["name"])
-            if not living or living["metadata"]["uid"] != reference["uid"]:
+            cluster = clusters.current(self._client, reference["name"])
+            if not cluster or cluster["metadata"]["uid"] != reference["uid"]:
                 return True
         return bool(found["metadata"]["creationTimestamp"] < owner["metadata"]["creationTimestamp"])
 
@@ -120,25 +140,28 @@ def own_address() -> str:
 
 
 @contextlib.contextmanager
-def _unless_passing() -> Iterator[None]:
-    """Waiting cures a conflict or an outage. It does not cure a missing right."""
+def _ignore_transient_errors() -> Iterator[None]:
+    """Pass over a conflict or an outage, so that the caller tries again. Other errors are final."""
     try:
         yield
-    except ApiError as error:
-        if error.status not in (0, 409, 429) and error.status < 500:
+    except KubeApiError as error:
+        transient = error.status in (0, 409, 429) or error.status >= 500
+        if not transient:
             raise RegistryError(str(error)) from error
 
 
 def main() -> None:
-    verb, *words = sys.argv[1:] or [""]
-    if (verb, len(words)) not in (("get", 1), ("set", 2), ("error", 1)):
-        sys.exit(__doc__)
+    """The command line, for a shell script in a pod."""
+    verb = sys.argv[1] if len(sys.argv) > 1 else ""
+    words = sys.argv[2:]
     try:
-        if verb == "get":
+        if verb == "get" and len(words) == 1:
             print(Registry().get(words[0]))
-        elif verb == "set":
+        elif verb == "set" and len(words) == 2:
             Registry().set(words[0], words[1])
-        else:
+        elif verb == "error" and len(words) == 1:
             Registry().signal_error(words[0])
+        else:
+            sys.exit(__doc__)
     except RegistryError as error:
         sys.exit(str(error))

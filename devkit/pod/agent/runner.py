@@ -1,7 +1,7 @@
 """The entrypoint of every job. It runs the user's command, and tells a crash from an eviction.
 
-KubeRay starts a job again whenever it fails. That is right after an eviction and wrong after a crash, so
-after a crash the runner records the exit code and has Ray stop the job, which KubeRay takes as complete.
+The platform starts a job again whenever it fails. That is right after an eviction and wrong after a crash,
+so after a crash the runner records the exit code and has the platform end the job.
 """
 
 from __future__ import annotations
@@ -12,151 +12,221 @@ import json
 import os
 import select
 import signal
-import socket
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from . import dashboard, job, prepare, readings, tensorboard
-from .attempt import Attempt
+from . import contract, job, readings, tensorboard
+from .attempt import AttemptRecorder
+from .contract import AttemptRecord, JobDescription, SetupFailure
+from .folders import Folders
+from .platforms import KubeRay, Platform
 
 EVICTION_LAG = 2  # an eviction may reach the other pods first, and crash the command before it is felt here
-TIMEOUT_GRACE = 5
+TIMEOUT_GRACE = 5  # seconds from SIGTERM to SIGKILL for a command that ran too long
 SAVE_EVERY = 30
 LONGEST_LINE = 2**16
 
+_POLL_SECONDS = 0.1
+_DRAIN_SECONDS = 5
+_SCALARS_PER_WRITE = 1000
+
+# Exit codes, as a shell and `timeout` give them.
+_TIMED_OUT = 124
+_CANNOT_RUN = 127
+_SIGNAL_BASE = 128
+
+
+@dataclass(frozen=True)
+class _Exit:
+    code: int
+    reason: str = ""  # set if the runner ended the command, or did not start it
+
 
 def main() -> None:
-    described = job.load()
-    attempt = Attempt(described)
-    last = attempt.earlier[-1] if attempt.earlier else {}
-    if "exit_code" in last and not described["kuberay_retries"]:  # its pods were lost just as it ended
-        _conclude(described, last["exit_code"])
-    with job.RUNNING.open("a") as running:
-        fcntl.flock(running, fcntl.LOCK_EX)
-        attempt.begin()
-        with readings.during(described, attempt.number, attempt.earlier):
-            code, reason = _obstacle(described, attempt) or _run(described, attempt)
-        attempt.store.keep_telemetry(attempt.number)
-        _log_tensorboard(attempt)
-        if code and not reason:
-            _sleep_unless_leaving(EVICTION_LAG)
-        if attempt.record.get("interrupted") or (code and job.LEAVING.exists()):
-            attempt.end(interrupted=True)
-            sys.exit(1)
-        attempt.end(exit_code=code, reason=reason)
-    _conclude(described, code)
+    """Run the job in a pod of KubeRay's."""
+    folders = Folders.from_environment()
+    described = JobDescription.from_dict(job.load(folders))
+    sys.exit(Runner(described, folders, KubeRay(folders)).run())
 
 
-def _conclude(described: dict[str, Any], code: int) -> None:
-    if code and not described["kuberay_retries"]:
-        dashboard.stop_this_job()
-    sys.exit(code if described["kuberay_retries"] else 0)
+class Runner:
+    """Makes one attempt at a job."""
+
+    def __init__(self, described: JobDescription, folders: Folders, platform: Platform) -> None:
+        self._job = described
+        self._folders = folders
+        self._platform = platform
+        self._attempt = AttemptRecorder(described, folders, platform)
+
+    def run(self) -> int:
+        """Return the status with which to exit. Any but 0 asks the platform for another attempt."""
+        attempt = self._attempt
+        last_code = attempt.previous[-1].exit_code if attempt.previous else None
+        if last_code is not None and not self._job.kuberay_retries:
+            return self._end_job(last_code)  # the command has ended, and its pods were lost just afterwards
+
+        with self._folders.running_lock.open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            attempt.begin()
+            with readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform):
+                result = self._wait_until_ready() or self._run_command()
+            attempt.store.keep_telemetry(attempt.number)
+            self._log_tensorboard()
+            if self._was_interrupted(result):
+                attempt.end(interrupted=True)
+                return 1
+            attempt.end(exit_code=result.code, reason=result.reason)
+        return self._end_job(result.code)
+
+    def _end_job(self, code: int) -> int:
+        if self._job.kuberay_retries:
+            return code
+        return self._platform.end_without_retry(code)
+
+    def _was_interrupted(self, result: _Exit) -> bool:
+        if result.code != 0 and not result.reason:
+            self._sleep_unless_leaving(EVICTION_LAG)
+        if self._attempt.current.interrupted:
+            return True
+        return result.code != 0 and self._platform.is_leaving()
+
+    def _wait_until_ready(self) -> _Exit | None:
+        """Wait for every node. Return how the attempt ends if the command must not start."""
+        last_two = self._attempt.previous[-2:]
+        if len(last_two) == 2 and all(_was_killed(record) for record in last_two):
+            reason = "its pod was killed twice in a row with no eviction, most likely for lack of memory"
+            return _Exit(_SIGNAL_BASE + signal.SIGKILL, reason)
+
+        has_several_workers = self._job.nodes > 2  # a lone worker has joined, since the runner is on it
+        while has_several_workers and len(self._platform.joined_nodes()) < self._job.nodes:
+            self._sleep_unless_leaving(0.25)
+            if self._platform.is_leaving():
+                return _Exit(1)
+
+        saved = self._attempt.store.read().get(contract.SETUP_FAILURE_FILE)
+        if saved:
+            failure = SetupFailure(**json.loads(saved))
+            self._attempt.log(failure.output)
+            return _Exit(1, failure.reason)
+        return None
+
+    def _run_command(self) -> _Exit:
+        attempt = self._attempt
+        timeout = self._job.timeout
+        try:
+            command = _Command(self._job.command, attempt)
+        except OSError as error:
+            return _Exit(_CANNOT_RUN, f"cannot run {self._job.command[0]}: {error.strerror}")
+
+        while command.is_running():
+            command.copy_output(_POLL_SECONDS)
+            if self._platform.is_leaving() and not attempt.current.interrupted:
+                command.send(signal.SIGTERM)  # it may save a checkpoint until the pod's grace period ends
+                attempt.save(interrupted=True)
+            elif timeout and attempt.seconds_used() > timeout:
+                command.stop(TIMEOUT_GRACE)
+                return _Exit(_TIMED_OUT, f"it ran past its timeout of {timeout:g} s")
+            elif time.time() - attempt.current.updated > SAVE_EVERY:
+                attempt.save()
+        command.finish()
+
+        if command.returncode >= 0:
+            return _Exit(command.returncode)
+        signal_number = -command.returncode
+        attempt.log(f"[devkit] the command was killed by {signal.strsignal(signal_number)!r}\n")
+        return _Exit(_SIGNAL_BASE + signal_number)
+
+    def _log_tensorboard(self) -> None:
+        """Add TensorBoard's scalars to the log as JSON lines. Every cluster can deliver a log."""
+        hosts = self._platform.host_name_prefixes()
+        since = self._attempt.current.started - 1
+        with contextlib.suppress(OSError):
+            for path in tensorboard.event_files(self._folders.run, Path.cwd(), hosts, since):
+                lines = []
+                for step, name, value in tensorboard.scalars(path):
+                    point = json.dumps({"step": step, name: value})
+                    lines.append(f"{contract.TENSORBOARD_PREFIX}{point}\n")
+                    if len(lines) == _SCALARS_PER_WRITE:
+                        self._attempt.log("".join(lines))
+                        lines.clear()
+                self._attempt.log("".join(lines))
+
+    def _sleep_unless_leaving(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and not self._platform.is_leaving():
+            time.sleep(0.05)
 
 
-def _obstacle(described: dict[str, Any], attempt: Attempt) -> tuple[int, str] | None:
-    """Wait for every pod, and return the exit code and reason if the command must not start."""
-    vanished = [record for record in attempt.earlier[-2:] if not {"exit_code", "interrupted"} & set(record)]
-    if len(vanished) == 2:
-        return 137, "its pod was killed twice in a row with no eviction, most likely for lack of memory"
-    while described["nodes"] > 2 and len(dashboard.nodes()) < described["nodes"]:
-        if _sleep_unless_leaving(0.25):
-            return 1, ""
-    if saved := attempt.store.read().get(prepare.FAILURE):
-        failure = json.loads(saved)
-        attempt.log(failure["output"])
-        return 1, failure["reason"]
-    return None
+def _was_killed(record: AttemptRecord) -> bool:
+    """Whether the runner of an earlier attempt died before it could record an ending."""
+    return record.exit_code is None and not record.interrupted
 
 
-def _run(described: dict[str, Any], attempt: Attempt) -> tuple[int, str]:
-    command, limit = described["command"], described["timeout"]
-    try:
-        child = subprocess.Popen(
-            command,
+class _Command:
+    """The user's command, in a process group of its own, with its output going to the attempt's log."""
+
+    def __init__(self, argv: list[str], attempt: AttemptRecorder) -> None:
+        self._process = subprocess.Popen(
+            argv,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             env={**os.environ, "DEVKIT_ATTEMPT": str(attempt.number)},
             start_new_session=True,
         )
-    except OSError as error:
-        return 127, f"cannot run {command[0]}: {error.strerror}"
-    output = _Output(child, attempt)
-    while child.poll() is None:
-        output.copy(0.1)
-        if job.LEAVING.exists() and not attempt.record.get("interrupted"):
-            _signal(child, signal.SIGTERM)  # it may save a checkpoint until the pod's grace period ends
-            attempt.save(interrupted=True)
-        elif limit and attempt.seconds_used() > limit:
-            _signal(child, signal.SIGTERM)
-            deadline = time.monotonic() + TIMEOUT_GRACE
-            while child.poll() is None and time.monotonic() < deadline:
-                output.copy(0.1)
-            output.finish()
-            return 124, f"it ran past its timeout of {limit:g} s"
-        elif time.time() - attempt.record["updated"] > SAVE_EVERY:
-            attempt.save()
-    output.finish()
-    if child.returncode < 0:
-        attempt.log(f"[devkit] the command was killed by {signal.strsignal(-child.returncode)!r}\n")
-    return (128 - child.returncode if child.returncode < 0 else child.returncode), ""
+        assert self._process.stdout
+        self._pipe = self._process.stdout
+        self._attempt = attempt
+        self._partial_line = b""
 
+    @property
+    def returncode(self) -> int:
+        return self._process.returncode
 
-class _Output:
-    """Copies whole lines, so that no secret is split between two writes."""
+    def is_running(self) -> bool:
+        return self._process.poll() is None
 
-    def __init__(self, child: subprocess.Popen[bytes], attempt: Attempt) -> None:
-        assert child.stdout
-        self._child, self._pipe, self._attempt, self._held = child, child.stdout.fileno(), attempt, b""
+    def send(self, signal_number: int) -> None:
+        """Signal the command and all that it has started."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal_number)
 
-    def copy(self, patience: float) -> bool:
-        if not select.select([self._pipe], [], [], patience)[0]:
+    def copy_output(self, timeout: float) -> bool:
+        """Log whole lines only, so that no secret is split in two. Return whether anything was read."""
+        readable, _, _ = select.select([self._pipe], [], [], timeout)
+        if not readable:
             return False
-        if not (data := os.read(self._pipe, LONGEST_LINE)):
-            time.sleep(patience / 10)
+        data = os.read(self._pipe.fileno(), LONGEST_LINE)
+        if not data:  # the command has closed its output, so select no longer waits
+            time.sleep(timeout / 10)
             return False
-        text = self._held + data
+        text = self._partial_line + data
         cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
-        cut = len(text) if len(text) - cut > LONGEST_LINE else cut
+        if len(text) - cut > LONGEST_LINE:
+            cut = len(text)
         self._attempt.log(text[:cut].decode(errors="replace"))
-        self._held = text[cut:]
+        self._partial_line = text[cut:]
         return True
 
+    def stop(self, grace: float) -> None:
+        """Ask the command to end, and kill it after `grace` seconds."""
+        self.send(signal.SIGTERM)
+        deadline = time.monotonic() + grace
+        while self.is_running() and time.monotonic() < deadline:
+            self.copy_output(_POLL_SECONDS)
+        self.finish()
+
     def finish(self) -> None:
-        _signal(self._child, signal.SIGKILL)  # whatever it left behind
-        deadline = time.monotonic() + 5
-        while self.copy(0) and time.monotonic() < deadline:
+        """Kill whatever is left of the process group, and log the rest of the output."""
+        self.send(signal.SIGKILL)
+        deadline = time.monotonic() + _DRAIN_SECONDS
+        while self.copy_output(0) and time.monotonic() < deadline:
             pass
-        if self._held:
-            self._attempt.log(self._held.decode(errors="replace") + "\n")
-
-
-def _log_tensorboard(attempt: Attempt) -> None:
-    """Scalars join the log as JSON lines, which is the one channel that every cluster has."""
-    # KubeRay begins the pods' names with this much of the cluster's.
-    cluster = os.environ.get("RAY_CLUSTER_NAME", "")[:50]
-    hosts = filter(None, [socket.gethostname(), cluster])
-    with contextlib.suppress(OSError):
-        for path in tensorboard.event_files(job.RUN, Path.cwd(), hosts, since=attempt.record["started"] - 1):
-            lines = []
-            for step, name, value in tensorboard.scalars(path):
-                lines.append(f"[tensorboard] {json.dumps({'step': step, name: value})}\n")
-                if len(lines) == 1000:
-                    attempt.log("".join(lines))
-                    lines.clear()
-            attempt.log("".join(lines))
-
-
-def _signal(child: subprocess.Popen[bytes], number: int) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        os.killpg(child.pid, number)
-
-
-def _sleep_unless_leaving(seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline and not job.LEAVING.exists():
-        time.sleep(0.05)
-    return job.LEAVING.exists()
+        if self._partial_line:
+            self._attempt.log(self._partial_line.decode(errors="replace") + "\n")
+        self._pipe.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot be killed
+            self._process.wait(timeout=1)

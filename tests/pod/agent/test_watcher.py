@@ -2,7 +2,7 @@
 
 import pytest
 
-from devkit.pod.agent.kube import ApiError
+from devkit.pod.agent.kube import KubeApiError
 from devkit.pod.agent.watcher import REASON, Watcher
 
 TRAINER, GYM = "rayjobs/rl", "rl-gym"
@@ -29,7 +29,7 @@ class Server:
 
     def get(self, path):
         if path == f"rayclusters/{GYM}" and self.outages and self.outages.pop(0):
-            raise ApiError(503, "unavailable")
+            raise KubeApiError(503, "unavailable")
         return self.objects.get(path)
 
     def get_nowait(self, key):

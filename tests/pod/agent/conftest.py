@@ -1,0 +1,124 @@
+"""The agent with no cluster: its folders are below a temporary root, and the test plays its platform."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from devkit.jobs import packing
+from devkit.pod.agent import contract
+from devkit.pod.agent.folders import ROOT_VARIABLE, Folders
+
+
+class ScriptedPlatform:
+    """A `Platform` whose answers a test sets."""
+
+    def __init__(self, folders):
+        self._folders = folders
+        self.nodes = []
+        self.head = True
+        self.ended_with = []  # the exit code of each call to end_without_retry
+
+    def job_id(self):
+        return "job-1"
+
+    def own_address(self):
+        return "127.0.0.2"
+
+    def head_address(self):
+        return "127.0.0.1"
+
+    def is_head(self):
+        return self.head
+
+    def local_ray_is_up(self):
+        return True
+
+    def joined_nodes(self):
+        return list(self.nodes)
+
+    def host_name_prefixes(self):
+        return ["our-pod"]
+
+    def is_leaving(self):
+        return self._folders.leaving_flag.exists()
+
+    def end_without_retry(self, exit_code):
+        self.ended_with.append(exit_code)
+        return 0
+
+
+class PackedAgent:
+    """Runs a module from the agent's archive in a process of its own, as the head pod of KubeRay's does."""
+
+    def __init__(self, folders):
+        self._folders = folders
+        self._archive = folders.inputs / contract.AGENT_FILE
+        self._archive.write_bytes(packing.agent())
+        self.env = os.environ | {
+            ROOT_VARIABLE: str(folders.run.parent),
+            "KUBERAY_GEN_RAY_START_CMD": "ray start --head",
+        }
+        self.env.pop("PYTHONPATH", None)
+
+    def start(self, module, **described):
+        stored = contract.JobDescription(**described).to_dict()
+        (self._folders.inputs / contract.JOB_FILE).write_text(json.dumps(stored))
+        argv = [sys.executable, self._archive, module]
+        return subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+    def run(self, module, **described):
+        """Return its stdout and stderr."""
+        with self.start(module, **described) as process:
+            stdout, stderr = process.communicate(timeout=120)
+        assert process.returncode == 0, stderr
+        return stdout, stderr
+
+
+@pytest.fixture
+def folders(tmp_path):
+    made = Folders.under(tmp_path / "job root")
+    for folder in (made.inputs, made.run, made.scratch):
+        folder.mkdir(parents=True)
+    return made
+
+
+@pytest.fixture
+def platform(folders):
+    return ScriptedPlatform(folders)
+
+
+@pytest.fixture
+def agent(folders):
+    return PackedAgent(folders)
+
+
+@pytest.fixture
+def secret(folders):
+    """The value of a secret that the job was given."""
+    (folders.secrets / "0").mkdir(parents=True)
+    (folders.secrets / "0/token").write_text("s3cr3t-value\n")
+    return "s3cr3t-value"
+
+
+@pytest.fixture
+def closed_port():
+    """A socket that holds a port on loopback, and refuses connections until a test has it listen."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held
+
+
+@pytest.fixture
+def eventually():
+    def wait(condition):
+        deadline = time.monotonic() + 60
+        while not condition():
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.02)
+
+    return wait

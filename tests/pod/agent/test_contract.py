@@ -1,0 +1,68 @@
+"""The records keep the JSON that release 5842baa wrote, whose jobs may still be running."""
+
+import ast
+import json
+import sys
+
+import pytest
+
+from devkit.core import paths
+from devkit.pod.agent.attempt import Attempt
+from devkit.pod.agent.contract import AttemptRecord, GymCommand, JobDescription
+from devkit.pod.agent.folders import ROOT_VARIABLE, Folders
+
+STARTED = {"number": 1, "job_id": "job-1", "started": 1.5, "ray": None, "updated": 2.5}
+JOB = {
+    "command": ["true"],
+    "workdir": None,
+    "python_bin": None,
+    "setup": "make",
+    "image": "image",
+    "timeout": 12.0,
+    "nodes": 2,
+    "kuberay_retries": False,
+    "report_to": None,
+    "readings": {"prometheus": None, "queries": ["up"], "scrape": ["8000"]},
+    "gym": {"command": "serve", "port": 9090},
+}
+
+
+@pytest.mark.parametrize("ending", [{}, {"interrupted": True}, {"exit_code": 0, "reason": ""}])
+def test_an_attempts_record_has_only_the_keys_of_its_ending(ending):
+    assert (
+        AttemptRecord.from_dict(STARTED | ending | {"from_a_later_release": 1}).to_dict() == STARTED | ending
+    )
+
+
+def test_a_jobs_description_is_read_and_written_whole():
+    described = JobDescription.from_dict(JOB | {"from_a_later_release": 1})
+    assert described.gym == GymCommand("serve", 9090) and described.readings.scrape == ["8000"]
+    assert described.to_dict() == JOB
+
+
+def test_with_no_root_the_folders_are_those_of_a_pod():
+    folders = Folders.from_environment()
+    assert (str(folders.logs), str(folders.leaving_flag)) == ("/opt/devkit/run/logs", "/tmp/devkit/leaving")
+
+
+def test_an_attempt_still_takes_a_dict_and_any_facts(folders, monkeypatch):
+    monkeypatch.setenv(ROOT_VARIABLE, str(folders.run.parent))
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", '{"metadata": {"job_submission_id": "job-1"}}')
+    attempt = Attempt(JOB)
+    attempt.begin()
+    attempt.end(exit_code=3, note="mine")
+    saved = json.loads((folders.logs / "attempt-1.json").read_text())
+    assert saved == attempt.record and (saved["exit_code"], saved["note"]) == (3, "mine")
+    assert Attempt(JOB).earlier[0]["exit_code"] == 3
+
+
+def test_the_agent_has_the_syntax_of_python_3_9_and_imports_only_the_standard_library():
+    imported = set()
+    for file in (paths.PACKAGE / "pod/agent").glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"), feature_version=(3, 9))):
+            if isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.level == 0:
+                imported.add(node.module)
+    packages = {name.partition(".")[0] for name in imported}
+    assert "json" in packages and packages <= sys.stdlib_module_names
