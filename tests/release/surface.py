@@ -118,6 +118,10 @@ def _read_parameters(module, name):
     if not name:
         return ""
     definitions = _definitions(ast.parse(file.read_text("utf-8")).body)
+    owner, dot, member = name.partition(".")
+    statement = definitions.get(owner)
+    if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Name):
+        name = statement.value.id + dot + member  # an alias, which keeps a released name
     if name not in definitions:
         raise AttributeError(name)
     function = definitions.get(f"{name}.__init__", definitions[name])

@@ -5,27 +5,30 @@ import shutil
 from pathlib import Path
 
 KEPT = 2
+_PREFIX = "step_"
 
 
 def drafts(folder: Path) -> Path:
-    """Where the trainer writes."""
+    """The folder in which the trainer writes a checkpoint before it is committed."""
     return folder / "drafts"
 
 
 def complete(folder: Path) -> list[Path]:
-    """Oldest first."""
-    found = [path for path in folder.glob("step_*") if path.name[5:].isdigit()]
-    return sorted(found, key=lambda path: int(path.name[5:]))
+    """The whole checkpoints in the folder, oldest first."""
+    found = [path for path in folder.glob(f"{_PREFIX}*") if path.name.removeprefix(_PREFIX).isdigit()]
+    return sorted(found, key=lambda path: int(path.name.removeprefix(_PREFIX)))
 
 
 def commit(draft: Path, folder: Path, step: int) -> None:
-    """Return only when the checkpoint would survive a power cut."""
+    """Make a draft the checkpoint of `step`, and drop old ones. On return it would survive a power cut."""
     for path in [*draft.rglob("*"), draft]:
         _sync(path)
-    draft.rename(folder / f"step_{step}")
+    draft.rename(folder / f"{_PREFIX}{step}")
     _sync(folder)
     for old in complete(folder)[:-KEPT]:
-        shutil.rmtree(old.rename(drafts(folder) / f"old-{old.name}"))  # its name goes first
+        # Renamed first, so that a half-deleted checkpoint is never taken for a whole one.
+        discarded = old.rename(drafts(folder) / f"old-{old.name}")
+        shutil.rmtree(discarded)
 
 
 def _sync(path: Path) -> None:

@@ -5,7 +5,7 @@ import random
 NAMES = "Emma Liam Olivia Noah Ava Lucas Mia Ethan Sofia Leo Nora Adam Ruby Omar Ivy Hugo"
 CITIES = "Paris London Tokyo Berlin Madrid Rome Cairo Sydney Dublin Vienna Boston Moscow"
 
-Fact = tuple[str, str]  # who lives where
+Fact = tuple[str, str]  # a name, and the city in which that person lives
 
 
 def split(held_out: int) -> tuple[list[Fact], list[Fact]]:

@@ -28,21 +28,24 @@ CONFIG = {
 
 
 def examples(facts: list[data.Fact]) -> Any:
-    return Dataset.from_list(
-        [{"prompt": f"{name} lives in {city}. Home:", "city": city} for name, city in facts]
-    )
+    """A dataset of prompts, each with the city that should follow it."""
+    rows = [{"prompt": f"{name} lives in {city}. Home:", "city": city} for name, city in facts]
+    return Dataset.from_list(rows)
 
 
 def train(options: argparse.Namespace) -> None:
+    """Train, and report the reward on held-out facts before and after."""
     facts, held_out = data.split(32)
-    exam, rewards = examples(held_out * 2), Rewards(options.gym_url, options.model)
+    validation = examples(held_out * 2)
+    rewards = Rewards(options.gym_url, options.model)
 
     def reward(prompts: list[str], completions: list[str], city: list[str], **_: Any) -> list[float]:
         return list(map(rewards.score, prompts, completions, city))
 
     def validate(step: int) -> None:
-        prompts = list(exam["prompt"])
-        scores = reward(prompts, training.complete(trainer, prompts, **SAMPLING), exam["city"])
+        prompts = list(validation["prompt"])
+        completions = training.complete(trainer, prompts, **SAMPLING)
+        scores = reward(prompts, completions, validation["city"])
         training.report(step, {"validation/reward": sum(scores) / len(scores), **rewards.counts()})
 
     trainer = training.build(
@@ -55,11 +58,11 @@ def train(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
+    """Train as the command line says."""
     parser = training.parser(__doc__, steps=10, lr=1e-3)
-    outside = (
-        None if os.environ.get("JOB_ID") else os.environ.get("DEVKIT_GYM_URL")
-    )  # a pair uses its registry
-    parser.add_argument("--gym-url", default=outside, help="a Gym that already runs")
+    in_a_pair = bool(os.environ.get("JOB_ID"))  # then the registry says where the Gym is
+    default_url = None if in_a_pair else os.environ.get("DEVKIT_GYM_URL")
+    parser.add_argument("--gym-url", default=default_url, help="a Gym that already runs")
     try:
         train(parser.parse_args())
     except (GymError, RegistryError) as error:

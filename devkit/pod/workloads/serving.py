@@ -16,13 +16,8 @@ def serve(routes: dict[str, Route], host: str, port: int) -> ThreadingHTTPServer
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            route = routes.get(f"{self.command} {self.path}")
             try:
-                size = int(self.headers.get("Content-Length", 0))
-                if not 0 <= size <= _LARGEST_BODY:
-                    raise ValueError(f"the body is over {_LARGEST_BODY >> 20} MiB")
-                body = json.loads(self.rfile.read(size) or "null")
-                status, answer = (200, route(body)) if route else (404, {"detail": "no such page"})
+                status, answer = self._answer()
             except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
                 status, answer = 422, {"detail": f"missing or malformed: {error}"}
             with contextlib.suppress(ConnectionError):  # the caller may have given up
@@ -33,8 +28,18 @@ def serve(routes: dict[str, Route], host: str, port: int) -> ThreadingHTTPServer
 
         do_POST = do_GET
 
+        def _answer(self) -> tuple[int, dict[str, Any]]:
+            size = int(self.headers.get("Content-Length", 0))
+            if not 0 <= size <= _LARGEST_BODY:
+                raise ValueError(f"the body is over {_LARGEST_BODY >> 20} MiB")
+            body = json.loads(self.rfile.read(size) or "null")
+            route = routes.get(f"{self.command} {self.path}")
+            if route is None:
+                return 404, {"detail": "no such page"}
+            return 200, route(body)
+
         def log_message(self, *_: Any) -> None:
-            """A line for each reward would bury the rest."""
+            """Log nothing: a line for each reward would bury the rest of the output."""
 
     server = ThreadingHTTPServer((host, port), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()

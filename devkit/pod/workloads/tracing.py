@@ -12,12 +12,18 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
+from ..agent import contract
+
 P = ParamSpec("P")
 
 
-def _harmless(method: Callable[Concatenate["Steps", P], None]) -> Callable[Concatenate["Steps", P], None]:
+def _never_raises(
+    method: Callable[Concatenate["StepTracer", P], None],
+) -> Callable[Concatenate["StepTracer", P], None]:
+    """Have a method switch tracing off where it would raise, and do nothing once tracing is off."""
+
     @functools.wraps(method)
-    def guarded(self: "Steps", /, *args: P.args, **kwargs: P.kwargs) -> None:
+    def guarded(self: "StepTracer", /, *args: P.args, **kwargs: P.kwargs) -> None:
         try:
             if not self.broken:
                 method(self, *args, **kwargs)
@@ -28,7 +34,7 @@ def _harmless(method: Callable[Concatenate["Steps", P], None]) -> Callable[Conca
     return guarded
 
 
-class Steps:
+class StepTracer:
     """One rank's spans. The phases of a step follow one another, so to enter one is to leave the last."""
 
     def __init__(self) -> None:
@@ -37,32 +43,38 @@ class Steps:
         self._phase: Any = None
         self._connect()
 
-    @_harmless
+    @_never_raises
     def begin(self, iteration: int, phase: str) -> None:
+        """Start a step, in its first phase."""
         self.end()
         self._step = self._tracer.start_span("step", attributes={"rl.iteration": iteration})
         self.enter(phase)
 
-    @_harmless
+    @_never_raises
     def enter(self, phase: str) -> None:
+        """Go on to the next phase. Outside a step this records nothing."""
         if self._phase:
             self._phase.end()
         if self._step:
-            self._phase = self._tracer.start_span(phase, self._inside(self._step))
+            self._phase = self._tracer.start_span(phase, self._context_of(self._step))
 
-    @_harmless
+    @_never_raises
     def end(self) -> None:
-        for span in filter(None, (self._phase, self._step)):
-            span.end()
-        self._step = self._phase = None
+        """End the step and its last phase."""
+        if self._phase:
+            self._phase.end()
+        if self._step:
+            self._step.end()
+        self._phase = None
+        self._step = None
 
-    @_harmless
+    @_never_raises
     def close(self) -> None:
         """Send what is left. A Ray actor is ended with no chance to do so at exit."""
         self.end()
         self._provider.shutdown()
 
-    @_harmless
+    @_never_raises
     def _connect(self) -> None:
         # Imported here, so that an image without the SDK still trains.
         from opentelemetry.sdk.resources import Resource
@@ -70,40 +82,53 @@ class Steps:
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
         from opentelemetry.trace import set_span_in_context
 
-        env = os.environ
-        rank = int(env.get("RANK", 0))
-        ours = {
-            "service.name": env.get("DEVKIT_RUN", "devkit"),
-            "nv.dl.rank": rank,
-            "nv.dl.local_rank": int(env.get("LOCAL_RANK", 0)),
-            "nv.dl.world_size": int(env.get("WORLD_SIZE", 1)),
-            "nv.dl.role": "trainer",
-        }
-        theirs = Resource.create().attributes
-        named = not str(theirs["service.name"]).startswith("unknown_service")
-        resource = Resource({**ours, **{k: v for k, v in theirs.items() if named or k != "service.name"}})
-        self._provider = TracerProvider(resource=resource)
-        self._tracer, self._inside = self._provider.get_tracer("devkit"), set_span_in_context
-        if folder := env.get("DEVKIT_RUN_DIR"):
-            file: Any = _FileExporter(
-                Path(folder, f"telemetry/spans-{env.get('DEVKIT_ATTEMPT', 1)}-{rank}.jsonl")
-            )
-            # An eviction loses what has not been written yet.
-            self._provider.add_span_processor(BatchSpanProcessor(file, schedule_delay_millis=250))
-        if collector := _collector():
-            self._provider.add_span_processor(BatchSpanProcessor(collector))
+        rank = int(os.environ.get("RANK", 0))
+        attributes = _resource_attributes(rank, configured=Resource.create().attributes)
+        self._provider = TracerProvider(resource=Resource(attributes))
+        self._tracer = self._provider.get_tracer("devkit")
+        self._context_of = set_span_in_context
+
+        run_folder = os.environ.get("DEVKIT_RUN_DIR")
+        if run_folder:
+            name = contract.spans_name(os.environ.get("DEVKIT_ATTEMPT", 1), rank)
+            to_file: Any = _FileExporter(Path(run_folder, contract.TELEMETRY, name))
+            # The delay is short, since an eviction loses what has not been written yet.
+            self._provider.add_span_processor(BatchSpanProcessor(to_file, schedule_delay_millis=250))
+        to_collector = _collector_exporter()
+        if to_collector:
+            self._provider.add_span_processor(BatchSpanProcessor(to_collector))
 
 
-def _collector() -> Any:
-    def setting(name: str) -> str | None:
-        return os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}") or os.environ.get(
-            f"OTEL_EXPORTER_OTLP_{name}"
-        )
+Steps = StepTracer  # its released name
 
-    if not setting("ENDPOINT") or "otlp" not in (os.environ.get("OTEL_TRACES_EXPORTER") or "otlp"):
+
+def _resource_attributes(rank: int, configured: Mapping[str, Any]) -> dict[str, Any]:
+    """What describes this process. The attributes that the user set through OTEL_* take precedence."""
+    defaults = {
+        "service.name": os.environ.get("DEVKIT_RUN", "devkit"),
+        "nv.dl.rank": rank,
+        "nv.dl.local_rank": int(os.environ.get("LOCAL_RANK", 0)),
+        "nv.dl.world_size": int(os.environ.get("WORLD_SIZE", 1)),
+        "nv.dl.role": "trainer",
+    }
+    attributes = {**defaults, **configured}
+    if str(attributes["service.name"]).startswith("unknown_service"):  # the SDK's placeholder
+        attributes["service.name"] = defaults["service.name"]
+    return attributes
+
+
+def _otlp_setting(name: str) -> str | None:
+    for_traces = os.environ.get(f"OTEL_EXPORTER_OTLP_TRACES_{name}")
+    return for_traces or os.environ.get(f"OTEL_EXPORTER_OTLP_{name}")
+
+
+def _collector_exporter() -> Any:
+    """An exporter to the collector that OTEL_* names, or None."""
+    exporters = os.environ.get("OTEL_TRACES_EXPORTER") or "otlp"
+    if not _otlp_setting("ENDPOINT") or "otlp" not in exporters:
         return None
     try:
-        if setting("PROTOCOL") == "grpc":
+        if _otlp_setting("PROTOCOL") == "grpc":
             from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
 
             return over_grpc.OTLPSpanExporter()
@@ -119,7 +144,8 @@ class _FileExporter:
     """Writes OTLP's JSON, a batch to a line, which a collector can replay. The SDK has no such exporter."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._complained = path, False
+        self._path = path
+        self._complained = False
 
     def export(self, spans: Sequence[Any]) -> None:
         scope = {"scope": {"name": "devkit"}, "spans": list(map(_span, spans))}
@@ -134,23 +160,27 @@ class _FileExporter:
             self._complained = True
 
     def shutdown(self) -> None:
-        """It holds nothing open."""
+        """The SDK calls this. There is no open file to close."""
 
 
 def _span(span: Any) -> dict[str, Any]:
-    return {
+    encoded: dict[str, Any] = {
         "traceId": f"{span.context.trace_id:032x}",
         "spanId": f"{span.context.span_id:016x}",
-        **({"parentSpanId": f"{span.parent.span_id:016x}"} if span.parent else {}),
         "name": span.name,
         "startTimeUnixNano": str(span.start_time),
         "endTimeUnixNano": str(span.end_time),
-        **({"attributes": _attributes(span.attributes)} if span.attributes else {}),
     }
+    if span.parent:
+        encoded["parentSpanId"] = f"{span.parent.span_id:016x}"
+    if span.attributes:
+        encoded["attributes"] = _attributes(span.attributes)
+    return encoded
 
 
 def _attributes(values: Mapping[str, Any]) -> list[dict[str, Any]]:
-    return [
-        {"key": key, "value": {"intValue" if type(value) is int else "stringValue": str(value)}}
-        for key, value in values.items()
-    ]
+    encoded = []
+    for key, value in values.items():
+        kind = "intValue" if type(value) is int else "stringValue"
+        encoded.append({"key": key, "value": {kind: str(value)}})
+    return encoded

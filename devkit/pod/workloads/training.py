@@ -14,14 +14,17 @@ import transformers
 from peft import LoraConfig
 from transformers import AutoModelForCausalLM, AutoTokenizer, PrinterCallback, TrainerCallback
 
+from ..agent import contract
 from . import checkpoints, tracing
 
-LENT_MODEL = Path("/opt/devkit/model")
+MOUNTED_MODEL = Path(contract.MODEL)  # on devkit's own clusters
+LENT_MODEL = MOUNTED_MODEL  # its released name
 
 
 def parser(description: str | None, *, steps: int, lr: float) -> argparse.ArgumentParser:
+    """The options that every workload takes. `steps` and `lr` are the defaults."""
     options = argparse.ArgumentParser(description=description)
-    model = str(LENT_MODEL) if LENT_MODEL.is_dir() else "HuggingFaceTB/SmolLM2-135M-Instruct"
+    model = str(MOUNTED_MODEL) if MOUNTED_MODEL.is_dir() else "HuggingFaceTB/SmolLM2-135M-Instruct"
     options.add_argument("--model", default=model, help="a folder, or a name on Hugging Face")
     options.add_argument("--steps", type=int, default=steps)
     options.add_argument("--lr", type=float, default=lr)
@@ -32,9 +35,9 @@ def parser(description: str | None, *, steps: int, lr: float) -> argparse.Argume
 
 
 def report(step: int, metrics: dict[str, float]) -> None:
-    print(
-        json.dumps({"step": step, **{name: round(value, 6) for name, value in metrics.items()}}), flush=True
-    )
+    """Print metrics as one JSON line, which devkit reads from the log."""
+    rounded = {name: round(value, 6) for name, value in metrics.items()}
+    print(json.dumps({"step": step, **rounded}), flush=True)
 
 
 def build(
@@ -75,31 +78,36 @@ def build(
 
 
 def last_checkpoint(trainer: Any) -> Path | None:
+    """The newest whole checkpoint, which an earlier attempt may have left."""
     found = checkpoints.complete(Path(trainer.args.output_dir).parent)
     return found[-1] if found else None
 
 
 def train(trainer: Any) -> None:
+    """Train to the last step, resuming from the last checkpoint if there is one."""
     checkpoint = last_checkpoint(trainer)
     if trainer.is_world_process_zero():
         start = f", resuming from {checkpoint.name}" if checkpoint else ""
         print(f"Training on {trainer.args.device.type}{start}", flush=True)
-    if not checkpoint or checkpoint.name != f"step_{trainer.args.max_steps}":
-        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
-    else:  # the trainer would take one step more
+    if checkpoint is None:
+        trainer.train(resume_from_checkpoint=None)
+    elif checkpoint.name == f"step_{trainer.args.max_steps}":
+        # Training is complete. If the trainer resumed, it would take one step more.
         trainer.model.load_adapter(str(checkpoint), "default", is_trainable=True)
+    else:
+        trainer.train(resume_from_checkpoint=str(checkpoint))
 
 
 def complete(trainer: Any, prompts: list[str], **sampling: Any) -> list[str]:
     """What the model writes after each prompt."""
     tokenizer = trainer.processing_class
-    batch = tokenizer(prompts, return_tensors="pt", padding=True, padding_side="left").to(
-        trainer.model.device
-    )
+    batch = tokenizer(prompts, return_tensors="pt", padding=True, padding_side="left")
+    batch = batch.to(trainer.model.device)
     trainer.model.eval()
     with torch.no_grad():
         tokens = trainer.model.generate(**batch, **sampling, use_cache=True)
-    return list(tokenizer.batch_decode(tokens[:, batch["input_ids"].shape[1] :], skip_special_tokens=True))
+    prompt_length = batch["input_ids"].shape[1]
+    return list(tokenizer.batch_decode(tokens[:, prompt_length:], skip_special_tokens=True))
 
 
 class _Recorder(TrainerCallback):
@@ -125,8 +133,10 @@ class _Tracer(TrainerCallback):
     """Marks where each step and each of its phases begins."""
 
     def __init__(self, trainer: Any) -> None:
-        self._steps, self._first = tracing.Steps(), "update"
-        if score := getattr(trainer, "_calculate_rewards", None):  # TRL has no callback around rewards
+        self._steps = tracing.StepTracer()
+        self._first_phase = "update"
+        score = getattr(trainer, "_calculate_rewards", None)  # TRL has no callback around rewards
+        if score:
 
             def traced(*args: Any, **kwargs: Any) -> Any:
                 self._steps.enter("reward")
@@ -134,10 +144,11 @@ class _Tracer(TrainerCallback):
                 self._steps.enter("update")
                 return rewards
 
-            trainer._calculate_rewards, self._first = traced, "generation"
+            trainer._calculate_rewards = traced
+            self._first_phase = "generation"
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._steps.begin(state.global_step + 1, self._first)
+        self._steps.begin(state.global_step + 1, self._first_phase)
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         if control.should_save:
@@ -153,10 +164,11 @@ class _Tracer(TrainerCallback):
 
 
 class _Pacer(TrainerCallback):
-    """On a GPU a whole run can be over before an eviction arrives."""
+    """Slows each step down to `seconds`. On a GPU a whole run can be over before an eviction arrives."""
 
     def __init__(self, seconds: float) -> None:
-        self._seconds, self._due = seconds, 0.0
+        self._seconds = seconds
+        self._due = 0.0
 
     def on_step_begin(self, *_: Any, **__: Any) -> None:
         time.sleep(max(self._due - time.monotonic(), 0))

@@ -6,8 +6,7 @@ import pytest
 from devkit.core import paths
 from devkit.pod.workloads import serving
 from devkit.pod.workloads.gym import Config, Gym
-from devkit.pod.workloads.gym_client import Gym as Client
-from devkit.pod.workloads.gym_client import GymError
+from devkit.pod.workloads.gym_client import GymClient, GymError
 
 
 @pytest.fixture
@@ -39,7 +38,7 @@ def closed_port():
 )
 def test_the_gym_scores_as_configured_and_counts(serve, config, rewards):
     url = serve(Gym(config).routes())
-    client = Client(lambda: url)
+    client = GymClient(lambda: url)
     assert [
         client.verify("Home:", text, expected_answer="Rome") for text in (" Rome", "Rome.", "in rome", "")
     ] == rewards
@@ -59,14 +58,14 @@ def test_a_bad_config_is_refused(tmp_path, text):
 
 def test_a_gym_that_moved_is_found_again(serve):
     addresses = iter([closed_port(), serve(Gym(Config()).routes())])
-    assert Client(lambda: next(addresses), pauses=[0]).verify("", "Rome", expected_answer="Rome") == 1
+    assert GymClient(lambda: next(addresses), pauses=[0]).verify("", "Rome", expected_answer="Rome") == 1
 
 
 def test_a_gym_that_is_down_or_slow_is_retried_and_then_an_error(serve, capsys):
     slow = serve({"POST /verify": lambda _: time.sleep(0.5) or {"reward": 1}})
     for url in (closed_port(), slow):
         with pytest.raises(GymError, match="failed 3 times"):
-            Client(lambda url=url: url, timeout=0.05, pauses=[0, 0]).verify("", "")
+            GymClient(lambda url=url: url, timeout=0.05, pauses=[0, 0]).verify("", "")
         assert capsys.readouterr().out.count("trying again") == 2
 
 
@@ -76,10 +75,10 @@ def test_a_gym_that_is_down_or_slow_is_retried_and_then_an_error(serve, capsys):
 def test_an_answer_with_no_reward_is_never_a_reward_of_zero(serve, answer):
     url = serve({"POST /verify": lambda _: answer})
     with pytest.raises(GymError, match="gave no reward"):
-        Client(lambda: url).verify("", "")
+        GymClient(lambda: url).verify("", "")
 
 
 def test_a_request_that_the_gym_refuses_is_not_retried(serve):
     url = serve(Gym(Config()).routes())
     with pytest.raises(GymError, match=r"refused the request \(422\).*expected_answer"):
-        Client(lambda: url).verify("", "Rome")
+        GymClient(lambda: url).verify("", "Rome")

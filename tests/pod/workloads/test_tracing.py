@@ -17,7 +17,7 @@ def in_a_pod(monkeypatch, tmp_path):
 
 
 def train():
-    steps = tracing.Steps()
+    steps = tracing.StepTracer()
     steps.enter("reward")  # an evaluation, outside any step
     steps.begin(7, "generation")
     steps.enter("update")
