@@ -150,7 +150,7 @@ def _collect_garbage() -> None:
 def _read(record: Path) -> CachedImage | None:
     try:
         image = CachedImage(**json.loads(record.read_text()))
-    except FileNotFoundError:
+    except (FileNotFoundError, ValueError, TypeError):  # a damaged record counts as none, and is pulled again
         return None
     return image if image.folder.exists() else None
 

@@ -44,6 +44,7 @@ def test_a_second_cluster_from_up_to_down(cluster, devkit, monkeypatch):
         dead_components_are_restarted(second, devkit)
         a_runaway_pod_is_ended(second, devkit)
         it_comes_back_after_kill_9(second, devkit)
+        a_node_of_an_earlier_release_is_booted_again(second, devkit)
         everyone = processes(second)
     finally:
         devkit("down")
@@ -99,3 +100,14 @@ def it_comes_back_after_kill_9(second, devkit):
     }
     started_again = lambda pod: dig(pod, "status", "containerStatuses")[0]["restartCount"]  # noqa: E731
     pods.wait(second, "default", "kept-0", started_again)
+
+
+def a_node_of_an_earlier_release_is_booted_again(second, devkit):
+    record, before = second.local.folder / "boot.json", processes(second)
+    booted = json.loads(record.read_text())
+    del booted["generation"]
+    record.write_text(json.dumps(booted))
+
+    assert "An earlier devkit started this node" in devkit("up").stderr
+    assert all(map(is_gone, before))
+    assert second.kube.find("Pod", "kept-0", "default")
