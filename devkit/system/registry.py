@@ -4,6 +4,7 @@ import json
 import re
 import tempfile
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from devkit.core.errors import DevkitError, UsageError
@@ -23,17 +24,27 @@ def item() -> store.Item:
 
 def digest(name: ImageName, platform: str, *, login: Login | None = None, timeout: float = 120) -> str:
     """The digest of the image that the name now stands for on this platform."""
-    return _crane(["digest", f"--platform={platform}", str(name)], name, login, timeout).strip()
+    return _crane(["digest", f"--platform={platform}", _for_crane(name)], name, login, timeout).strip()
 
 
 def pull_layout(name: ImageName, platform: str, folder: Path, *, login: Login | None = None) -> None:
     """Download an image into a folder, as an OCI layout."""
-    _crane(["pull", "--format=oci", f"--platform={platform}", str(name), folder], name, login, _PULL_TIMEOUT)
+    _crane(
+        ["pull", "--format=oci", f"--platform={platform}", _for_crane(name), folder],
+        name,
+        login,
+        _PULL_TIMEOUT,
+    )
 
 
 def pull_archive(name: ImageName, platform: str, file: Path) -> None:
     """Download an image into a file, as `docker save` would write it."""
-    _crane(["pull", f"--platform={platform}", str(name), file], name, None, _PULL_TIMEOUT)
+    _crane(["pull", f"--platform={platform}", _for_crane(name), file], name, None, _PULL_TIMEOUT)
+
+
+def _for_crane(name: ImageName) -> str:
+    """crane takes a bare `localhost` for a user of Docker Hub, and would run a stranger's image."""
+    return str(replace(name, registry="localhost:80") if name.registry == "localhost" else name)
 
 
 def _crane(args: programs.Argv, name: ImageName, login: Login | None, timeout: float) -> str:
