@@ -29,12 +29,8 @@ def digest(name: ImageName, platform: str, *, login: Login | None = None, timeou
 
 def pull_layout(name: ImageName, platform: str, folder: Path, *, login: Login | None = None) -> None:
     """Download an image into a folder, as an OCI layout."""
-    _crane(
-        ["pull", "--format=oci", f"--platform={platform}", _for_crane(name), folder],
-        name,
-        login,
-        _PULL_TIMEOUT,
-    )
+    options = ["--format=oci", f"--platform={platform}"]
+    _crane(["pull", *options, _for_crane(name), folder], name, login, _PULL_TIMEOUT)
 
 
 def pull_archive(name: ImageName, platform: str, file: Path) -> None:
