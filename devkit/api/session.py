@@ -5,6 +5,7 @@ from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
 from devkit.api.dashboard import DashboardCommands
 from devkit.api.jobs import JobCommands
+from devkit.api.judge import JudgeCommands
 from devkit.api.lint import LintCommands
 from devkit.api.plan import PlanCommands
 from devkit.api.queues import QueueCommands
@@ -18,6 +19,7 @@ class Session(
     ClusterCommands,
     DashboardCommands,
     JobCommands,
+    JudgeCommands,
     LintCommands,
     PlanCommands,
     QueueCommands,

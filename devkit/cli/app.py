@@ -34,6 +34,7 @@ COMMANDS = {
         "jobs": "List live and past runs.",
         "logs": "Print a run's output.",
         "cancel": "End a run and free its GPUs.",
+        "judge": "Judge a finished run or any log, or list its metrics.",
         "report": "Sum up a run, and write its page of charts.",
     },
     "Queues": {

@@ -1,15 +1,14 @@
 """Judging a run that is over, from its folder alone."""
 
-import math
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
 from devkit.jobs import expectations, metrics
 from devkit.jobs.run import EvictionRecord, Outcome, OutcomeName, Run, VerdictRecord
+from devkit.jobs.verdicts import history_for, judge_all
 from devkit.queues.evictor import Evictor
 
-_MOST_NAMES = 1000  # of metrics, to list when an expected one is missing
 _SAME_EVICTION = 5  # seconds within which the pods of one gang are evicted
 
 
@@ -18,7 +17,7 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
     attempts = run.attempt_records()
     last = attempts[-1] if attempts else None
     wanted = [expectations.parse(text) for text in run.record.expect]
-    found = _MetricsPass({expectation.metric for expectation in wanted})
+    found = _MetricsPass(wanted)
     run.write_rows("metrics.jsonl", found.rows(run))
 
     name: OutcomeName
@@ -33,7 +32,7 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
         reason = last.reason or f"the command exited with status {last.exit_code}"
     else:
         finished = last.updated
-        verdicts = [found.judge(expectation) for expectation in wanted]
+        verdicts = found.verdicts()
         unmet = [verdict for verdict in verdicts if not verdict["met"]]
         name = "unmet" if unmet else "succeeded"
         reason = "; ".join(f"{verdict['expectation']}: {verdict['detail']}" for verdict in unmet)
@@ -78,24 +77,19 @@ def _evictions_in_events(run: Run) -> list[EvictionRecord]:
 class _MetricsPass:
     """One pass over a run's logs, which keeps in memory only the metrics that are to be judged."""
 
-    def __init__(self, wanted: Iterable[str]) -> None:
+    def __init__(self, claims: list[expectations.Expectation]) -> None:
+        self._claims = claims
         self._reader = metrics.Reader()
-        self._series: dict[str, dict[int, float]] = {name: {} for name in wanted}
-        self._names_seen: set[str] = set()
-        self._diverged: set[tuple[str, int, int]] = set()  # metric, attempt and step
+        self._history = history_for(claims)
 
     def rows(self, run: Run) -> Iterator[dict[str, object]]:
-        """Yield the lines of metrics.jsonl. JSON has no NaN or infinity, so those are text."""
-        for attempt, step, values in run.points(self._reader):
-            self._keep(attempt, step, values)
-            readable = {name: value if math.isfinite(value) else str(value) for name, value in values.items()}
-            yield {"attempt": attempt, "step": step, "values": readable}
+        """Yield the lines of metrics.jsonl."""
+        for attempt, report in run.reports(self._reader):
+            self._history.add(attempt, report)
+            yield report.as_row(attempt)
 
-    def judge(self, expectation: expectations.Expectation) -> VerdictRecord:
-        verdict = expectation.judge(self._series[expectation.metric], self._names_seen)
-        return VerdictRecord(
-            expectation=verdict.expectation, met=verdict.met, value=verdict.value, detail=verdict.detail
-        )
+    def verdicts(self) -> list[VerdictRecord]:
+        return judge_all(self._claims, self._history)
 
     def steps_lost(self) -> int:
         """How many steps an attempt had to do again after the one before it."""
@@ -105,13 +99,3 @@ class _MetricsPass:
             kept = max(first_again - 1, 0)
             lost += max(reached - kept, 0)
         return lost
-
-    def _keep(self, attempt: int, step: int, values: dict[str, float]) -> None:
-        if len(self._names_seen) < _MOST_NAMES:
-            self._names_seen.update(values)
-        for name in self._series.keys() & values.keys():
-            if (name, attempt, step) in self._diverged:
-                continue  # one rank's NaN is not undone by the next rank's value
-            self._series[name][step] = values[name]
-            if not math.isfinite(values[name]):
-                self._diverged.add((name, attempt, step))

@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast
 
 from pydantic import GetPydanticSchema, TypeAdapter, ValidationError
+from pydantic_core import to_json
 
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
@@ -197,24 +199,33 @@ class Run:
 
     def write_rows(self, name: str, rows: Iterable[Mapping[str, object]]) -> None:
         """Replace a JSON-lines file in the folder."""
-        paths.write_atomically(self.folder / name, (f"{json.dumps(row)}\n".encode() for row in rows))
+        paths.write_atomically(self.folder / name, (to_json(row) + b"\n" for row in rows))
+
+    def reports(self, reader: metrics.Reader | None = None) -> Iterator[tuple[int, metrics.MetricReport]]:
+        """Each report of metrics in the logs, with its attempt."""
+        reader = reader or metrics.Reader()
+        logged = (re.fullmatch(r"attempt-(\d{1,9})\.log", log.name) for log in self.folder.glob("logs/*"))
+        numbers = {int(found[1]) for found in logged if found} | {one["number"] for one in self.attempts()}
+        for attempt in sorted(numbers):
+            if not self.log(attempt).is_file():
+                yield attempt, metrics.MetricReport.missing()
+                continue
+            for report in reader.reports(metrics.file_lines(self.log(attempt))):
+                yield attempt, report
 
     def points(self, reader: metrics.Reader | None = None) -> Iterator[tuple[int, int, dict[str, float]]]:
-        """Attempt, step and values, read from the logs. Where a step comes twice, the later counts."""
-        reader = reader or metrics.Reader()
-        attempt = 1
-        while self.log(attempt).exists():
-            for step, values in reader.points(lines(self.log(attempt))):
-                yield attempt, step, values
-            attempt += 1
+        """Attempt, step and values, as the logs have them."""
+        for attempt, report in self.reports(reader):
+            if report.values:
+                yield attempt, report.step, report.values
 
     def series(self, *names: str) -> dict[str, dict[int, float]]:
-        """The values of each of these metrics, by step."""
-        found: dict[str, dict[int, float]] = {name: {} for name in names}
-        for _, step, values in self.points():
-            for name in found.keys() & values.keys():
-                found[name][step] = values[name]
-        return found
+        """The values of each of these metrics by step, as a verdict sees them."""
+        history = metrics.History(names)
+        for attempt, report in self.reports():
+            history.add(attempt, report)
+        found = history.series()
+        return {name: found.get(name, {}) for name in names}
 
 
 def has_ended(run: Run) -> bool:

@@ -57,11 +57,11 @@ class Evidence:
         self.record = run.record
         self.outcome: Outcome | None = run.outcome
         self.missing: list[str] = []
-        self.curves: dict[str, dict[int, float]] = defaultdict(dict)
         self.tail: deque[str] = deque(maxlen=LOG_LINES)
         self.scheduled: list[float] = []  # when each pod got its node
         self.samples = Samples(run.name)
         self._reader = metrics.Reader()
+        self._history = metrics.History(most=_MOST_CURVES)
         if isinstance(run, _RunWithoutRecord):
             self.missing.append("run.json is missing or damaged, so what was submitted is not known.")
         if not self.outcome:
@@ -71,7 +71,7 @@ class Evidence:
         points_when_judged = sum(1 for _ in lines(run.folder / "metrics.jsonl"))
         if points_when_judged > sum(attempt.reports for attempt in self.attempts):
             self._restore_points()
-        self.curves = dict(self.curves)
+        self.curves: dict[str, dict[int, float]] = self._history.series()
 
     def _count_attempts(self) -> int:
         """The highest attempt that the outcome or the name of any file mentions."""
@@ -123,26 +123,26 @@ class Evidence:
                 self.tail.append(line)
             return line
 
-        for step, values in self._reader.points(map(remembered, lines(self.run.log(attempt.number)))):
+        for report in self._reader.reports(map(remembered, metrics.file_lines(self.run.log(attempt.number)))):
             attempt.reports += 1
-            self._add_point(step, values)
+            self._history.add(attempt.number, report)
         attempt.logged = self._reader.spans[-1]
         self.tail = deque((_CONTROL.sub("", line[:500]) for line in self.tail), maxlen=LOG_LINES)
-
-    def _add_point(self, step: int, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            if name in self.curves or len(self.curves) < _MOST_CURVES:
-                self.curves[name][step] = value
 
     def _restore_points(self) -> None:
         """Take from metrics.jsonl the points that the logs have lost since the run was judged."""
         steps: dict[int, list[int]] = defaultdict(list)
+        restored = metrics.History(most=_MOST_CURVES)
 
         def add(row: Obj) -> None:
-            self._add_point(int(row["step"]), {name: float(value) for name, value in row["values"].items()})
-            steps[row["attempt"]].append(int(row["step"]))
+            report = metrics.MetricReport.from_row(row)
+            restored.add(int(row["attempt"]), report)
+            if report.values:
+                steps[row["attempt"]].append(report.step)
 
         self._read("metrics.jsonl", add)
+        if sum(map(len, steps.values())) > sum(attempt.reports for attempt in self.attempts):
+            self._history = restored
         for attempt in self.attempts:
             lost = steps[attempt.number][attempt.reports :]
             if lost:

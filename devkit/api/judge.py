@@ -1,0 +1,145 @@
+"""Judging what has already run: `judge`."""
+
+import io
+import os
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from devkit.api.base import SessionBase, scoped
+from devkit.core import paths
+from devkit.core.errors import UsageError
+from devkit.jobs import expectations, saved_output, verdicts
+from devkit.jobs.metrics import History
+from devkit.jobs.run import Run, VerdictRecord
+from devkit.pod.agent.contract import RUN_FILE
+
+if TYPE_CHECKING:
+    from devkit.api.jobs import RunReference
+
+STDIN = "-"
+
+
+@dataclass(frozen=True)
+class MetricSummary:
+    """One metric that `judge` found."""
+
+    name: str
+    count: int
+    first: float
+    last: float
+    steps: tuple[int, int] | None  # the first and the last, or None if the log does not give them all
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What `judge` found. With claims, `metrics` and `curves` have only those that the claims name."""
+
+    name: str
+    passed: bool  # every claim is met, and a run's command succeeded; true if there is no claim
+    reason: str  # why it did not pass
+    verdicts: list[VerdictRecord]
+    metrics: list[MetricSummary]
+    curves: dict[str, dict[int, float]] = field(repr=False)
+    simulated_gpus: bool = False
+
+
+class JudgeCommands(SessionBase):
+    """The method of Session that judges a saved run or a log."""
+
+    @scoped
+    def judge(self, run_or_log: "RunReference", *, expect: Sequence[str] | str = ()) -> Judgement:
+        """Apply claims to a finished run, a log file, or `-` for stdin. With no claim, list the metrics.
+
+        It needs no cluster, and changes nothing.
+        """
+        claims = [expectations.parse(str(text)) for text in ([expect] if isinstance(expect, str) else expect)]
+        new_history: Callable[[], History] = partial(verdicts.history_for, claims) if claims else History
+        name = _name_or_path(run_or_log)
+        run = None if _is_a_log(name) else _find_run(name)
+        history = saved_output.read_run(run, new_history) if run else _read_log(name, new_history())
+
+        judged = verdicts.judge_all(claims, history)
+        reasons = [f"{one['expectation']}: {one['detail']}" for one in judged if not one["met"]]
+        if run and claims and (fault := _fault_of(run)):
+            reasons.insert(0, fault)
+        return Judgement(
+            name=run.name if run else name,
+            passed=not reasons,
+            reason="; ".join(reasons),
+            verdicts=judged,
+            metrics=_summaries(history),
+            curves=history.series(),
+            simulated_gpus=bool(run and run.record.simulated_gpus and run.record.gpus),
+        )
+
+
+def _name_or_path(run_or_log: object) -> str:
+    place = getattr(run_or_log, "folder", run_or_log)
+    if not isinstance(place, str | os.PathLike):
+        raise UsageError(f"{place!r} names no run or log", fix="pass a run's handle or name, or a path")
+    return os.fspath(place)
+
+
+def _is_a_log(name: str) -> bool:
+    """A pipe is a log too. Unlike Path's methods, those of os.path never raise."""
+    if name == STDIN:
+        return True
+    if not os.path.exists(name) or os.path.isdir(name):  # noqa: PTH110, PTH112
+        return False
+    folder = paths.runs_dir() / name
+    if os.sep not in name and os.path.exists(folder / RUN_FILE):  # noqa: PTH110
+        raise UsageError(f"{name!r} is both a file and a run", fix=f"name ./{name}, or {folder}")
+    return True
+
+
+def _find_run(name: str) -> Run:
+    places = (paths.runs_dir() / name, Path(name))
+    is_a_run = any(os.path.exists(place / RUN_FILE) for place in places)  # noqa: PTH110
+    try:
+        return Run.find(name)
+    except UsageError as error:
+        if is_a_run:
+            raise
+        raise UsageError(f"{name!r} is neither a log file nor a run", fix=error.fix) from error
+
+
+def _read_log(name: str, history: History) -> History:
+    try:
+        if name == STDIN:
+            saved_output.read_log(cast(io.BufferedIOBase, sys.stdin.buffer), history)
+        else:
+            with Path(name).open("rb") as file:
+                saved_output.read_log(file, history)
+    except OSError as error:
+        raise UsageError(
+            f"cannot read {name}: {error.strerror}", fix="name a log that you may read"
+        ) from error
+    return history
+
+
+def _fault_of(run: Run) -> str:
+    """Why the run cannot pass, whatever its metrics are. A detached run may have ended unseen."""
+    outcome, attempts = run.outcome, run.attempt_records()
+    if outcome:
+        has_succeeded = outcome.outcome in ("succeeded", "unmet")
+        return "" if has_succeeded else f"the run ended as {outcome.outcome}: {outcome.reason}"
+    if not attempts or attempts[-1].exit_code is None:
+        return f"the run is not known to have ended; see `devkit logs -f {run.name}`"
+    if attempts[-1].exit_code:
+        return f"the command exited with status {attempts[-1].exit_code}"
+    return ""
+
+
+def _summaries(history: History) -> list[MetricSummary]:
+    summaries = []
+    for name, curve in sorted(history.curves().items()):
+        first, last = min(curve.values), max(curve.values)
+        steps = None if curve.steps else (first, last)
+        summaries.append(
+            MetricSummary(name, len(curve.values), curve.values[first], curve.values[last], steps)
+        )
+    return summaries

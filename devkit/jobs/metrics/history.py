@@ -1,0 +1,85 @@
+"""The curves of a whole run. Verdicts, reports and the terminal all take theirs from here."""
+
+import re
+from collections.abc import Iterable
+
+from devkit.jobs.metrics.base import EVENT_FILES, MetricReport
+from devkit.jobs.metrics.curve import Curve, CurveBuilder
+
+MOST_NAMES = 1000
+
+_EVALUATION = re.compile(r"(?:^|[/_-])(?:val|valid|validation|eval|test)(?:$|[/_-])")
+
+
+class History:
+    """Takes a run's reports in order. What a later attempt did again replaces all from that step on."""
+
+    def __init__(self, wanted: Iterable[str] | None = None, *, most: int = MOST_NAMES) -> None:
+        """Keep the values of the metrics in `wanted`, or else of the first `most` that are reported."""
+        self.names: set[str] = set()  # of the metrics seen, kept or not
+        self.is_partial = False  # a part of the log is missing, which no later attempt did again
+        self._has_a_gap = False  # in this attempt
+        self._wanted = set(wanted or ())
+        self._most = most if wanted is None else 0
+        self._curves: dict[str, Curve] = {}
+        self._attempt: int | None = None
+        self._console: dict[str, CurveBuilder] = {}
+        self._event_files: dict[str, CurveBuilder] = {}
+        self._redone_from: int | None = None
+
+    def add(self, attempt: int, report: MetricReport) -> None:
+        if attempt != self._attempt:
+            self._end_attempt()
+            self._attempt = attempt
+        if not report.values:
+            self._has_a_gap = True
+        if not self._redone_from and not report.counted:
+            self._note_start(report)
+        if not self.names.issuperset(report.values):
+            self._note_names(report)
+        builders = self._event_files if report.source == EVENT_FILES else self._console
+        for name, value in report.values.items():
+            if name in self._wanted:
+                if name not in builders:
+                    builders[name] = CurveBuilder(report.step)
+                builders[name].add(report, value)
+
+    def curves(self) -> dict[str, Curve]:
+        """The curve of each metric that was kept. Ask for them after the last report."""
+        self._end_attempt()
+        return {name: curve for name, curve in self._curves.items() if curve.values}
+
+    def series(self) -> dict[str, dict[int, float]]:
+        """Like `curves`, but only the values."""
+        return {name: curve.values for name, curve in self.curves().items()}
+
+    def _note_names(self, report: MetricReport) -> None:
+        for name in report.values:
+            if len(self.names) < MOST_NAMES:
+                self.names.add(name)
+            if len(self._wanted) < self._most:
+                self._wanted.add(name)
+
+    def _note_start(self, report: MetricReport) -> None:
+        """Find the first step that this attempt did. Step 0 gives way to any other: many always print it."""
+        if report.step <= 0:
+            self._redone_from = 0
+        elif any(map(_EVALUATION.search, report.values)):
+            self._redone_from = report.step + 1  # evaluating a checkpoint does not do its step again
+        else:
+            self._redone_from = report.step
+
+    def _end_attempt(self) -> None:
+        if self._attempt is None:
+            return
+        later = {name: builder.curve for name, builder in self._console.items()}
+        for name, builder in self._event_files.items():
+            later[name] = later[name].with_event_files(builder.curve) if name in later else builder.curve
+        for name, earlier in self._curves.items():
+            later[name] = earlier.then(later.get(name) or Curve(), self._redone_from)
+        self._curves |= later
+        started_afresh = self._redone_from in (0, 1)
+        self.is_partial = self._has_a_gap or (self.is_partial and not started_afresh)
+        self._has_a_gap = False
+        self._console, self._event_files = {}, {}
+        self._attempt = self._redone_from = None

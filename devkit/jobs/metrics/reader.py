@@ -1,0 +1,85 @@
+"""Shows each line of a log to the formats that may know it."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from devkit.jobs.metrics import text
+from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter
+from devkit.jobs.metrics.huggingface import HuggingFace
+from devkit.jobs.metrics.json_lines import JsonLines
+from devkit.jobs.metrics.lightning import Lightning
+from devkit.jobs.metrics.megatron import Megatron
+from devkit.jobs.metrics.nemo_rl import NemoRl
+from devkit.jobs.metrics.openrlhf import OpenRlhf
+from devkit.jobs.metrics.torchtitan import Torchtitan
+from devkit.jobs.metrics.verl import Verl
+
+Point = tuple[int, dict[str, float]]  # a step and its values
+
+_TRAINERS: tuple[type[LogFormat], ...] = (
+    HuggingFace,
+    Lightning,
+    Megatron,
+    NemoRl,
+    OpenRlhf,
+    Torchtitan,
+    Verl,
+)
+_ANY_MARK = re.compile("|".join(re.escape(mark) for trainer in _TRAINERS for mark in trainer.marks))
+
+
+class Reader:
+    """Reads the logs of one run, in the order of its attempts."""
+
+    def __init__(self) -> None:
+        self.spans: list[tuple[int, int] | None] = []  # for each log, the lowest and highest step it gave
+        self._counter = ReportCounter()
+
+    def points(self, lines: Iterable[str]) -> Iterator[Point]:
+        """Yield the metrics in the lines of one attempt's log, each with its step."""
+        for report in self.reports(lines):
+            if report.values:
+                yield report.step, report.values
+
+    def reports(self, lines: Iterable[str]) -> Iterator[MetricReport]:
+        """Like `points`, but each also says who printed it, and whether the log gave its step."""
+        lowest = highest = None
+        for report in self._read(lines):
+            if not report.counted:
+                if highest is None or report.step > highest:
+                    highest = report.step
+                if lowest is None or report.step < lowest:
+                    lowest = report.step
+            yield report
+        self.spans.append(None if lowest is None or highest is None else (lowest, highest))
+
+    def _read(self, lines: Iterable[str]) -> Iterator[MetricReport]:
+        self._counter.begin_attempt()
+        json_lines = JsonLines(self._counter)
+        trainers = [trainer(self._counter) for trainer in _TRAINERS]
+        for raw in lines:
+            if raw.startswith('{"') and raw.endswith("}"):  # the most common line has nothing to take off
+                yield from json_lines.read(raw, "")
+                continue
+            for line, source in text.parts(raw):
+                if line.startswith(('{"', '{ "')):
+                    yield from json_lines.read(line, source)
+                elif line.startswith("[devkit]") and "bytes are missing" in line:
+                    yield MetricReport.missing()
+                elif _ANY_MARK.search(line):
+                    for report in _read_console(trainers, line, source):
+                        if not report.counted:
+                            json_lines.follow(report)
+                        yield report
+        for trainer in trainers:
+            yield from trainer.finish()
+
+
+def _read_console(trainers: list[LogFormat], line: str, source: str) -> list[MetricReport]:
+    reports: list[MetricReport] = []
+    for trainer in trainers:
+        for mark in trainer.marks:
+            if mark in line:
+                reports += trainer.read(line, source)
+                break
+    return reports

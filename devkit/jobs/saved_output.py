@@ -1,0 +1,54 @@
+"""The metrics in what was saved earlier: a run's folder, or any log. Nothing here writes."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from devkit.core.log import logger
+from devkit.jobs.metrics import History, MetricReport, Reader, text
+from devkit.jobs.run import Run
+
+_NEXT_ATTEMPT = re.compile(r"\[devkit\] attempt (\d{1,9})")  # as `devkit logs` prints it
+
+
+def read_log(stream: io.BufferedIOBase, history: History) -> None:
+    """Add a log's metrics to `history`."""
+    attempt = 1
+
+    def attempt_of(line: str) -> int:
+        nonlocal attempt
+        if line.startswith("[devkit]") and (mark := _NEXT_ATTEMPT.fullmatch(line)):
+            attempt = int(mark[1])
+        return attempt
+
+    reader = Reader()
+    for number, lines in groupby(text.stream_lines(stream), attempt_of):
+        for report in reader.reports(lines):
+            history.add(number, report)
+
+
+def read_run(run: Run, new_history: Callable[[], History]) -> History:
+    """A run's metrics from its logs, or from metrics.jsonl if the logs have lost some since."""
+    history = new_history()
+    in_logs = 0
+    for attempt, report in run.reports():
+        history.add(attempt, report)
+        in_logs += bool(report.values)
+    if sum(1 for _ in text.file_lines(run.folder / "metrics.jsonl")) <= in_logs:
+        return history
+
+    restored = new_history()
+    in_rows = 0
+    for attempt, report in _stored_reports(run):
+        restored.add(attempt, report)
+        in_rows += bool(report.values)
+    return restored if in_rows > in_logs else history
+
+
+def _stored_reports(run: Run) -> Iterator[tuple[int, MetricReport]]:
+    for row in run.rows("metrics.jsonl"):
+        try:
+            yield int(row["attempt"]), MetricReport.from_row(row)
+        except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
+            logger.debug("passed over a damaged line of %s", run.folder / "metrics.jsonl")
