@@ -7,18 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 from devkit.api.base import SessionBase, scoped
+from devkit.api.jobs import RunHandle, RunReference
 from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.jobs import expectations, saved_output, verdicts
 from devkit.jobs.metrics import History
 from devkit.jobs.run import Run, VerdictRecord
 from devkit.pod.agent.contract import RUN_FILE
-
-if TYPE_CHECKING:
-    from devkit.api.jobs import RunReference
 
 STDIN = "-"
 
@@ -51,7 +49,7 @@ class JudgeCommands(SessionBase):
     """The method of Session that judges a saved run or a log."""
 
     @scoped
-    def judge(self, run_or_log: "RunReference", *, expect: Sequence[str] | str = ()) -> Judgement:
+    def judge(self, run_or_log: RunReference, *, expect: Sequence[str] | str = ()) -> Judgement:
         """Apply claims to a finished run, a log file, or `-` for stdin. With no claim, list the metrics.
 
         It needs no cluster, and changes nothing.
@@ -78,7 +76,7 @@ class JudgeCommands(SessionBase):
 
 
 def _name_or_path(run_or_log: object) -> str:
-    place = getattr(run_or_log, "folder", run_or_log)
+    place = run_or_log.folder if isinstance(run_or_log, RunHandle) else run_or_log
     if not isinstance(place, str | os.PathLike):
         raise UsageError(f"{place!r} names no run or log", fix="pass a run's handle or name, or a path")
     return os.fspath(place)

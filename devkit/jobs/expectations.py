@@ -75,9 +75,8 @@ class Expectation:
         steps = sorted(series)
         if not steps:
             return self.unmet(f"no {self.metric} was reported; seen: {', '.join(sorted(seen)) or 'nothing'}")
-        not_finite = [step for step in steps if not math.isfinite(series[step])]
-        if not_finite:
-            broken = not_finite[0]
+        if not all(map(math.isfinite, series.values())):
+            broken = next(step for step in steps if not math.isfinite(series[step]))
             names = ", ".join(sorted(seen))
             return self.unmet(f"{self.metric} is {series[broken]} at step {broken}; seen: {names}")
         if self.op is None:
@@ -90,6 +89,8 @@ class Expectation:
             return self.unmet(f"{self.metric} has only {len(steps)} of the {self.last} values")
         if self.step is not None:
             steps = [self.step]
+        elif self.function == "last":
+            steps = steps[-1:]
         elif self.last:
             steps = steps[-self.last :]
         value = _FUNCTIONS[self.function]([series[step] for step in steps])

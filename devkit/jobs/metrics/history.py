@@ -31,9 +31,9 @@ class History:
         if attempt != self._attempt:
             self._end_attempt()
             self._attempt = attempt
-        if not report.values:
-            self._has_a_gap = True
-        if not self._redone_from and not report.counted:
+        if report.counted:
+            self._has_a_gap |= not report.values
+        elif not self._redone_from:
             self._note_start(report)
         if not self.names.issuperset(report.values):
             self._note_names(report)

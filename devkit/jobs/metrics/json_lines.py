@@ -52,11 +52,11 @@ class JsonLines(LogFormat):
 
     def _report(self, entries: dict[str, Any], source: str) -> list[MetricReport]:
         step = entries.pop("step", None)
-        values = {}
-        for name, entry in entries.items():
-            value = entry if type(entry) is float else _value(entry)
-            if value is not None:
-                values[name] = value
+        values = entries
+        for entry in entries.values():
+            if type(entry) is not float:
+                values = _numbers(entries)
+                break
         if type(step) is not int or not -_LARGEST_STEP < step < _LARGEST_STEP:
             step = _whole(values.get("global_step") if step is None else _value(step))
 
@@ -70,6 +70,15 @@ class JsonLines(LogFormat):
             return [MetricReport(self._last.step, values, source)]
         self._last = None
         return [self.counter.next(values, source)]
+
+
+def _numbers(entries: dict[str, object]) -> dict[str, float]:
+    values = {}
+    for name, entry in entries.items():
+        value = entry if type(entry) is float else _value(entry)
+        if value is not None:
+            values[name] = value
+    return values
 
 
 def _value(entry: object) -> float | None:
