@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from devkit.providers.embedded.node import layout, linux
+from devkit.providers.embedded.node import layout, linux, strays
 from devkit.providers.embedded.node.records import HostShares
 
 Json = dict[str, Any]
@@ -134,7 +134,14 @@ def _prepare_exec(file: Path, container: str) -> None:
 
 
 def main(lent_file: str, runc: str, *args: str) -> None:
-    """Adjust the spec of a `create` or an `exec`, and hand over to runc with the same arguments."""
+    """Adjust the spec of a `create` or an `exec`, and hand over to runc with the same arguments.
+
+    `ps` is answered here, since runc needs cgroups for it. A restarted containerd asks it of every container,
+    and abandons those that show no process.
+    """
+    if args[-4:-1] == ("ps", "--format", "json"):
+        print(json.dumps(strays.processes_of(container=args[-1])))
+        return
     if "--bundle" in args:
         bundle = Path(args[args.index("--bundle") + 1])
         _prepare_container(bundle, json.loads(Path(lent_file).read_text()))

@@ -16,7 +16,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from devkit.providers.embedded.node import layout, memory
+from devkit.providers.embedded.node import layout, memory, strays
 from devkit.providers.embedded.node.records import NodePlan, NodeReport, ProcessSpec, ProcessState
 
 TICK = 0.1
@@ -105,6 +105,7 @@ class Supervisor:
         self._plan_version = 0
         self._reported = ""
         self._guard = memory.Guard()
+        self._sweeper = strays.Sweeper()
         self._last_error = ""
 
     def run(self) -> None:
@@ -116,10 +117,13 @@ class Supervisor:
         """Do one round of the work. An OSError, such as a full disk, is logged and does not end the node."""
         self.reap()
         try:
+            for pid in self._sweeper.sweep():
+                _log(f"ended process {pid}, which had outlived its container")
             self._guard_memory()
             self.follow_plan()
             for child in self.children.values():
                 child.tend()
+            for child in self.children.values():  # after all are tended, since a full disk fails this
                 child.rotate_log()
             self.report()
         except OSError as error:
@@ -156,8 +160,13 @@ class Supervisor:
         version = path.stat().st_mtime_ns
         if version == self._plan_version:
             return
-        self.plan = json.loads(path.read_text())
         self._plan_version = version
+        try:
+            stored = json.loads(path.read_text())
+            self.plan = NodePlan(processes=dict(stored["processes"]), memory_floor=stored["memory_floor"])
+        except (ValueError, LookupError, TypeError):
+            _log("plan.json is damaged, so the last plan stays in force")
+            return
         for name, child in list(self.children.items()):
             if child.spec != self.plan["processes"].get(name):
                 del self.children[name]
