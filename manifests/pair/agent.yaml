@@ -56,6 +56,7 @@ data:
     SECRETS = f"{ROOT}/secrets"  # a folder for each secret, with a file for each key
     RUN = f"{ROOT}/run"  # the run's folder on the host, or else an empty volume
     CHECKPOINTS = f"{RUN}/checkpoints"
+    LOCKS = f"{RUN}/.locks"  # on the same volume as CHECKPOINTS
     CACHE = f"{ROOT}/cache"
     MODEL = f"{ROOT}/model"
 

@@ -15,6 +15,7 @@ from devkit.pod.agent.contract import (
     CHECKPOINTS,
     DASHBOARD_PORT,
     INPUTS,
+    LOCKS,
     MODEL,
     RUN,
     SECRETS,
@@ -198,12 +199,14 @@ def equip(pod_template: Obj, job: Job) -> Obj:
     """Add what the runner and the user's command need to a template, in place."""
     pod = pod_template["spec"]
     container = ray_container(pod_template)
-    pod_template.setdefault("metadata", {}).setdefault("labels", {})[RUN_LABEL] = job.name
+    metadata = pod_template["metadata"] = pod_template.get("metadata") or {}  # a user's may be null
+    metadata["labels"] = (metadata.get("labels") or {}) | {RUN_LABEL: job.name}
     if job.profile.runtime_class and requested(pod):
         pod.setdefault("runtimeClassName", job.profile.runtime_class)
     if job.report_to:
         pod.setdefault("serviceAccountName", job.companion)
-    container.setdefault("lifecycle", {}).setdefault("preStop", {"exec": {"command": [*AGENT, "leave"]}})
+    lifecycle = container["lifecycle"] = container.get("lifecycle") or {}
+    lifecycle["preStop"] = lifecycle.get("preStop") or {"exec": {"command": [*AGENT, "leave"]}}
     _add_volumes(pod, container, job)
     _add_variables(container, job)
     return pod_template
@@ -291,6 +294,8 @@ def _volumes(job: Job) -> list[_Volume]:
         volumes.append(
             _Volume("devkit-pvc", claim, {"mountPath": CHECKPOINTS, "subPath": f"devkit/{job.name}"})
         )
+        locks = {"mountPath": LOCKS, "subPath": f"devkit/.locks/{job.name}"}
+        volumes.append(_Volume("devkit-pvc", claim, locks))
     if environment.requirements and runs_path:
         cache = _on_node(f"{runs_path}/.cache", "DirectoryOrCreate")
         volumes.append(_Volume("devkit-cache", cache, {"mountPath": CACHE}))

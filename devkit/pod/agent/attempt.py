@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib.metadata
 import json
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from . import contract, job, store
+from . import contract, disk, job, store
 from .contract import AttemptRecord, JobDescription
 from .folders import Folders
 from .platforms import KubeRay, Platform
@@ -35,7 +36,8 @@ class AttemptRecorder:
         )
         self._facts: dict[str, Any] = {}
         self._log_file = self._folders.logs / contract.attempt_log_name(self.number)
-        self._secrets = job.secret_values(self._folders)
+        self.secrets = job.secret_values(self._folders)
+        self.lost_output = False  # the disk was full, so the log is not whole
 
     @property
     def record(self) -> dict[str, Any]:
@@ -56,24 +58,36 @@ class AttemptRecorder:
 
     def end(self, **facts: Any) -> None:
         """Save how the attempt ended, and give its files to the user."""
-        print(contract.end_marker(self.number), flush=True)
+        with self._noting_a_full_disk():
+            print(contract.end_marker(self.number), flush=True)
         self.save(**facts)
         store.hand_over(folders=self._folders)
 
     def log(self, text: str) -> None:
         """Write to the log and to stdout, with secrets hidden."""
-        data = job.redact(text, self._secrets).encode()
-        with self._log_file.open("ab") as file:
+        data = job.redact(text, self.secrets).encode(errors="replace")
+        with self._noting_a_full_disk(), self._log_file.open("ab") as file:
             file.write(data)
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
+        with self._noting_a_full_disk():
+            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.flush()
+
+    @contextlib.contextmanager
+    def _noting_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if not disk.is_cause_of(error):
+                raise
+            self.lost_output = True
 
     def save(self, **facts: Any) -> None:
         """Set these fields of the record, and write it to the store with the end of the log."""
         self._facts.update(facts, updated=time.time())
         self.current = AttemptRecord.from_dict(self.record)
         self.store.keep_tail(self._log_file)
-        self.store.write(contract.attempt_record_name(self.number), json.dumps(self.record))
+        with self._noting_a_full_disk():
+            self.store.write(contract.attempt_record_name(self.number), json.dumps(self.record))
 
     def seconds_used(self) -> float:
         """How long all attempts have run together. Time in the queue does not count."""

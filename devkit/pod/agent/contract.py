@@ -19,6 +19,7 @@ INPUTS = f"{ROOT}/job"  # the job's ConfigMap
 SECRETS = f"{ROOT}/secrets"  # a folder for each secret, with a file for each key
 RUN = f"{ROOT}/run"  # the run's folder on the host, or else an empty volume
 CHECKPOINTS = f"{RUN}/checkpoints"
+LOCKS = f"{RUN}/.locks"  # on the same volume as CHECKPOINTS
 CACHE = f"{ROOT}/cache"
 MODEL = f"{ROOT}/model"
 

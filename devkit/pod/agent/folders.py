@@ -56,6 +56,14 @@ class Folders:
         return self.run / contract.TELEMETRY
 
     @property
+    def checkpoints(self) -> Path:
+        return self.run / Path(contract.CHECKPOINTS).name
+
+    @property
+    def locks(self) -> Path:
+        return self.run / Path(contract.LOCKS).name
+
+    @property
     def ray_start_log(self) -> Path:
         return self.logs / contract.RAY_START_LOG
 

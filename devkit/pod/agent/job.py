@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Mapping
 from typing import Any
 
-from . import contract
+from . import contract, redaction
 from .contract import JobDescription
 from .folders import Folders
 
@@ -40,10 +40,8 @@ def as_description(described: JobDescription | Mapping[str, Any]) -> JobDescript
 
 
 def redact(text: str, secrets: list[str]) -> str:
-    """Replace each of the secrets in the text with asterisks."""
-    for secret in secrets:
-        text = text.replace(secret, "***")
-    return text
+    """Replace each of the secrets in the text with asterisks, even where it is escaped."""
+    return redaction.hide(text, secrets)
 
 
 def secret_values(folders: Folders | None = None) -> list[str]:

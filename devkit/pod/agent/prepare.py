@@ -21,7 +21,7 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from . import contract, job, store
+from . import contract, job, locks, store
 from .contract import JobDescription, SetupFailure
 from .folders import Folders
 from .platforms import KubeRay, Platform
@@ -60,6 +60,7 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     if failure:
         store.of(described, folders).write(contract.SETUP_FAILURE_FILE, json.dumps(asdict(failure)))
     folders.ray_start_log.touch()  # now, so that it is the user's even if Ray never starts
+    hold_lock = [] if platform.is_head() else locks.worker_shell_commands(folders)
     store.hand_over(folders=folders)
     if not platform.is_head():
         _wait_for_head(platform)
@@ -67,7 +68,7 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     ray = "python -m ray.scripts.scripts" if described.python_bin else "ray"
     if not shutil.which(ray.split()[0]):
         folders.ray_start_log.write_text("there is no `ray` on PATH\n")
-    return _shell_commands(ray, folders.ray_start_log, variables_before)
+    return "\n".join([*hold_lock, _shell_commands(ray, folders.ray_start_log, variables_before)])
 
 
 def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:

@@ -18,7 +18,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import contract, job, readings, tensorboard
+from . import contract, disk, job, locks, readings, redaction, tensorboard
 from .attempt import AttemptRecorder
 from .contract import AttemptRecord, JobDescription, SetupFailure
 from .folders import Folders
@@ -34,6 +34,7 @@ _DRAIN_SECONDS = 5
 _SCALARS_PER_WRITE = 1000
 
 # Exit codes, as a shell and `timeout` give them.
+_CANNOT_WRITE = 74  # EX_IOERR
 _TIMED_OUT = 124
 _CANNOT_RUN = 127
 _SIGNAL_BASE = 128
@@ -49,13 +50,23 @@ def main() -> None:
     """Run the job in a pod of KubeRay's."""
     folders = Folders.from_environment()
     described = JobDescription.from_dict(job.load(folders))
-    sys.exit(Runner(described, folders, KubeRay(folders)).run())
+    platform = KubeRay(folders)
+    try:
+        with locks.sole_attempt(folders, platform.is_leaving) as held:
+            sys.exit(Runner(described, folders, platform, held).run())
+    except locks.StillRunning as error:
+        with folders.ray_start_log.open("a") as log:  # the host gives its last line as the reason
+            print(error, file=log)
+        sys.exit(str(error))
 
 
 class Runner:
     """Makes one attempt at a job."""
 
-    def __init__(self, described: JobDescription, folders: Folders, platform: Platform) -> None:
+    def __init__(
+        self, described: JobDescription, folders: Folders, platform: Platform, held: tuple[int, ...] = ()
+    ) -> None:
+        self._held = held  # the descriptors of locks, which last for as long as the command does
         self._job = described
         self._folders = folders
         self._platform = platform
@@ -78,6 +89,7 @@ class Runner:
             if self._was_interrupted(result):
                 attempt.end(interrupted=True)
                 return 1
+            result = self._blaming_a_full_disk(result)
             attempt.end(exit_code=result.code, reason=result.reason)
         return self._end_job(result.code)
 
@@ -85,6 +97,17 @@ class Runner:
         if self._job.kuberay_retries:
             return code
         return self._platform.end_without_retry(code)
+
+    def _blaming_a_full_disk(self, result: _Exit) -> _Exit:
+        """A log with a gap may lack the very line that would fail the run, so it cannot succeed."""
+        if self._attempt.lost_output:
+            return _Exit(_CANNOT_WRITE, "the disk is full, so its output could not be saved")
+        if result.code != 0 and not result.reason:
+            for what, folder in (("run", self._folders.run), ("checkpoints", self._folders.checkpoints)):
+                if disk.is_full(folder):
+                    reason = f"the disk is full, with no room for the {what}"
+                    return _Exit(result.code, f"{reason}; the command exited with status {result.code}")
+        return result
 
     def _was_interrupted(self, result: _Exit) -> bool:
         if result.code != 0 and not result.reason:
@@ -117,7 +140,7 @@ class Runner:
         attempt = self._attempt
         timeout = self._job.timeout
         try:
-            command = _Command(self._job.command, attempt)
+            command = _Command(self._job.command, attempt, self._held)
         except OSError as error:
             return _Exit(_CANNOT_RUN, f"cannot run {self._job.command[0]}: {error.strerror}")
 
@@ -129,6 +152,9 @@ class Runner:
             elif timeout and attempt.seconds_used() > timeout:
                 command.stop(TIMEOUT_GRACE)
                 return _Exit(_TIMED_OUT, f"it ran past its timeout of {timeout:g} s")
+            elif attempt.lost_output and not attempt.current.interrupted:
+                command.stop(TIMEOUT_GRACE)
+                return _Exit(_CANNOT_WRITE)
             elif time.time() - attempt.current.updated > SAVE_EVERY:
                 attempt.save()
         command.finish()
@@ -168,7 +194,7 @@ def _was_killed(record: AttemptRecord) -> bool:
 class _Command:
     """The user's command, in a process group of its own, with its output going to the attempt's log."""
 
-    def __init__(self, argv: list[str], attempt: AttemptRecorder) -> None:
+    def __init__(self, argv: list[str], attempt: AttemptRecorder, inherit: tuple[int, ...] = ()) -> None:
         self._process = subprocess.Popen(
             argv,
             stdin=subprocess.DEVNULL,
@@ -176,11 +202,12 @@ class _Command:
             stderr=subprocess.STDOUT,
             env={**os.environ, "DEVKIT_ATTEMPT": str(attempt.number)},
             start_new_session=True,
+            pass_fds=inherit,
         )
         assert self._process.stdout
         self._pipe = self._process.stdout
         self._attempt = attempt
-        self._partial_line = b""
+        self._pieces = redaction.Pieces(attempt.secrets, LONGEST_LINE)
 
     @property
     def returncode(self) -> int:
@@ -195,7 +222,7 @@ class _Command:
             os.killpg(self._process.pid, signal_number)
 
     def copy_output(self, timeout: float) -> bool:
-        """Log whole lines only, so that no secret is split in two. Return whether anything was read."""
+        """Log what has come, but never half of a secret. Return whether anything was read."""
         readable, _, _ = select.select([self._pipe], [], [], timeout)
         if not readable:
             return False
@@ -203,12 +230,7 @@ class _Command:
         if not data:  # the command has closed its output, so select no longer waits
             time.sleep(timeout / 10)
             return False
-        text = self._partial_line + data
-        cut = max(text.rfind(b"\n"), text.rfind(b"\r")) + 1
-        if len(text) - cut > LONGEST_LINE:
-            cut = len(text)
-        self._attempt.log(text[:cut].decode(errors="replace"))
-        self._partial_line = text[cut:]
+        self._attempt.log(self._pieces.add(data))
         return True
 
     def stop(self, grace: float) -> None:
@@ -225,8 +247,9 @@ class _Command:
         deadline = time.monotonic() + _DRAIN_SECONDS
         while self.copy_output(0) and time.monotonic() < deadline:
             pass
-        if self._partial_line:
-            self._attempt.log(self._partial_line.decode(errors="replace") + "\n")
+        unfinished_line = self._pieces.rest()
+        if unfinished_line:
+            self._attempt.log(unfinished_line + "\n")
         self._pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot be killed
             self._process.wait(timeout=1)

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-from . import contract, job, kube
+from . import contract, disk, job, kube
 from .contract import JobDescription
 from .folders import Folders
 
@@ -25,6 +25,7 @@ TELEMETRY_BYTES = 2**17  # for each file, compressed
 TAIL_BYTES = 2**19
 
 _TELEMETRY_BYTES_READ = 32 * TELEMETRY_BYTES  # more than this would not fit, even compressed
+_UTF8_CONTINUATIONS = bytes(range(0x80, 0xC0))
 _RETRY_PAUSES = (1, 2, 4, 0)  # seconds, after each failed try
 
 
@@ -61,13 +62,20 @@ class FolderStore:
         return (self._folders or Folders.from_environment()).logs
 
     def read(self) -> dict[str, str]:
-        return {path.name: path.read_text() for path in self._logs.glob("*.json")}
+        files = filter(Path.is_file, self._logs.glob("*.json"))  # some may be the job's own
+        return {path.name: path.read_text(errors="replace") for path in files}
 
     def write(self, name: str, text: str) -> None:
         self._logs.mkdir(exist_ok=True)
         draft = self._logs / f".{name}.{os.uname().nodename}"
-        draft.write_text(text)
-        draft.replace(self._logs / name)
+        try:
+            draft.write_text(text)
+            draft.replace(self._logs / name)
+        except OSError as error:
+            draft.unlink(missing_ok=True)
+            if not disk.is_cause_of(error) or not (self._logs / name).exists():
+                raise
+            disk.overwrite_json(self._logs / name, text)
 
     def keep_tail(self, log: Path) -> None:
         """There is nothing to do: the whole log is in the folder."""
@@ -96,7 +104,10 @@ class ConfigMapStore:
         skipped = max(0, log.stat().st_size - TAIL_BYTES)
         with log.open("rb") as file:
             file.seek(skipped)
-            tail = gzip.compress(file.read())
+            data = file.read()
+        whole = data.lstrip(_UTF8_CONTINUATIONS) if skipped else data  # the cut may be inside a character
+        skipped += len(data) - len(whole)
+        tail = gzip.compress(whole)
         self._merge(
             {
                 "data": {contract.TAIL_OF_KEY: log.name, contract.TAIL_SKIPPED_KEY: str(skipped)},

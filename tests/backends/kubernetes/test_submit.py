@@ -242,3 +242,12 @@ def test_a_rayjob_of_ones_own_frees_its_gpus_unless_it_says_otherwise():
     for line, frees in (("", True), ("shutdownAfterJobFinishes: false", False)):
         Path("job.yaml").write_text(text.replace("shutdownAfterJobFinishes: true", line))
         assert build(file="job.yaml", command=[])[0]["spec"]["shutdownAfterJobFinishes"] is frees
+
+
+@pytest.mark.parametrize("metadata", [None, {"labels": None}])
+def test_a_template_of_ones_own_may_have_empty_metadata(metadata):
+    rayjob = build()[0]
+    rayjob["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["metadata"] = metadata
+    Path("own.yaml").write_text(json.dumps(rayjob))
+    head = build(file="own.yaml", command=[])[0]["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]
+    assert "job" in head["metadata"]["labels"].values()
