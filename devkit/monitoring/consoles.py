@@ -2,23 +2,23 @@
 
 import base64
 import contextlib
-import re
-import tempfile
-import time
+import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
+from devkit.core import threads
+from devkit.core.errors import DevkitError
+from devkit.core.log import passed_over
 from devkit.core.objects import GYM_LABEL, RUN_LABEL, Obj, dig, is_leaving, name_of
 from devkit.core.progress import Progress
 from devkit.monitoring import grafana as dashboard
-from devkit.system import clients, programs
+from devkit.system import web
 from devkit.system.api import Forbidden
-from devkit.system.cache import store
 from devkit.system.kube import Kube
+from devkit.system.portforward import PodPort
 
 _RAY_PORT = 8265
-_FORWARD_TIMEOUT = 30  # seconds
+_CHECK_EVERY = 2  # seconds between looks at whether the pod still runs
 
 
 @dataclass(frozen=True)
@@ -64,33 +64,46 @@ def ray(kube: Kube, namespace: str, run: str) -> Console | None:
 def forwarded(
     kube: Kube, console: Console, port: int, progress: Progress
 ) -> Iterator[tuple[str, Callable[[], object]]]:
-    """Forward a console to a port on loopback; 0 is any free one.
+    """Forward a console to a port on loopback, for this user alone; 0 is any free one.
 
     Yields the page's address, and a function that waits until the forwarding ends.
     """
-    store.ensure([clients.item()], progress)
-    with tempfile.TemporaryDirectory(prefix="devkit-forward-") as folder:
-        log = Path(folder, "log")
-        argv: programs.Argv = [
-            clients.program("kubectl"),
-            f"--context={kube.api.context}",
-            f"--namespace={console.namespace}",
-            f"--cache-dir={folder}",
-            "port-forward",
-            "--address=127.0.0.1",
-            console.target,
-            f"{port or ''}:{console.port}",
-        ]
-        with programs.detach(["env", f"KUBECONFIG={kube.api.kubeconfig}", *argv], log=log) as kubectl:
-            try:
-                deadline = time.monotonic() + _FORWARD_TIMEOUT
-                while not (listening := re.search(r"Forwarding from (\S+) ->", log.read_text())):
-                    if kubectl.poll() is not None or time.monotonic() > deadline:
-                        raise programs.ProgramFailed(argv, "could not forward the port", log.read_text())
-                    time.sleep(0.05)
-                yield f"http://{listening[1]}{console.path}", kubectl.wait
-            finally:
-                kubectl.kill()
+    with progress.step(f"Connecting to {console.title}", quiet=True):
+        pod, pod_port = _endpoint(kube, console)
+        target = PodPort(kube.api, console.namespace, pod, pod_port)
+        target.connect().close()  # a missing right fails here, and not in the browser
+    closed = threading.Event()
+
+    def wait() -> None:
+        with passed_over(f"watching the pod {pod}", DevkitError):
+            while not closed.wait(_CHECK_EVERY):
+                if dig(kube.find("Pod", pod, console.namespace), "status", "phase") != "Running":
+                    return
+
+    with web.relay(target.connect, port) as server:
+        threads.start(server.serve_forever)
+        try:
+            yield f"http://127.0.0.1:{server.server_port}{console.path}", wait
+        finally:
+            closed.set()
+            server.shutdown()
+
+
+def _endpoint(kube: Kube, console: Console) -> tuple[str, int]:
+    """The pod that serves a console, and its port there."""
+    kind, _, name = console.target.partition("/")
+    if kind == "pod":
+        return name, console.port
+    spec = kube.get("Service", name, console.namespace)["spec"]
+    target = next(entry["targetPort"] for entry in spec["ports"] if entry["port"] == console.port)
+    labels = ",".join(f"{key}={value}" for key, value in spec.get("selector", {}).items())
+    for pod in kube.each("Pod", console.namespace, labels=labels) if labels else []:
+        ports = [entry for container in pod["spec"]["containers"] for entry in container.get("ports", [])]
+        by_name = {entry.get("name"): entry["containerPort"] for entry in ports}
+        number = target if isinstance(target, int) else by_name.get(target)
+        if number and dig(pod, "status", "phase") == "Running" and not is_leaving(pod):
+            return name_of(pod), number
+    raise DevkitError(f"{console.title} has no running pod", fix="see which component `devkit status` marks")
 
 
 def _secrets(kube: Kube, namespace: str, name: str, **keys: str) -> dict[str, str]:

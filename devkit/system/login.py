@@ -62,7 +62,37 @@ def direct(context: str, kubeconfig: Path) -> Connection | None:
 
 def through_official_client(context: str, kubeconfig: str) -> Connection:
     """Connect by any kubeconfig, or by several files as KUBECONFIG lists them."""
-    from kubernetes.client import Configuration, rest
+    from kubernetes.client import rest
+
+    config, merged, chosen = _load(context, kubeconfig)
+
+    def headers() -> dict[str, str]:
+        return {setting["key"]: setting["value"] for setting in config.auth_settings().values()}
+
+    users = {entry["name"]: entry.safe_get("user") or {} for entry in merged.safe_get("users") or []}
+    plugin = users.get(chosen.get("user"), {}).get("exec")
+    failed_plugin = None
+    if plugin and not headers() and not config.cert_file:  # the client only logs this, and goes on
+        failed_plugin = str(plugin.get("command"))
+    config.connection_pool_maxsize = _CONNECTIONS
+    return Connection(
+        server=config.host,
+        namespace=chosen.get("namespace", "default"),
+        pool=rest.RESTClientObject(config).pool_manager,
+        headers=headers,
+        failed_plugin=failed_plugin,
+    )
+
+
+def official_configuration(context: str, kubeconfig: str) -> Any:
+    """The official client's `Configuration` for a context, for what only that client can do."""
+    config, _, _ = _load(context, kubeconfig)
+    return config
+
+
+def _load(context: str, kubeconfig: str) -> tuple[Any, Any, Any]:
+    """The client's configuration, the merged kubeconfig, and the context's entry in it."""
+    from kubernetes.client import Configuration
     from kubernetes.config import ConfigException, kube_config
 
     urllib3_log = logging.getLogger("urllib3")
@@ -81,26 +111,9 @@ def through_official_client(context: str, kubeconfig: str) -> Connection:
         raise UsageError(
             f"cannot use {kubeconfig}: {error}", fix="repair it, or point KUBECONFIG at another file"
         ) from error
-
-    def headers() -> dict[str, str]:
-        return {setting["key"]: setting["value"] for setting in config.auth_settings().values()}
-
-    chosen = loader.current_context["context"]
-    users = {entry["name"]: entry.safe_get("user") or {} for entry in merged.safe_get("users") or []}
-    plugin = users.get(chosen.get("user"), {}).get("exec")
-    failed_plugin = None
-    if plugin and not headers() and not config.cert_file:  # the client only logs this, and goes on
-        failed_plugin = str(plugin.get("command"))
     if _is_loopback(config.host):
         config.proxy = None
-    config.connection_pool_maxsize = _CONNECTIONS
-    return Connection(
-        server=config.host,
-        namespace=chosen.get("namespace", "default"),
-        pool=rest.RESTClientObject(config).pool_manager,
-        headers=headers,
-        failed_plugin=failed_plugin,
-    )
+    return config, merged, loader.current_context["context"]
 
 
 def _entry(config: dict[str, Any], section: str, name: str) -> dict[str, str]:

@@ -1,14 +1,21 @@
-"""Pages on loopback, and the user's browser."""
+"""Pages on loopback for this user alone, and the user's browser."""
 
 import contextlib
+import socket
+import socketserver
 import sys
 import webbrowser
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from devkit.core import scope
-from devkit.core.errors import UsageError
+from devkit.core import scope, threads
+from devkit.core.errors import DevkitError, UsageError
+from devkit.core.log import passed_over
+from devkit.system import peers
+
+_REFUSAL = b"HTTP/1.0 403 Forbidden\r\nContent-Type: text/plain\r\n\r\nThis page is another user's.\n"
+_CHUNK = 2**16
 
 
 def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPServer:
@@ -18,7 +25,9 @@ def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPSe
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            if self.headers.get("Host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
+            if not peers.is_own_user(self.connection):
+                self.wfile.write(_REFUSAL)
+            elif self.headers.get("Host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
                 self.send_error(HTTPStatus.FORBIDDEN)  # another site's name that resolves to loopback
             elif self.path not in pages:
                 self.send_error(HTTPStatus.NOT_FOUND)
@@ -35,8 +44,47 @@ def server(pages: Mapping[str, Callable[[], str]], port: int) -> ThreadingHTTPSe
         def log_message(self, *_: object) -> None:
             pass
 
-    try:
+    with _explaining_a_taken_port(port):
         return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+
+
+def relay(connect: Callable[[], socket.socket], port: int) -> ThreadingHTTPServer:
+    """Create a server on loopback that joins each of this user's connections to one from `connect`."""
+
+    class Handler(socketserver.BaseRequestHandler):
+        def handle(self) -> None:
+            with passed_over("relaying a connection", DevkitError, OSError):
+                if peers.is_own_user(self.request):
+                    _join(self.request, connect())
+                else:
+                    self.request.settimeout(5)
+                    self.request.recv(_CHUNK)  # or closing would reset the connection, and lose the answer
+                    self.request.sendall(_REFUSAL)
+
+    with _explaining_a_taken_port(port):
+        return ThreadingHTTPServer(("127.0.0.1", port), Handler)
+
+
+def _join(one: socket.socket, other: socket.socket) -> None:
+    """Copy both ways until either end closes, and then close `other`."""
+    with contextlib.closing(other):
+        back = threads.start(lambda: _copy(other, one))
+        _copy(one, other)
+        back.join()
+
+
+def _copy(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(_CHUNK):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
+def _explaining_a_taken_port(port: int) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         problem = f"cannot listen on port {port}: {error.strerror}"
         raise UsageError(problem, fix="pass another --port, or leave it out") from error
