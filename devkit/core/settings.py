@@ -97,7 +97,11 @@ class SettingsFile:
     def settings(self, **flags: Any) -> Settings:
         """Lay the variables and the flags over the file. A flag that is None or [] was not given."""
         values, origins = dict(self.values), dict(self.origins)
-        for key in Settings.model_fields.keys() - {"defaults", "jobs"}:
+        without_a_variable = {"defaults", "jobs"}
+        # In a job, DEVKIT_WORKERS counts Ray's workers. It counts kind's only where a provider is chosen.
+        if scope.variable("DEVKIT_RUN") or "provider" not in flags:
+            without_a_variable.add("workers")
+        for key in Settings.model_fields.keys() - without_a_variable:
             variable = f"DEVKIT_{key.upper()}"
             if scope.variable(variable):
                 values[key] = scope.variable(variable)

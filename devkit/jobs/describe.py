@@ -1,5 +1,6 @@
 """From flags, variables, devkit.yaml and saved runs to one JobSpec."""
 
+import itertools
 import numbers
 import os
 from collections.abc import Mapping
@@ -19,6 +20,8 @@ from devkit.jobs.spec import OPTIONS, SAVED, JobSpec
 Layer = dict[str, Any]  # the options that one source sets, by the names of JobSpec's fields
 
 _SHARED = [name for name, option in OPTIONS.items() if option.is_setting]
+
+_SHAPE = ("workers", "gpus_per_worker", "gpus")  # in the order in which they give way
 
 # Flags of the command line that are something else in Python.
 _NOT_KEYWORDS = {
@@ -60,7 +63,8 @@ def describe(
     if (named | from_flags).get("file"):
         _refuse_what_a_file_decides(named | from_flags)
         layers = [_only_what_applies_to_a_file(layer) for layer in layers]
-    return _with_code(_merge([*layers, from_flags]))
+    spec = _merge([*layers, from_flags])
+    return _with_code(_without_idle_defaults(spec, asked=named | from_flags))
 
 
 def flags_from_python(keywords: dict[str, Any]) -> dict[str, Any]:
@@ -147,6 +151,7 @@ def _merge(layers: list[Layer]) -> JobSpec:
     for layer in layers:
         if "gpus" in layer:
             _forget_shape(merged, layer["gpus"])
+        _give_way(merged, layer)
         for key, value in layer.items():
             merged[key] = _joined(merged.get(key), value) if OPTIONS[key].adds_up else value
     return JobSpec(**merged)
@@ -158,6 +163,44 @@ def _forget_shape(merged: Layer, gpus: int | None) -> None:
     gpus_per_worker = merged.get("gpus_per_worker") or 1
     if not gpus or gpus % gpus_per_worker:
         merged.pop("gpus_per_worker", None)
+
+
+def _give_way(merged: Layer, layer: Layer) -> None:
+    """Drop the earlier values that contradict a later source. Of the shape, the total of GPUs goes last."""
+    for one, other in (("gym", "gym_url"), ("gym_url", "gym")):
+        if one in layer:
+            merged.pop(other, None)
+    later = {key: layer[key] for key in _SHAPE if key in layer}
+    earlier = [key for key in _SHAPE if key in merged and key not in later]
+    if not later:
+        return
+    for count in range(len(earlier) + 1):
+        for dropped in itertools.combinations(earlier, count):
+            if _is_a_shape({key: merged[key] for key in earlier if key not in dropped} | later):
+                for key in dropped:
+                    del merged[key]
+                return
+
+
+def _is_a_shape(values: Layer) -> bool:
+    try:
+        JobSpec(**values).shape()
+    except UsageError:
+        return False
+    return True
+
+
+def _without_idle_defaults(spec: JobSpec, *, asked: Layer) -> JobSpec:
+    """Drop each default that has no bearing on this job, and would have it refused."""
+    values = spec.model_dump(exclude_unset=True)
+    shape = {key: values[key] for key in _SHAPE if key in values}
+    has_one_worker = _is_a_shape(shape) and JobSpec(**shape).shape()[0] == 1
+    if "segment_size" not in asked and (spec.gym or (has_one_worker and spec.segment_size != 1)):
+        values.pop("segment_size", None)
+    for option, needs in (("topology", "segment_size"), ("gym_port", "gym")):
+        if option not in asked and not values.get(needs):
+            values.pop(option, None)
+    return JobSpec(**values)
 
 
 def _joined(earlier: Any, later: Any) -> Any:

@@ -54,3 +54,12 @@ def test_user_becomes_a_name_that_kubernetes_accepts(monkeypatch):
     monkeypatch.setenv("LOGNAME", "Ada.Lovelace_")
     Path("devkit.yaml").write_text("cluster: ${user}-dev")
     assert settings.load().cluster == "ada-lovelace-dev"
+
+
+def test_the_count_of_a_jobs_workers_is_not_the_count_of_kinds(monkeypatch):
+    monkeypatch.setenv("DEVKIT_WORKERS", "3")
+    assert settings.load(provider="kind").workers == 3
+    monkeypatch.setenv("DEVKIT_WORKERS", "16")
+    assert settings.load().workers is None
+    monkeypatch.setenv("DEVKIT_RUN", "job")
+    assert settings.load(provider="kind").workers is None

@@ -72,3 +72,37 @@ def test_a_flag_that_a_file_would_ignore_is_refused():
     Run.create(Record("own", "default", "team-a", {"file": "job.yaml"}, [], 1, True), {})
     with pytest.raises(UsageError, match="--gpus cannot change a RayJob of your own"):
         describe({"gpus": 2}, saved_run="own")
+
+
+@pytest.mark.parametrize(
+    ("defaults", "flags", "shape"),
+    [
+        ("gpus: 8, gpus_per_worker: 4", {"workers": 4}, (4, 2)),
+        ("gpus: 8, gpus_per_worker: 4", {"workers": 3}, (3, 4)),
+        ("gpus: 8, gpus_per_worker: 4", {"gpus": 8, "workers": 4}, (4, 2)),
+        ("gpus: 8, workers: 2", {"gpus_per_worker": 2}, (4, 2)),
+        ("gpus: 8", {"gpus_per_worker": 16}, (1, 16)),
+        ("topology: 'site:rack'", {}, (1, 1)),
+        ("topology: 'site:rack', segment_size: 2", {"gpus": 1}, (1, 1)),
+        ("gym_port: 8000", {}, (1, 1)),
+        ("gym_url: 'http://gym:1'", {"gym": "serve"}, (1, 1)),
+    ],
+)
+def test_a_default_never_has_a_job_refused(defaults, flags, shape):
+    Path("devkit.yaml").write_text(f"defaults: {{{defaults}}}")
+    spec = describe(flags)
+    spec.check()
+    assert spec.shape() == shape
+
+
+def test_a_default_that_has_a_bearing_stays_and_an_idle_flag_is_still_refused():
+    Path("devkit.yaml").write_text("defaults: {topology: 'site:rack'}")
+    assert describe({"workers": 4, "segment_size": 2}).topology == "site:rack"
+    with pytest.raises(UsageError, match="--topology applies to segments"):
+        describe({"topology": "a:b"}).check()
+
+
+def test_a_saved_run_with_an_option_of_a_later_devkit_is_refused_by_name():
+    Run.create(Record("later", "default", "team-a", {"hologram": True}, [], 1, True), {})
+    with pytest.raises(UsageError, match="hologram"):
+        describe({}, saved_run="later")
