@@ -11,7 +11,7 @@ from devkit.api.base import PathLike, SessionBase, scoped
 from devkit.core import paths, scope, settings
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.log import passed_over
-from devkit.jobs import following
+from devkit.jobs import following, ownfiles
 from devkit.jobs.backend import Backend, DryRun
 from devkit.jobs.describe import describe, flags_from_python
 from devkit.jobs.entries import Entry, entry_of
@@ -27,6 +27,7 @@ Command = Sequence[PathLike | float] | PathLike | None  # its words, or one line
 @dataclass(frozen=True)
 class JobList:
     jobs: list[Entry]  # oldest first
+    passed_over: list[str] = field(default_factory=list)  # a sentence for each thing that could not be read
 
 
 @dataclass(frozen=True)
@@ -188,11 +189,21 @@ class JobCommands(SessionBase):
 
     @scoped
     def jobs(self) -> JobList:
-        """Live and past runs. Past runs need no cluster."""
+        """Live and past runs. Past runs need no cluster. What cannot be read is named, and passed over."""
+        runs, problems = Run.survey()
+        problems += [sentence for run in runs for sentence in run.damage()]
+        loaded = self._settings() if self.context is None else None
         try:
-            return JobList(backend_at(self.cluster, self.context).entries())
-        except NoCluster:
-            return JobList([entry_of(run) for run in Run.all()])
+            entries = backend_at(self.cluster, self.context).entries()
+        except (DevkitError, OSError) as error:
+            if not loaded:
+                raise
+            if not isinstance(error, NoCluster):
+                problems.append(f"the cluster {loaded.cluster!r} could not be asked: {error}")
+            entries = [entry_of(run) for run in runs]
+        for problem in problems:
+            self.progress.note(f"Passed over: {problem}")
+        return JobList(entries, problems)
 
     def logs(self, run: RunReference) -> RunLog:
         """The output of a run so far. It needs no cluster once the run is over."""
@@ -217,7 +228,7 @@ class JobCommands(SessionBase):
         _observe_if_local(saved)
         found = evidence.Evidence(saved)
         report = layout.Report(found)
-        page_file = Path(output) if output else saved.folder / "report.html"
+        page_file = Path(output) if output else ownfiles.to_write(saved.folder, ownfiles.REPORT)
         files.write_page(report.page(), page_file)
         exported = []
         if export:

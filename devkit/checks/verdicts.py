@@ -1,6 +1,5 @@
 """The record of one `devkit test`, which is kept in DEVKIT_HOME/verdicts."""
 
-import json
 import secrets
 import time
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import Any
 
 from devkit.checks.environment import Environment
 from devkit.checks.suite import Result
-from devkit.core import paths
+from devkit.core import jsontext, paths
 
 
 def summarize(results: Sequence[Result], environment: Environment) -> dict[str, Any]:
@@ -27,5 +26,5 @@ def save(summary: dict[str, Any]) -> Path:
     """Write a new file, under a name that sorts by time, and return its path."""
     moment = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(summary["finished"]))
     file = paths.home() / "verdicts" / f"{moment}-{secrets.token_hex(2)}.json"
-    paths.write_atomically(file, json.dumps(summary, indent=2, default=str) + "\n")
+    paths.write_atomically(file, jsontext.dumps(summary, indent=2) + "\n")
     return file

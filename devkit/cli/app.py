@@ -148,9 +148,20 @@ def main() -> None:
         _fail(error)
     except OSError as error:
         if error.errno not in _HOST_FIXES:
+            _explain_in_json(error)
             raise
         where = f": {error.filename}" if error.filename else ""
         _fail(DevkitError(f"{error.strerror}{where}", fix=_HOST_FIXES[error.errno]))
+    except Exception as error:
+        _explain_in_json(error)
+        raise
+
+
+def _explain_in_json(error: Exception) -> None:
+    """Even an error that devkit did not expect leaves one object on stdout."""
+    if output.json_is_due():
+        unexpected = DevkitError(f"{type(error).__name__}: {error}", fix="report the traceback as a bug")
+        output.as_json(output.error_keys(unexpected))
 
 
 def _fail(error: DevkitError) -> NoReturn:

@@ -19,10 +19,13 @@ def jobs(cluster: ClusterName = None, context: ContextName = None, json: Json = 
     """List live and past runs, oldest first. Past runs need no cluster."""
     listing = JobCommands(cluster, context=context, progress=Steps()).jobs()
     if json:
-        output.as_json(asdict(listing))
+        keys = asdict(listing)
+        if not listing.passed_over:
+            del keys["passed_over"]
+        output.as_json(keys)
     elif listing.jobs:
         _show_table(listing.jobs)
-    else:
+    elif not listing.passed_over:
         output.line("No runs yet. Try: devkit submit --queue team-a --preset sft")
 
 

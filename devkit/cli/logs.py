@@ -30,6 +30,7 @@ def logs(
         outcome = log.outcome
         for line in log.lines():
             output.write(line)
+        output.end_passed_through()
 
     if not outcome:
         steps.note(f"{run.name} has not ended")

@@ -1,8 +1,10 @@
 """devkit's record of a cluster that it has made: cluster.json."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
+
+from pydantic import TypeAdapter
 
 from devkit.core import paths
 from devkit.core.errors import DevkitError
@@ -10,6 +12,7 @@ from devkit.system.api import Api
 from devkit.system.kube import Kube
 
 FORMAT = 1
+PROVIDERS = ("nvkind", "embedded", "kind")  # in the order in which `up` tries them
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,21 @@ class LocalCluster:
 
     @classmethod
     def load(cls, name: str) -> "LocalCluster | None":
-        """Read the record of the cluster of this name, or return None if there is none."""
+        """Read the record of the cluster of this name, or return None if there is none.
+
+        The folder decides the name. A copy of a folder holds the name of the original, and is not it.
+        """
         path = paths.cluster_dir(name) / "cluster.json"
         if not path.exists():
             return None
+        fix = f"run `devkit down --cluster {name}`, and start afresh; runs stay"
         try:
-            record = json.loads(path.read_text())
+            record = json.loads(path.read_bytes())
             if record["format"] > FORMAT:
                 raise DevkitError(f"a newer devkit made the cluster {name!r}", fix="upgrade devkit")
-            return cls(**{known.name: record[known.name] for known in fields(cls) if known.name in record})
-        except (ValueError, KeyError, TypeError) as error:
-            raise DevkitError(f"{path} is damaged", fix="delete that file and run `devkit up`") from error
+            cluster = TypeAdapter(cls).validate_python(record | {"name": name})
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise DevkitError(f"{path} is damaged", fix=fix) from error
+        if cluster.provider not in PROVIDERS:
+            raise DevkitError(f"{path} names the provider {cluster.provider!r}, which is unknown", fix=fix)
+        return cluster

@@ -1,8 +1,11 @@
 """What differs between clusters. Code outside the providers reads this, and never asks for the provider."""
 
 import json
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 
+from pydantic import TypeAdapter
+
+from devkit.core.errors import DevkitError
 from devkit.core.objects import Obj, dig
 
 NAMESPACE = "devkit-system"
@@ -46,5 +49,8 @@ class Profile:
     @classmethod
     def from_config_map(cls, config_map: Obj | None) -> "Profile":
         """Read a stored profile. Missing keys take their defaults, and unknown ones are ignored."""
-        stored = json.loads(dig(config_map, "data", "profile.json", default="{}"))
-        return cls(**{known.name: stored[known.name] for known in fields(cls) if known.name in stored})
+        try:
+            return TypeAdapter(cls).validate_json(dig(config_map, "data", "profile.json", default="{}"))
+        except ValueError as error:
+            problem = f"the ConfigMap {NAMESPACE}/{NAME} is damaged"
+            raise DevkitError(problem, fix="run `devkit up` or `devkit apply`, which write it") from error

@@ -1,5 +1,6 @@
 """Where devkit keeps things: two folders of its own, and the files that ship with it."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -34,6 +35,20 @@ def cluster_dir(name: str) -> Path:
 def runs_dir() -> Path:
     """Holds a folder for each run."""
     return home() / "runs"
+
+
+def make_runs_dir() -> Path:
+    """Create the folder of the runs if need be, and close it to the host's other users."""
+    folder = runs_dir()
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+    return folder
+
+
+def is_disk_full(error: OSError) -> bool:
+    """Whether a write failed for lack of space, or of the user's quota."""
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def nearest_existing(path: Path) -> Path:

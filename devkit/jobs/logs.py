@@ -1,5 +1,6 @@
 """Reading a run's output from its folder, while it grows."""
 
+import codecs
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ class LogReader:
         self._run = run
         self._attempt = 1
         self._positions: dict[Path, int] = {}
+        self._decoders: dict[Path, codecs.IncrementalDecoder] = {}  # a long line may be cut in a character
 
     def read(self, *, to_the_end: bool = False) -> Iterator[str]:
         """Yield the new lines, with their endings. An unfinished line is held back unless `to_the_end`."""
@@ -26,8 +28,9 @@ class LogReader:
         yield from self._new_lines(self._run.log(self._attempt), to_the_end=to_the_end)
 
     def _new_lines(self, log: Path, *, to_the_end: bool) -> Iterator[str]:
-        if not log.exists():
+        if not log.is_file():
             return
+        decoder = self._decoders.setdefault(log, codecs.getincrementaldecoder("utf-8")("replace"))
         with log.open("rb") as file:
             file.seek(self._positions.get(log, 0))
             while line := file.readline(LONGEST_LINE):
@@ -36,4 +39,5 @@ class LogReader:
                     return
                 self._positions[log] = file.tell()
                 if not line.startswith(TENSORBOARD_PREFIX.encode()):
-                    yield line.replace(b"\0", b"").decode(errors="replace")  # a gap in a log reads as zeros
+                    without_gaps = line.replace(b"\0", b"")  # a gap in a log reads as zeros
+                    yield decoder.decode(without_gaps, final=not is_whole)

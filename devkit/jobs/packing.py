@@ -6,6 +6,7 @@ import os
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from pathspec import GitIgnoreSpec
 
 from devkit.core import documents, paths
 from devkit.core.errors import UsageError
+from devkit.core.log import logger
 from devkit.core.units import show_bytes
 
 MAX_PACKED = 900 * 2**10  # a ConfigMap holds 1 MiB
 MAX_UNPACKED = 20 * 2**20
 MAX_FILES = 5000
-_ALWAYS_IGNORED = (".git", "__pycache__", ".env")
+_ALWAYS_IGNORED = (".git", "__pycache__")
 _MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.argv.pop(1)).main()\n"
 
 
@@ -36,7 +38,7 @@ def agent() -> bytes:
 
 
 def code(folder: Path) -> bytes:
-    """A folder as a .tar.gz, less what git would ignore."""
+    """A folder as a .tar.gz, less what git would ignore and all that is named .env*."""
     sizes: dict[Path, int] = {}
     total = 0
     for file in _files(folder, _rules_above(folder)):
@@ -48,6 +50,7 @@ def code(folder: Path) -> bytes:
     with tarfile.open(fileobj=buffer, mode="w") as archive:
         for file in sizes:
             entry = tarfile.TarInfo(str(file.relative_to(folder)))
+            logger.debug("sending %s", entry.name)
             entry.size = sizes[file]
             entry.mode = 0o755 if os.access(file, os.X_OK) else 0o644
             with file.open("rb") as content:
@@ -60,6 +63,31 @@ def code(folder: Path) -> bytes:
     return packed
 
 
+def saved_code(archive: Path) -> bytes:
+    """The code that a run has saved, less any .env* files that an earlier devkit packed with it."""
+    buffer = io.BytesIO()
+    try:
+        with tarfile.open(archive) as saved, tarfile.open(fileobj=buffer, mode="w") as kept:
+            for entry in saved:
+                if any(map(_is_env, Path(entry.name).parts)):
+                    logger.debug("leaving out %s, which may hold secrets", entry.name)
+                else:
+                    logger.debug("sending %s", entry.name)
+                    kept.addfile(entry, saved.extractfile(entry))
+    except (tarfile.TarError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise UsageError(f"{archive} is damaged", fix="name the code's folder with --code") from error
+    return gzip.compress(buffer.getvalue(), mtime=0)
+
+
+def _is_env(name: str) -> bool:
+    return name.lower().startswith(".env")
+
+
+def _may_hold_secrets(path: Path) -> bool:
+    """Whether it is named .env*, or is a link to a file of such a name."""
+    return _is_env(path.name) or (path.is_symlink() and path.is_file() and _is_env(path.resolve().name))
+
+
 _Rules = list[tuple[Path, GitIgnoreSpec]]  # the later overrule the earlier
 
 
@@ -69,7 +97,9 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if _is_ignored(path, rules) or path.name in _ALWAYS_IGNORED:
             continue
-        if path.is_file():
+        if _may_hold_secrets(path):
+            logger.debug("leaving out %s, which may hold secrets", path)
+        elif path.is_file():
             yield path
         elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
             yield from _files(path, rules)

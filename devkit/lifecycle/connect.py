@@ -1,6 +1,7 @@
 """From `--cluster` or `--context` to a cluster that answers."""
 
 import json
+import shutil
 from dataclasses import replace
 
 from devkit.clusters.cluster import Cluster
@@ -12,6 +13,8 @@ from devkit.providers.embedded.node import layout
 from devkit.providers.registry import provider
 from devkit.system.api import Api, Unreachable
 from devkit.system.kube import Kube
+
+_LEAST_ROOM = 2**20  # with fewer bytes free, a disk counts as full
 
 
 class NoCluster(DevkitError):
@@ -60,7 +63,10 @@ def profile_without_asking(
         return Profile()
     saved = paths.cluster_dir((loaded or settings.load(cluster=name)).cluster) / "profile.json"
     if saved.exists():
-        return Profile.from_config_map(json.loads(saved.read_text()))
+        try:
+            return Profile.from_config_map(json.loads(saved.read_bytes()))
+        except (OSError, ValueError, RecursionError, DevkitError) as error:
+            raise DevkitError(f"{saved} is damaged", fix=f"run `{up_command(saved.parent.name)}`") from error
     return Profile(image=WORKLOAD_IMAGE, runs_path=RUNS_PATH, host_root=layout.HOST)
 
 
@@ -72,6 +78,11 @@ def with_chosen_image(profile: Profile, loaded: settings.Settings | None = None)
 
 def not_running(local: LocalCluster) -> NoCluster:
     """The error for a cluster that exists and does not answer."""
+    if shutil.disk_usage(paths.nearest_existing(local.folder)).free < _LEAST_ROOM:
+        return NoCluster(
+            f"the cluster {local.name!r} is not running, and the disk of {local.folder} is full",
+            fix=f"free some space, and run `{up_command(local.name)}`",
+        )
     return NoCluster(f"the cluster {local.name!r} is not running", fix=f"run `{up_command(local.name)}`")
 
 

@@ -1,10 +1,9 @@
 """`up` and `down`. Every step of `up` can be repeated, so running it again finishes an interrupted one."""
 
 import json
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 
-from devkit.backends.kubernetes import collect
 from devkit.clusters.cluster import Cluster
 from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import Profile
@@ -15,9 +14,7 @@ from devkit.core.manifests import Manifest
 from devkit.core.objects import Obj
 from devkit.core.progress import Progress
 from devkit.core.settings import Settings
-from devkit.jobs import judge
-from devkit.jobs.run import Run
-from devkit.lifecycle import choice
+from devkit.lifecycle import choice, removal
 from devkit.providers import gpus
 from devkit.providers.registry import provider
 from devkit.stack import device_plugin, install, policy, probe, queue_release
@@ -46,18 +43,19 @@ def up(settings: Settings, progress: Progress, queues_file: Path | None = None) 
                 )
             elif is_new:
                 with passed_over("removing the cluster", DevkitError, OSError):  # report the first failure
-                    _remove(wanted)
+                    removal.remove(wanted)
             raise
 
 
 def down(name: str, progress: Progress) -> bool:
-    """Remove a cluster, and say whether there was one."""
-    local = LocalCluster.load(name)
-    if not local:
+    """Remove a cluster, and say whether there was one. No damaged file or full disk keeps it."""
+    if not paths.cluster_dir(name).is_dir():
         return False
-    with _cluster_lock(name, progress), progress.step(f"Removing the cluster {name}"):
-        _close_runs(local)
-        _remove(local)
+    with ExitStack() as stack:
+        with passed_over("locking the cluster, as on a full disk", OSError):
+            stack.enter_context(_cluster_lock(name, progress))
+        with progress.step(f"Removing the cluster {name}"):
+            removal.tear_down(name, progress)
     return True
 
 
@@ -92,22 +90,6 @@ def _start_device_plugin(local: LocalCluster, kube: Kube, progress: Progress) ->
     with progress.step("Starting NVIDIA's device plugin", expect=45):
         device_plugin.install(kube, provider(local.provider).ENVIRONMENT, plan.slices, local.mirror)
         gpus.wait_for_plugin(kube, plan.count)
-
-
-def _close_runs(local: LocalCluster) -> None:
-    """Record how each unfinished run ended, while the cluster can still be asked."""
-    for run in Run.all():
-        if run.record.cluster == local.name and not run.outcome:
-            with passed_over(f"collecting {run.name}", DevkitError):
-                collect.refresh(local.connect(), run)
-            if not run.outcome:
-                judge.conclude(run, cancelled="its cluster was removed")
-
-
-def _remove(local: LocalCluster) -> None:
-    provider(local.provider).stop(local)
-    if local.folder.exists():
-        paths.remove_tree(local.folder)
 
 
 def _cluster_lock(name: str, progress: Progress) -> AbstractContextManager[None]:

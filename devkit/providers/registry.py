@@ -3,10 +3,11 @@
 import importlib
 from typing import cast
 
+from devkit.clusters.local import PROVIDERS
 from devkit.providers.base import Provider
 
 _MODULES = {"nvkind": "kind.nvkind", "embedded": "embedded.provider", "kind": "kind.provider"}
-NAMES = tuple(_MODULES)  # in the order in which `up` tries them
+NAMES = PROVIDERS
 
 
 def provider(name: str) -> Provider:

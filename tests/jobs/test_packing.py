@@ -58,3 +58,24 @@ def test_the_agent_needs_only_the_standard_library():
         [sys.executable, "-I", "-S", "-c", load_all], capture_output=True, text=True, check=True
     )
     assert {"devkit_agent.runner", "devkit_agent.watcher"} <= set(loaded.stdout.split())
+
+
+def test_no_env_file_travels_and_verbose_lists_what_does(tmp_path, caplog):
+    for name in (".env.local", ".envrc", "sub/.ENV", ".envs/production", "environment.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("KEY=1")
+    (tmp_path / "settings").symlink_to(".env.local")
+    with caplog.at_level("DEBUG", "devkit"):
+        assert list(packed(tmp_path)) == ["environment.py"]
+    assert [message for message in caplog.messages if "sending" in message] == ["sending environment.py"]
+
+
+def test_an_env_file_that_an_earlier_devkit_saved_does_not_travel_again():
+    with tarfile.open("code.tar.gz", "w:gz") as archive:
+        for name in (".env.local", "train.py"):
+            Path(name).write_text(name)
+            archive.add(name)
+    with tarfile.open(fileobj=io.BytesIO(packing.saved_code(Path("code.tar.gz")))) as archive:
+        assert {entry.name: archive.extractfile(entry).read() for entry in archive} == {
+            "train.py": b"train.py"
+        }

@@ -108,7 +108,7 @@ def _path_in_pods(folder: Path, host_folders: dict[str, str]) -> str | None:
 
 def _packed_code(path: Path) -> bytes:
     if path.name == SAVED["code"] and path.is_file():  # a saved run's copy
-        return path.read_bytes()
+        return packing.saved_code(path)
     if not path.is_dir():
         raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
     return packing.code(path)

@@ -88,7 +88,8 @@ def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
     admission.check(cluster, job, drafted.manifests(), progress)
     for note in [*_notes(job), *otel.caveats(job), *sharing.warnings(job, drafted.rayjob)]:
         progress.note(note)
-    run = Run.create(_record(cluster, drafted), _files(drafted))
+    pods_are_other_users = cluster.profile.provider in ("kind", "nvkind")
+    run = Run.create(_record(cluster, drafted), _files(drafted), any_user_writes=pods_are_other_users)
     uid = None
     try:
         uid = cluster.kube.create(drafted.rayjob)["metadata"]["uid"]

@@ -1,20 +1,41 @@
 """Results go to stdout, everything else to stderr. Markup is off, so users' text stays text."""
 
 import io
-import json
 import logging
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from devkit.core import jsontext, terminal
 from devkit.core.errors import DevkitError, UsageError
 
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+class _PlainConsole(Console):
+    """Draws no escape sequence that is part of a text, such as one in the name of a job's metric."""
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        if isinstance(renderable, str):
+            renderable = terminal.plain(renderable)
+        elif isinstance(renderable, Text):
+            plain = terminal.plain(renderable.plain)
+            if plain != renderable.plain:
+                renderable = renderable.blank_copy(plain)
+        return super().render(renderable, options)
+
+
+class _PlainFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return terminal.plain(super().format(record))
+
+
+out = _PlainConsole(markup=False, highlight=False, emoji=False)
+err = _PlainConsole(markup=False, highlight=False, emoji=False, stderr=True)
 
 for _console in (out, err):
     if isinstance(_console.file, io.TextIOWrapper):
@@ -51,7 +72,7 @@ def be_verbose() -> None:
     logger = logging.getLogger("devkit")
     if not logger.handlers:
         handler = logging.StreamHandler(sys.stderr)
-        handler.setFormatter(logging.Formatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S"))
+        handler.setFormatter(_PlainFormatter("%(asctime)s.%(msecs)03d %(message)s", "%H:%M:%S"))
         logger.addHandler(handler)
     logger.setLevel(logging.DEBUG)
 
@@ -67,6 +88,12 @@ def write(text: str, console: Console = out) -> None:
     console.file.flush()
 
 
+def end_passed_through(console: Console = out) -> None:
+    """Undo the colours and the like that a job's output has left on, so that devkit's lines can be read."""
+    if console.is_terminal:
+        write("\x1b[0m\x1b(B\x0f\x1b[?25h", console)  # no styles, the usual letters, and the cursor shown
+
+
 def as_yaml(text: str) -> None:
     """In UTF-8 whatever the locale, since kubectl reads it."""
     sys.stdout.buffer.write(text.encode())
@@ -74,7 +101,7 @@ def as_yaml(text: str) -> None:
 
 def as_json(result: dict[str, Any]) -> None:
     _json.printed = True
-    out.file.write(json.dumps(result, indent=2, default=str) + "\n")
+    out.file.write(jsontext.dumps(result, indent=2) + "\n")
 
 
 def error_keys(error: DevkitError) -> dict[str, Any]:

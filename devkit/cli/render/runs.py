@@ -28,6 +28,8 @@ def print_until_ended(
     except KeyboardInterrupt:
         output.line(console=output.err)
         return None
+    finally:
+        output.end_passed_through(console)
 
 
 def follow_or_detach(
@@ -88,6 +90,6 @@ def _show_outcome(run: Run, outcome: Outcome) -> None:
     if run.record.simulated_gpus and run.record.gpus:
         facts.append("on simulated GPUs")
     reason = f": {outcome.reason}" if outcome.reason and outcome.outcome != "unmet" else ""
-    word = (outcome.outcome, f"bold {STYLES[outcome.outcome]}")
+    word = (outcome.outcome, f"bold {STYLES.get(outcome.outcome, 'yellow')}")
     output.line(f"{run.name} ", word, reason, (f" ({', '.join(facts)})" if facts else "", "dim"))
     output.line((str(run.folder), "dim"))

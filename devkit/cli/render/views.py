@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import json
 import time
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from devkit.cli.render import output
+from devkit.core import jsontext
 from devkit.core.diagnosis import NO_FIX, Diagnosis
 from devkit.core.units import counted
 from devkit.queues.simulation import Simulation
@@ -54,7 +54,7 @@ def _watch(views: Iterator[View], *, in_place: bool) -> None:
                 continue
             previous = view
             if isinstance(view, dict):
-                output.line(json.dumps(view))
+                output.line(jsontext.dumps(view))
             elif screen:
                 view.no_wrap = True
                 view.overflow = "ellipsis"

@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from devkit.core import paths
+from devkit.core import paths, terminal
 from devkit.core.errors import UsageError
 from devkit.core.objects import Obj
 from devkit.core.units import counted
@@ -23,7 +23,6 @@ LOG_LINES = 40
 _MOST_CURVES = 200
 _MOST_ATTEMPTS = 1000
 _NUMBERED = re.compile(r"(?:attempt|readings|spans)-(\d{1,4})(?:-\d+)?\.(?:log|json|jsonl)")
-_CONTROL = re.compile(r"\x1b\[[\d;]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 @dataclass
@@ -62,13 +61,14 @@ class Evidence:
         self.samples = Samples(run.name)
         self._reader = metrics.Reader()
         self._history = metrics.History(most=_MOST_CURVES)
+        self._records = {record.number: record for record in run.attempt_records()}
         if isinstance(run, _RunWithoutRecord):
             self.missing.append("run.json is missing or damaged, so what was submitted is not known.")
         if not self.outcome:
             self.missing.append("outcome.json is missing or damaged: the run goes on, or was cut off.")
         self.attempts = [self._attempt(number) for number in range(1, self._count_attempts() + 1)]
         self._read("events.jsonl", self._add_event, consequence="time in the queue is not told from starting")
-        points_when_judged = sum(1 for _ in lines(run.folder / "metrics.jsonl"))
+        points_when_judged = sum(1 for _ in lines(run.file("metrics.jsonl")))
         if points_when_judged > sum(attempt.reports for attempt in self.attempts):
             self._restore_points()
         self.curves: dict[str, dict[int, float]] = self._history.series()
@@ -83,19 +83,18 @@ class Evidence:
         return min(count, _MOST_ATTEMPTS)
 
     def _read_record(self, number: int) -> Attempt:
-        name = f"{contract.LOGS}/{contract.attempt_record_name(number)}"
-        try:
-            record = from_json((self.run.folder / name).read_bytes())
-            return Attempt(
-                number,
-                started=float(record["started"]),
-                updated=float(record["updated"]),
-                interrupted=bool(record.get("interrupted")),
-                crashed=bool(record.get("exit_code")),
-            )
-        except (OSError, ValueError, KeyError, TypeError):
+        record = self._records.get(number)
+        if not record:
+            name = f"{contract.LOGS}/{contract.attempt_record_name(number)}"
             self.missing.append(f"{name} is missing or damaged, so the timeline lacks that attempt.")
             return Attempt(number)
+        return Attempt(
+            number,
+            started=record.started,
+            updated=record.updated,
+            interrupted=record.interrupted,
+            crashed=bool(record.exit_code),
+        )
 
     def _attempt(self, number: int) -> Attempt:
         attempt = self._read_record(number)
@@ -127,7 +126,7 @@ class Evidence:
             attempt.reports += 1
             self._history.add(attempt.number, report)
         attempt.logged = self._reader.spans[-1]
-        self.tail = deque((_CONTROL.sub("", line[:500]) for line in self.tail), maxlen=LOG_LINES)
+        self.tail = deque((terminal.plain(line[:500]) for line in self.tail), maxlen=LOG_LINES)
 
     def _restore_points(self) -> None:
         """Take from metrics.jsonl the points that the logs have lost since the run was judged."""
@@ -159,11 +158,11 @@ class Evidence:
         """Pass each line of a JSON-lines file to `take`, and note what is missing or damaged."""
         damaged = 0
         try:
-            with (self.run.folder / name).open("rb") as file:
+            with self.run.file(name).open("rb") as file:
                 for line in filter(bytes.strip, file):
                     try:
                         take(from_json(line.removeprefix(codecs.BOM_UTF8)))
-                    except (ValueError, LookupError, TypeError, AttributeError):
+                    except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
                         damaged += 1
         except OSError:
             self.missing.append(

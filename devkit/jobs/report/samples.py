@@ -46,6 +46,8 @@ class Samples:
     def add(self, reading: Obj) -> None:
         """Add one line of a readings file: what one source answered at one time."""
         job, instance, time = str(reading["job"]), str(reading["instance"]), float(reading["time"])
+        if not math.isfinite(time):
+            raise ValueError("a reading's time must be finite")
         lines = str(reading.get("text", "")).strip().splitlines()
         kept = sum(self._add_line(line, job, instance, time) for line in lines)
         error = reading.get("error")

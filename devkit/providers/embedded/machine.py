@@ -52,22 +52,34 @@ class Machine:
 
     @property
     def booted(self) -> BootRecord:
-        """The record of the latest boot."""
-        return cast(BootRecord, _read_json(self._boot_record))
+        """The record of the latest boot. A damaged one counts as none."""
+        stored = _read_json(self._boot_record)
+        has_numbers = all(
+            _is_number(stored.get(key), most) for key, most in (("pid", 2**22), ("port", 65535))
+        )
+        is_whole = has_numbers and "egress" in stored and isinstance(stored.get("generation", 1), int)
+        return cast(BootRecord, stored if is_whole else {})
 
     def keeper(self) -> psutil.Process | None:
         """The process that the whole node descends from, or None if it is not running.
 
         Its command line is checked, since another process may have got its id.
         """
-        with contextlib.suppress(KeyError, psutil.Error):
-            process = psutil.Process(self.booted["pid"])
-            if {_KEEPER, str(self.tree.root)} <= set(process.cmdline()):
-                return process
+        if self._is_keeper(self.booted.get("pid")):
+            candidates = [self.booted["pid"]]
+        else:  # boot.json may be damaged or lost
+            candidates = [pid for pid in psutil.pids() if self._is_keeper(pid)]
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(candidates[0]) if candidates else None
         return None
 
+    def _is_keeper(self, pid: int | None) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return pid is not None and psutil.Process(pid).cmdline()[2:4] == [_KEEPER, str(self.tree.root)]
+        return False
+
     def outdated(self) -> bool:
-        """Whether it runs, but was booted by an earlier devkit."""
+        """Whether it runs, but was booted by an earlier devkit or has lost the record of its boot."""
         return self.keeper() is not None and self.booted.get("generation", 1) < _GENERATION
 
     def boot(self, *, egress: bool) -> None:
@@ -105,12 +117,16 @@ class Machine:
 
     def plan(self) -> dict[str, ProcessSpec]:
         """The processes that the supervisor has been told to run, by name."""
-        return dict(_read_json(self.tree / layout.PLAN).get("processes", {}))
+        return _entries(_read_json(self.tree / layout.PLAN), {"once", "version", "id"})
 
     def report(self) -> NodeReport:
         """The supervisor's latest report. It is empty while the node is not running."""
         stored = _read_json(self.tree / layout.REPORT) if self.keeper() else {}
-        return NodeReport(processes=stored.get("processes", {}), ended_pods=stored.get("ended_pods", []))
+        ended = stored.get("ended_pods")
+        return NodeReport(
+            processes=_entries(stored, {"ready", "restarts", "id"}),
+            ended_pods=list(map(str, ended)) if isinstance(ended, list) else [],
+        )
 
     def wait_ready(self, processes: list[Process]) -> None:
         """Wait until each process that is not optional is ready, as the present plan describes it."""
@@ -189,8 +205,20 @@ class Machine:
         return cast(ProcessSpec, spec | {"id": digest.hexdigest()[:12]})
 
 
-def _read_json(file: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(file.read_text()))
-    except FileNotFoundError:
+def _is_number(value: object, most: int) -> bool:
+    return isinstance(value, int) and 0 < value <= most
+
+
+def _entries(stored: dict[str, Any], keys: set[str]) -> dict[str, Any]:
+    """The processes of a plan or a report, less any entry that lacks one of these keys."""
+    processes = stored.get("processes")
+    if not isinstance(processes, dict):
         return {}
+    return {name: one for name, one in processes.items() if isinstance(one, dict) and keys <= one.keys()}
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    """A file that is missing or damaged reads as empty."""
+    with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
+        return dict(json.loads(file.read_bytes()))
+    return {}

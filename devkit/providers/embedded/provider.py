@@ -65,7 +65,10 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         control, operators = kwok.tuned(control), kwok.tuned(operators)
 
     if machine.outdated():
-        progress.note("An earlier devkit started this node, so it restarts; a running job spends one attempt")
+        progress.note(
+            "An earlier devkit started this node, or its boot.json is damaged, so it restarts;"
+            " a running job spends one attempt"
+        )
         machine.halt()
     with progress.step("Starting the API server"):
         _boot(machine, cluster, [*control, *operators, kwok.process(), *extras], floor)

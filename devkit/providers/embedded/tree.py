@@ -8,6 +8,7 @@ from string import Template
 from devkit.clusters import profile
 from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
+from devkit.core.log import passed_over
 from devkit.providers.embedded import driver, images, tools
 from devkit.providers.embedded.imagecache import store
 from devkit.providers.embedded.node import layout
@@ -99,12 +100,12 @@ class Tree:
     def _share_folders(self) -> None:
         """Tell runtime.py what each container gets. The node has the same folders, for hostPath volumes."""
         record = self / f"{layout.CONFIG}/lent.json"
-        if record.exists():
+        with passed_over("removing the last boot's mounts", OSError, ValueError, LookupError, TypeError):
             previous: HostShares = json.loads(record.read_text())
-            for path in previous["rw"].keys() - self.cluster.mounts.keys():
+            for path in set(previous["rw"]) - self.cluster.mounts.keys():
                 (self / path).unlink(missing_ok=True)
         writable = {path: _on_host(Path(folder)) for path, folder in self.cluster.mounts.items()}
-        paths.runs_dir().mkdir(parents=True, exist_ok=True)
+        paths.make_runs_dir()
         for path, target in (writable | {profile.RUNS_PATH: _on_host(paths.runs_dir())}).items():
             self._link(path, target)
         shared = [f"/{name}" for name in layout.SYSTEM_FOLDERS if not Path("/", name).is_symlink()]

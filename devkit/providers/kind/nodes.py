@@ -54,7 +54,7 @@ def start(cluster: LocalCluster, progress: Progress, create: Callable[[], None])
     with progress.step("Creating the nodes", expect=120):
         _record(cluster).unlink(missing_ok=True)
         stop(cluster)
-        paths.runs_dir().mkdir(parents=True, exist_ok=True)  # or else Docker makes it, as root
+        paths.make_runs_dir()  # or else Docker makes it, as root
         create()
         _wait_for_api(cluster)
         paths.write_atomically(_record(cluster), json.dumps(layout.values(cluster)))

@@ -1,0 +1,96 @@
+"""Removing a local cluster, and closing its runs. What cannot be read is named, and passed over."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from devkit.backends.kubernetes import collect
+from devkit.clusters.local import LocalCluster
+from devkit.core import paths
+from devkit.core.errors import DevkitError
+from devkit.core.log import logger, passed_over
+from devkit.core.progress import Progress
+from devkit.jobs import judge
+from devkit.jobs.run import Outcome, Run
+from devkit.providers.registry import provider
+
+_REMOVED = "its cluster was removed"
+
+
+def tear_down(name: str, progress: Progress) -> None:
+    """Remove the cluster of this name, and give each of its unfinished runs an outcome."""
+    runs = _unfinished_runs(name, progress)
+    local = _read_record(name, progress)
+    if local:
+        _observe(local, runs)
+    for run in runs:  # now, since whoever follows a run stops waiting for the cluster when it has an outcome
+        _close(run, progress)
+    if local:
+        remove(local)
+    else:
+        _remove_with_any_provider(name)
+    for run in runs:  # on a full disk, there is room only now
+        with _noting_failure(f"the outcome of {run.name}", progress):
+            if run.outcome and not Run(run.folder).outcome:
+                run.conclude(run.outcome)
+
+
+def remove(local: LocalCluster) -> None:
+    """End all that the provider has started, and delete the cluster's folder."""
+    provider(local.provider).stop(local)
+    if local.folder.is_symlink():
+        local.folder.unlink()
+    elif local.folder.exists():
+        paths.remove_tree(local.folder)
+
+
+def _unfinished_runs(cluster: str, progress: Progress) -> list[Run]:
+    runs, problems = Run.survey()
+    unfinished = [run for run in runs if run.record.cluster == cluster and not run.outcome]
+    problems += [sentence for run in unfinished for sentence in run.damage()]
+    for problem in problems:
+        progress.note(f"Passed over: {problem}")
+    return unfinished
+
+
+def _read_record(name: str, progress: Progress) -> LocalCluster | None:
+    try:
+        return LocalCluster.load(name)
+    except DevkitError as error:
+        progress.note(f"Passed over: {error.problem}")
+        return None
+
+
+def _remove_with_any_provider(name: str) -> None:
+    """With no record, look for containers too. kind finds nvkind's as well, if the host has Docker."""
+    with passed_over("looking for the cluster's containers", DevkitError):
+        provider("kind").stop(LocalCluster(name, "kind"))
+    remove(LocalCluster(name, "embedded"))
+
+
+def _observe(local: LocalCluster, runs: list[Run]) -> None:
+    """Ask the cluster how its runs are doing. A copied folder does not run, and its login is another's."""
+    with passed_over("asking the cluster about its runs", Exception):
+        if not runs or not provider(local.provider).running(local):
+            return
+        kube = local.connect()
+        for run in runs:
+            with passed_over(f"collecting {run.name}", Exception):
+                collect.refresh(kube, run)
+
+
+def _close(run: Run, progress: Progress) -> None:
+    if not run.outcome:
+        with _noting_failure(f"judging {run.name}", progress):
+            judge.conclude(run, cancelled=_REMOVED)
+    if not run.outcome:
+        with _noting_failure(f"the outcome of {run.name}", progress):
+            run.conclude(Outcome("cancelled", f"{_REMOVED}, and it could not be judged", len(run.attempts())))
+
+
+@contextmanager
+def _noting_failure(what: str, progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001 - nothing in a run's folder may keep the cluster up
+        logger.debug("gave up %s", what, exc_info=True)
+        progress.note(f"Passed over {what}: {error}")
