@@ -33,6 +33,9 @@ EARLY_STOP = [steps(1, 3, 2, 1, 0.6, 0.5) + steps(5, 0.9, name="val/acc"), steps
 ONLY_VALIDATES = [steps(1, 2, 0.5) + steps(2, 0.1, name="val/acc"), steps(2, 0.9, name="val/acc")]
 SETS_UP_AT_0 = [steps(1, 9, 2, 1), steps(0, 5, name="setup") + steps(3, 0.5)]
 EPOCHS = [steps(1, 3, 2, 0.5) + steps(1, 0.4, 7)]
+EVALUATED_EPOCHS = [
+    steps(1, 3, 2) + steps(2, 0.5, name="val/acc") + steps(1, 1, 0.5) + steps(2, 0.9, name="val/acc")
+]
 TWO_RANKS = [steps(1, 5, 9, prefix="[rank0]:") + steps(1, 4, 0.5, prefix="[rank1]:")]
 NEW_WORKER = [steps(1, 3, 2, 0.5, prefix="(W pid=1) ") + steps(1, 3, 2, prefix="(W pid=2) ")]
 HIDDEN = [[*steps(1, 3, 2), '(W pid=1) {"step": 9, "loss": 0.5} [repeated 13x across cluster]']]
@@ -65,6 +68,8 @@ TENSORBOARD = "[tensorboard] "
         ([*EPOCHS, steps(2, 6, 5)], "loss < 6", True, "5"),
         ([steps(1, 5) + steps(3, 9) + steps(2, 0.5)], "loss < 1", False, "the steps go back"),
         ([steps(1, 5, 4, 3, 0.5) + steps(3, 3)], "min(loss) < 1", False, "the steps go back"),
+        (EVALUATED_EPOCHS, "val/acc > 0.8", True, "0.9"),
+        (EVALUATED_EPOCHS, "gain(val/acc) == 0.4", True, "0.4"),
         (TWO_RANKS, "loss < 1", False, "several values"),
         (TWO_RANKS, "gain(loss) < 4.5", False, "several values"),
         (TWO_RANKS, "loss@2 < 1", False, "9"),

@@ -122,8 +122,9 @@ class _SourceProgress:
     """How far one rank or worker has come."""
 
     restarts: int
-    step: float = -math.inf
+    step: int
     position: int = -1
+    rewinds: int = 0
 
 
 class CurveBuilder:
@@ -135,21 +136,26 @@ class CurveBuilder:
         self._offsets = [0]  # from step to position, after each number of restarts
         self._sources: dict[str, _SourceProgress] = {}
 
-    def add(self, report: MetricReport, value: float) -> None:
+    def add(self, report: MetricReport, value: float, rewinds: int) -> None:
+        """`rewinds` counts the times that the source's steps went back, in any metric.
+
+        It tells an evaluation at the same step of the next epoch from a second value for that step.
+        """
         curve, step = self.curve, report.step
         source = self._sources.get(report.source)
         if source is None:
-            source = self._sources[report.source] = _SourceProgress(len(self._offsets) - 1)
+            source = self._sources[report.source] = _SourceProgress(len(self._offsets) - 1, step - 1)
 
         if report.counted:
             position = max(step, source.position + 1)
             curve.steps[position] = None
         else:
-            if step < source.step:
+            if step <= source.step and (step < source.step or rewinds > source.rewinds):
                 self._restart(source, step)
-            source.step = step
-            position = step + self._offsets[source.restarts]
-            if position != step:
+            source.step = position = step
+            source.rewinds = rewinds
+            if source.restarts:
+                position += self._offsets[source.restarts]
                 curve.steps[position] = step
 
         if report.source == REPEATED and curve.values:

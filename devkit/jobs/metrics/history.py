@@ -1,6 +1,7 @@
 """The curves of a whole run. Verdicts, reports and the terminal all take theirs from here."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 from devkit.jobs.metrics.base import EVENT_FILES, MetricReport
@@ -25,24 +26,32 @@ class History:
         self._attempt: int | None = None
         self._console: dict[str, CurveBuilder] = {}
         self._event_files: dict[str, CurveBuilder] = {}
+        self._last_steps: dict[str, int] = {}  # by source
+        self._rewinds: dict[str, int] = defaultdict(int)
         self._redone_from: int | None = None
 
     def add(self, attempt: int, report: MetricReport) -> None:
         if attempt != self._attempt:
             self._end_attempt()
             self._attempt = attempt
+        source, values = report.source, report.values
         if report.counted:
-            self._has_a_gap |= not report.values
-        elif not self._redone_from:
-            self._note_start(report)
-        if not self.names.issuperset(report.values):
-            self._note_names(report)
-        builders = self._event_files if report.source == EVENT_FILES else self._console
-        for name, value in report.values.items():
-            if name in self._wanted:
-                if name not in builders:
-                    builders[name] = CurveBuilder(report.step)
-                builders[name].add(report, value)
+            self._has_a_gap |= not values
+        else:
+            if not self._redone_from:
+                self._note_start(report)
+            if report.step < self._last_steps.get(source, 0):
+                self._rewinds[source] += 1
+            self._last_steps[source] = report.step
+
+        builders = self._event_files if source == EVENT_FILES else self._console
+        rewinds = self._rewinds[source]
+        for name in values:
+            if name not in builders:
+                if not self._is_wanted(name):
+                    continue
+                builders[name] = CurveBuilder(report.step)
+            builders[name].add(report, values[name], rewinds)
 
     def curves(self) -> dict[str, Curve]:
         """The curve of each metric that was kept. Ask for them after the last report."""
@@ -53,12 +62,14 @@ class History:
         """Like `curves`, but only the values."""
         return {name: curve.values for name, curve in self.curves().items()}
 
-    def _note_names(self, report: MetricReport) -> None:
-        for name in report.values:
+    def _is_wanted(self, name: str) -> bool:
+        """Note that the name was seen, and say whether its values are kept."""
+        if name not in self.names:
             if len(self.names) < MOST_NAMES:
                 self.names.add(name)
             if len(self._wanted) < self._most:
                 self._wanted.add(name)
+        return name in self._wanted
 
     def _note_start(self, report: MetricReport) -> None:
         """Find the first step that this attempt did. Step 0 gives way to any other: many always print it."""

@@ -51,14 +51,14 @@ class HuggingFace(LogFormat):
         self._bars: Bars = {}
         self._held: list[_PrintedDict] = []
         self._last_training: _PrintedDict | None = None
+        self._has_summed_up = False
 
     def read(self, line: str, source: str) -> Iterator[MetricReport]:
         if bar := _BAR.match(line):
             self._see_bar(int(bar[1]), int(bar[2]))
         elif line.startswith("{'"):
             entries = numbers_in_dict(line)
-            is_summary = any(name.endswith("_runtime") and name != "train_runtime" for name in entries)
-            is_summary |= "train_loss" in entries and "train_runtime" in entries
+            is_summary = _is_a_summary(entries)
             is_cut_off = bool(self._last_training) and "}" not in line
             if "epoch" not in entries and not is_summary and not is_cut_off:
                 return
@@ -67,7 +67,9 @@ class HuggingFace(LogFormat):
             if is_training:
                 if len(self._held) >= _MOST_HELD or self._is_another_trainer(printed):
                     yield from self.finish()
-                self._last_training = printed
+                self._last_training, self._has_summed_up = printed, False
+            elif "train_runtime" in entries and not any(name.startswith("eval_") for name in entries):
+                self._has_summed_up = True
             self._held.append(printed)
 
     def finish(self) -> Iterator[MetricReport]:
@@ -89,7 +91,9 @@ class HuggingFace(LogFormat):
             self._held[-1].after.setdefault(total, position)
 
     def _is_another_trainer(self, printed: _PrintedDict) -> bool:
-        """Whether a new bar has begun, or the old one has gone back, since the last report of training."""
+        """Whether the Trainer has ended, or its bar has gone back, since the last report of training."""
+        if self._has_summed_up:
+            return True
         last = self._last_training
         total = last.total() if last else None
         if not last or total is None:
@@ -98,6 +102,11 @@ class HuggingFace(LogFormat):
         position = printed.before.get(total, 0)
         has_ended = last.step(total, redrawn=True) == total
         return position < reached or (has_ended and printed.total() != total)
+
+
+def _is_a_summary(entries: dict[str, float]) -> bool:
+    """Whether it sums up a training or an evaluation. A report that counts tokens has a runtime too."""
+    return "loss" not in entries and any(name.endswith("_runtime") for name in entries)
 
 
 def _steps(held: list[_PrintedDict]) -> list[int | None]:

@@ -7,7 +7,7 @@ from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter, num
 
 _BANNER = re.compile(r"= (Epoch|Step) (\d{1,9})/(\d{1,9}) =")
 _VALIDATION = re.compile(r"Starting validation at step (\d{1,18})(?: for `([^`]+)` set)?")
-_ENTRY = re.compile(r"• (\w[\w ]{0,60}): +(\S+)$")
+_ENTRY = re.compile(r"• (\w[\w ]{0,60}): +(\S+)(?: +\(.*)?$")
 _NAMES = {
     "Loss": "train/loss",
     "Policy Loss": "train/loss",

@@ -1,6 +1,5 @@
 """Shows each line of a log to the formats that may know it."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from devkit.jobs.metrics import text
@@ -25,7 +24,6 @@ _TRAINERS: tuple[type[LogFormat], ...] = (
     Torchtitan,
     Verl,
 )
-_ANY_MARK = re.compile("|".join(re.escape(mark) for trainer in _TRAINERS for mark in trainer.marks))
 
 
 class Reader:
@@ -66,7 +64,7 @@ class Reader:
                     yield from json_lines.read(line, source)
                 elif line.startswith("[devkit]") and "bytes are missing" in line:
                     yield MetricReport.missing()
-                elif _ANY_MARK.search(line):
+                elif line:
                     for report in _read_console(trainers, line, source):
                         if not report.counted:
                             json_lines.follow(report)

@@ -127,6 +127,12 @@ def test_a_second_trainer_follows_the_first(second_total):
     assert (curve.values, curve.steps) == ({1: 2, 2: 1, 3: 9, 4: 4}, {3: 1, 4: 2})
 
 
+def test_a_second_trainer_has_its_own_bar_after_the_summary_of_the_first():
+    first = logged("{'loss': 2, 'epoch': 0.8}", 4, 5) + logged("{'train_runtime': 1, 'epoch': 1}", 5, 5)
+    second = bar(0, 30) + logged("{'loss': 1, 'epoch': 0.5}", 15, 30)
+    assert series(bar(0, 5) + first, second)["train/loss"] == {4: 2, 15: 1}
+
+
 def test_dicts_that_were_buffered_until_the_bar_ended_get_no_step():
     curve = curves(bar(20, 20), "{'loss': 9, 'epoch': 0.5}", "{'loss': 1, 'epoch': 1}")["train/loss"]
     assert (curve.values, curve.steps) == ({1: 9, 2: 1}, {1: None, 2: None})
