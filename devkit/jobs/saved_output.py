@@ -35,7 +35,7 @@ def read_run(run: Run, new_history: Callable[[], History]) -> History:
     for attempt, report in run.reports():
         history.add(attempt, report)
         in_logs += bool(report.values)
-    if sum(1 for _ in text.file_lines(run.folder / "metrics.jsonl")) <= in_logs:
+    if sum(1 for _ in text.file_lines(run.file("metrics.jsonl"))) <= in_logs:
         return history
 
     restored = new_history()
@@ -51,4 +51,4 @@ def _stored_reports(run: Run) -> Iterator[tuple[int, MetricReport]]:
         try:
             yield int(row["attempt"]), MetricReport.from_row(row)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
-            logger.debug("passed over a damaged line of %s", run.folder / "metrics.jsonl")
+            logger.debug("passed over a damaged line of %s", run.file("metrics.jsonl"))

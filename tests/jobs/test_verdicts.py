@@ -75,6 +75,7 @@ TENSORBOARD = "[tensorboard] "
         (TWO_RANKS, "loss@2 < 1", False, "9"),
         (TWO_RANKS, "max(loss) < 10", True, "4"),
         (NEW_WORKER, "loss < 1", False, "ended at an earlier step"),
+        ([steps(1, *range(250)) + steps(1, *range(250))], "mean(loss) == 124.5", True, "124.5"),
         (HIDDEN, "loss < 1", True, "0.5"),
         (HIDDEN, "max(loss) < 5", False, "RAY_DEDUP_LOGS=0"),
         (COUNTED, "loss < 2", True, "1.5"),
@@ -124,3 +125,15 @@ def test_no_value_of_an_attempt_escapes_max(reports):
     ]
     claim = expectations.parse(f"max(loss) < {max(value for _, _, value in reports)}")
     assert not verdicts.judge_all([claim], history_of(lines))[0]["met"]
+
+
+@pytest.mark.parametrize("checkpoint", [0, 2, 4])
+@pytest.mark.parametrize("lines_before_eviction", [5, 6])
+def test_a_resumed_built_in_workload_has_the_curves_of_an_unbroken_one(checkpoint, lines_before_eviction):
+    def validation(step):
+        return [json.dumps({"step": step, "validation/reward": step / 4, "gym/requests": 8})]
+
+    training = steps(1, 0.1, 0.2, 0.3, 0.4, name="train/reward")
+    whole = validation(0) + training + validation(4)
+    resumed = training[checkpoint:] + validation(4) if checkpoint else whole
+    assert history_of(whole[:lines_before_eviction], resumed).curves() == history_of(whole).curves()

@@ -166,6 +166,18 @@ class CurveBuilder:
         else:
             curve.values[position] = value
 
+    def extend(self, reports: list[MetricReport], name: str) -> None:
+        """Like `add` for each report, where they carry on from the last one with rising steps."""
+        last = reports[-1]
+        source = self._sources[last.source]
+        values = {report.step: report.values[name] for report in reports}
+        if source.restarts or last.source == REPEATED or not self.curve.values.keys().isdisjoint(values):
+            for report in reports:
+                self.add(report, report.values[name], source.rewinds)
+        else:
+            self.curve.values.update(values)
+            source.step = source.position = self.curve.latest = last.step
+
     def _restart(self, source: _SourceProgress, step: int) -> None:
         source.restarts += 1
         if source.restarts < len(self._offsets):

@@ -8,6 +8,7 @@ from devkit.jobs.metrics.base import EVENT_FILES, MetricReport
 from devkit.jobs.metrics.curve import Curve, CurveBuilder
 
 MOST_NAMES = 1000
+_LONGEST_SEQUEL = 100
 
 _EVALUATION = re.compile(r"(?:^|[/_-])(?:val|valid|validation|eval|test)(?:$|[/_-])")
 
@@ -26,6 +27,8 @@ class History:
         self._attempt: int | None = None
         self._console: dict[str, CurveBuilder] = {}
         self._event_files: dict[str, CurveBuilder] = {}
+        self._last: MetricReport | None = None
+        self._sequel: list[MetricReport] = []  # not yet added; each has the next step of the same metrics
         self._last_steps: dict[str, int] = {}  # by source
         self._rewinds: dict[str, int] = defaultdict(int)
         self._redone_from: int | None = None
@@ -34,6 +37,32 @@ class History:
         if attempt != self._attempt:
             self._end_attempt()
             self._attempt = attempt
+        last, self._last = self._last, report
+        if (
+            last
+            and report.step > last.step > 0
+            and report.source == last.source
+            and report.values.keys() == last.values.keys()
+            and not (report.counted or last.counted)
+            and len(self._sequel) < _LONGEST_SEQUEL
+        ):
+            self._sequel.append(report)
+            return
+        if self._sequel:
+            self._add_sequel()
+        self._add_one(report)
+
+    def _add_sequel(self) -> None:
+        """Most of a long log only carries on from the line before. Such lines are added in bulk."""
+        last = self._sequel[-1]
+        self._last_steps[last.source] = last.step
+        builders = self._event_files if last.source == EVENT_FILES else self._console
+        for name in last.values:
+            if name in builders:
+                builders[name].extend(self._sequel, name)
+        self._sequel = []
+
+    def _add_one(self, report: MetricReport) -> None:
         source, values = report.source, report.values
         if report.counted:
             self._has_a_gap |= not values
@@ -83,6 +112,8 @@ class History:
     def _end_attempt(self) -> None:
         if self._attempt is None:
             return
+        if self._sequel:
+            self._add_sequel()
         later = {name: builder.curve for name, builder in self._console.items()}
         for name, builder in self._event_files.items():
             later[name] = later[name].with_event_files(builder.curve) if name in later else builder.curve
@@ -93,4 +124,4 @@ class History:
         self.is_partial = self._has_a_gap or (self.is_partial and not started_afresh)
         self._has_a_gap = False
         self._console, self._event_files = {}, {}
-        self._attempt = self._redone_from = None
+        self._attempt = self._redone_from = self._last = None

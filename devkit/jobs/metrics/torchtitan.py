@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from devkit.jobs.metrics.base import LogFormat, MetricReport, numbers
 
-_STEP = re.compile(r"(?:^|- )(validate )?step: +(\d{1,18}) +(?=loss: )")
+_STEP = re.compile(r"(?:^|[-:\]|] *)(validate )?step: +(\d{1,18}) +(?=loss: )")
 _ENTRY = re.compile(r"\b(\w{1,40}): +(-?(?:nan|inf|\d[\d,.]*(?:e[-+]?\d+)?))")  # a unit may follow
 
 
