@@ -1,6 +1,6 @@
 """Explaining a job that waits, was evicted or failed: `why`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 
 from devkit.api.base import SessionBase, scoped
 from devkit.clusters.cluster import Cluster
@@ -9,7 +9,8 @@ from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.jobs.run import Run
 from devkit.lifecycle.backends import backend_of, cluster_of
-from devkit.why import finished, gather
+from devkit.pod.agent.contract import PythonStack, RayDemand
+from devkit.why import finished, gather, preparation, silence
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,10 @@ class Explanation(Diagnosis):
     """A diagnosis, and whether the GPUs of the job's cluster are simulated."""
 
     simulated_gpus: bool
+    # For a run that has gone silent, or was silent when it ended:
+    stacks: list[PythonStack] = field(default_factory=list)
+    ray_waits_for: list[RayDemand] = field(default_factory=list)
+    stacks_taken: float | None = None  # in seconds since 1970
 
 
 class WhyCommands(SessionBase):
@@ -29,14 +34,19 @@ class WhyCommands(SessionBase):
         A run is preferred to an object of the same name. `KIND/NAME` always means an object.
         """
         run = self._run_named(name, namespace)
-        if run:
-            diagnosis = self._explain_run(run)
-            simulated = run.record.simulated_gpus
-        else:
+        if not run:
             cluster = self._connect()
             diagnosis = _explain_object(cluster, name, namespace)
-            simulated = cluster.profile.simulated_gpus
-        return Explanation(**asdict(diagnosis), simulated_gpus=simulated)
+            return Explanation(**asdict(diagnosis), simulated_gpus=cluster.profile.simulated_gpus)
+
+        diagnosis = self._explain_run(run)
+        explanation = Explanation(**asdict(diagnosis), simulated_gpus=run.record.simulated_gpus)
+        report = silence.report_of(run)
+        if report and silence.bears_on(diagnosis, run.outcome):
+            return replace(
+                explanation, stacks=report.stacks, ray_waits_for=report.demands, stacks_taken=report.taken
+            )
+        return explanation
 
     def _run_named(self, name: str, namespace: str | None) -> Run | None:
         """The run of this name, unless it is in another namespace or cluster than the one asked for."""
@@ -51,8 +61,15 @@ class WhyCommands(SessionBase):
         outcome = run.outcome or backend_of(run, self.cluster, self.context).observe(run)
         if outcome:
             return finished.explain(run, outcome)
+        unprepared = preparation.of_active(run)
+        if unprepared:
+            return unprepared
         cluster = cluster_of(run, self.cluster, self.context)
-        return _explain_object(cluster, f"RayJob/{run.name}", run.record.namespace)
+        found = _explain_object(cluster, f"RayJob/{run.name}", run.record.namespace)
+        report = silence.report_of(run)
+        if report and found.reason == "running":
+            return silence.explain(run, report)
+        return found
 
 
 def _explain_object(cluster: Cluster, name: str, namespace: str | None) -> Diagnosis:

@@ -10,9 +10,12 @@ from devkit.api.jobs import JobCommands
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
 from devkit.cli.render import output, runs
 from devkit.cli.render.steps import Steps
+from devkit.core.diagnosis import one_line
 from devkit.jobs.options import WHAT, Option, flag_of
 from devkit.jobs.presets import PRESETS
+from devkit.jobs.run import Outcome, Run
 from devkit.jobs.spec import OPTIONS, JobSpec
+from devkit.why import finished
 
 app = command_app()
 
@@ -72,8 +75,18 @@ def _submit(
     runs.show(run.saved, outcome, json=json)
     if not outcome:
         raise typer.Exit(runs.DETACHED)
+    if outcome.outcome == "failed":
+        _show_cause(run.saved, outcome)
     if outcome.outcome != "succeeded":
         raise typer.Exit(1)
+
+
+def _show_cause(run: Run, outcome: Outcome) -> None:
+    """Print what `why` would say of a failed run, unless that only repeats its outcome."""
+    diagnosis = finished.explain(run, outcome)
+    if diagnosis.cause != f"it failed: {one_line(outcome.reason)}":
+        output.line(("cause: ", "bold"), diagnosis.cause, console=output.err)
+        output.line(("fix: ", "bold"), diagnosis.fix, console=output.err)
 
 
 def _type_on_the_command_line(field_type: Any) -> Any:

@@ -1,12 +1,13 @@
 """`devkit why`."""
 
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
 
 from devkit.api.why import WhyCommands
 from devkit.cli.options import ClusterName, ContextName, Json, command_app
-from devkit.cli.render import output, views
+from devkit.cli.render import output, stacks, views
 
 app = command_app()
 
@@ -25,12 +26,15 @@ def why(
     context: ContextName = None,
     as_json: Json = False,
 ) -> None:
-    """Give one cause and one fix for a job that waits, was evicted or failed."""
+    """Give one cause and one fix for a job that waits, hangs, was evicted or failed."""
     with views.rare_garbage_collection():
         explanation = WhyCommands(cluster, context=context).why(name, namespace=namespace)
     if as_json:
-        output.as_json({**views.diagnosis_keys(explanation), "simulated_gpus": explanation.simulated_gpus})
+        keys = asdict(explanation)
+        del keys["about_gpus"]
+        output.as_json(keys)
         return
     views.show_diagnosis(explanation)
     if explanation.simulated_gpus and explanation.about_gpus:
         output.line(("The GPUs are simulated.", "yellow"))
+    stacks.show(explanation)

@@ -37,6 +37,14 @@ class Profile:
     prometheus: str = "http://prometheus-operated.monitoring:9090"  # as pods reach it
     notes: list[str] = field(default_factory=list)  # what is off or limited, for `status`
 
+    def why_no_fractions(self) -> str | None:
+        """Why a pod that asks for a part of a GPU can never start here. None if it may."""
+        if not self.runs_charts:
+            return "this cluster's stack has no KAI webhook, which sharing a GPU takes"
+        if self.simulated_gpus:
+            return "this cluster's GPUs are simulated, and KAI asks the driver which card to share"
+        return None
+
     def to_config_map(self) -> Obj:
         """The ConfigMap in which the cluster stores it."""
         return {

@@ -11,7 +11,7 @@ NO_FIX = "nothing needs fixing"
 # fmt: off
 Reason = Literal[
     # It can never start.
-    "queue", "node-pool", "too-large", "no-gpus", "no-node", "invalid", "refused",
+    "queue", "node-pool", "too-large", "no-gpus", "no-node", "invalid", "refused", "gpu-fraction",
     # It waits.
     "limit", "non-preemptible", "fragmented", "within-quota", "over-share", "own-queue", "protected",
     "outside", "minimum-runtime", "incomplete", "gated", "no-pod-group", "topology", "unschedulable",
@@ -20,6 +20,8 @@ Reason = Literal[
     "reclaimed", "preempted", "repacked", "stale-gang", "evicted", "node",
     # It fails.
     "image", "set-up", "memory", "shared-memory", "gpu-lost", "inotify", "crashed", "deadline", "failed",
+    # It hangs, or may.
+    "silent", "ray-resources",
     # It runs, or is over.
     "running", "succeeded", "unmet", "cancelled", "stopped", "deleted",
 ]

@@ -19,6 +19,21 @@ _MIRROR = re.compile(
     r"([A-Za-z0-9]+([.-]+[A-Za-z0-9]+)*|\[[0-9a-f:]+\])(:(?P<port>[0-9]+))?(/[a-z0-9]+([._-]+[a-z0-9]+)*)*"
 )
 
+# What to say in place of pydantic's own words, by the type of its error.
+_PLAIN_WORDS = {
+    **dict.fromkeys(
+        ["int_parsing", "int_from_float", "int_type", "int_parsing_size"], "write a whole number"
+    ),
+    **dict.fromkeys(["float_parsing", "float_type", "finite_number"], "write a number"),
+    **dict.fromkeys(["bool_parsing", "bool_type"], "write true or false"),
+    "string_type": "write one piece of text",
+    "list_type": "write a list, such as [a, b]",
+    "dict_type": "write `key: value` pairs",
+    "greater_than": "it must be above {gt:g}",
+    "greater_than_equal": "it must be at least {ge}",
+    "less_than_equal": "it must be at most {le}",
+}
+
 
 def _positive_quantity(value: Any) -> str:
     if quantity(value) <= 0:
@@ -164,4 +179,8 @@ def explain(error: ValidationError, origins: dict[str, str], model: type[BaseMod
     if first["type"] == "extra_forbidden":
         return UsageError(f"{origins[key]} is not a setting", fix=suggest(key, model.model_fields))
     fix = first["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    if first["type"] in _PLAIN_WORDS:
+        fix = _PLAIN_WORDS[first["type"]].format(**first.get("ctx", {}))
+    if key in ("gpus", "gpus_per_worker") and re.fullmatch(r"0?\.\d+", str(first["input"])):
+        fix += "; a job gets a part of a GPU by the pod annotation gpu-fraction, which --patch can add"
     return UsageError(f"{origins[key]} cannot be {first['input']!r}", fix=fix)

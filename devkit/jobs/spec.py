@@ -15,7 +15,7 @@ from devkit.core import mounts
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.core.settings import Count, Quantity, Words
-from devkit.core.units import counted, duration
+from devkit.core.units import counted, duration, quantity
 from devkit.jobs import expectations
 from devkit.jobs.options import ENVIRONMENT, GYM, SHAPE, WHAT, Option
 from devkit.pod.agent.contract import CODE_FILE, REQUIREMENTS_FILE
@@ -23,6 +23,7 @@ from devkit.pod.agent.contract import CODE_FILE, REQUIREMENTS_FILE
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
 DEFAULT_TOPOLOGY = "devkit:nvidia.com/gpu.clique"
 
+_LEAST_MEMORY = 200_000_000  # the smallest object store that a worker gets
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _OBJECT = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
 
@@ -53,6 +54,14 @@ def _env(value: Any) -> dict[str, str]:
 def _seconds(value: Any) -> Any:
     has_unit = isinstance(value, str) and not value.replace(".", "").isdigit()
     return duration(value) if has_unit else value
+
+
+def _enough_memory(text: str) -> str:
+    if quantity(text) >= _LEAST_MEMORY:
+        return text
+    if text.replace(".", "").isdigit():
+        raise ValueError(f"with no unit that is {text} bytes; write a size such as 8Gi or 512Mi")
+    raise ValueError("Ray alone needs over 200M; write a size such as 8Gi or 512Mi")
 
 
 def _endpoint(text: str) -> str:
@@ -90,6 +99,7 @@ _Expectation = Annotated[str, AfterValidator(lambda text: expectations.parse(tex
 _Endpoint = Annotated[str, AfterValidator(_endpoint)]
 _JobName = Annotated[str, AfterValidator(lambda name: check_name(name, "job", longest=LONGEST_NAME))]
 _Gpus = Annotated[Count, Field(le=100_000)]
+_Memory = Annotated[Quantity, AfterValidator(_enough_memory)]
 _Port = Annotated[Count, Field(ge=1, le=65535)]
 _Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 _Topology = Annotated[str, _matching(rf"{_OBJECT}:\S+", "write NAME:LEVEL")]
@@ -164,7 +174,7 @@ class JobSpec(BaseModel):
         Positive | None, Option(SHAPE, "N", "With more than one, the command is a Ray driver.")
     ] = None
     cpus: Annotated[Quantity | None, Option(SHAPE, "N", "CPUs for each worker.")] = None
-    memory: Annotated[Quantity | None, Option(SHAPE, "SIZE", "Memory for each worker, such as 16Gi.")] = None
+    memory: Annotated[_Memory | None, Option(SHAPE, "SIZE", "Memory for each worker, such as 16Gi.")] = None
     priority: Annotated[
         ObjectName | None,
         Option(SHAPE, "CLASS", "train, build-preemptible, build or inference.", applies_to_file=True),

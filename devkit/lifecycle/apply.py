@@ -111,6 +111,8 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
     with helmfile.opened(kube.api, request.environment, from_cluster, *layers) as stack:
         plan = Plan(request, cluster, stack)
         chosen = _choose(stack.releases(), request)
+        if any(release.name == queue_release.RELEASE for release in chosen):
+            queue_release.note_fake_gpus(kube, progress)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
             _compare(plan, chosen)
         has_new_image = request.image not in (None, cluster.profile.image)

@@ -30,6 +30,7 @@ class ClusterObjects:
     nodes: Sequence[Obj] = ()  # those that jobs may land on; with none, capacity goes unchecked
     priority_classes: Sequence[Obj] = ()  # with none, KAI's own are assumed
     runtime_class: str | None = None  # what a pod must name to see its GPUs
+    why_no_fractions: str | None = None  # set if no pod can get a part of a GPU there
 
 
 @dataclass(frozen=True)

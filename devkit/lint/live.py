@@ -13,4 +13,5 @@ def for_lint(cluster: Cluster) -> lint.ClusterObjects:
         nodes=[node for node in list_if_allowed(cluster.kube, "Node") if takes_jobs(node)],
         priority_classes=list_if_allowed(cluster.kube, "PriorityClass"),
         runtime_class=cluster.profile.runtime_class,
+        why_no_fractions=cluster.profile.why_no_fractions(),
     )

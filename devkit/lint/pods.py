@@ -44,10 +44,24 @@ def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
                 yield from _resources(container, (*keys, "resources"))
                 if workload["kind"] not in RAY_KINDS:  # KubeRay mounts one
                     yield from _shared_memory(member, container, keys)
+        yield from fraction(member.template, member.keys, scene.cluster.why_no_fractions)
         needed = scene.cluster.runtime_class
         if needed and member.request() and not member.spec.get("runtimeClassName"):
             message = "a pod asks for GPUs with no runtime class, and on this cluster it would see no driver"
             yield warning((*member.keys, "spec"), message, f"add runtimeClassName: {needed}")
+
+
+def fraction(pod: Obj, keys: Keys, why_not: str | None) -> Iterator[Fault]:
+    """Refuse a pod or template that asks for a part of a GPU, if the cluster has a reason to give none."""
+    for name in ("gpu-fraction", "gpu-memory"):
+        if why_not and dig(pod, "metadata", "annotations", name):
+            yield error(
+                (*keys, "metadata", "annotations", name),
+                f"a pod asks for a GPU fraction with the annotation {name}, and can never start: {why_not}",
+                f"ask for a whole {GPU}; or, on a host with a card, run `devkit down` and then"
+                " `devkit up --stack charts`",
+            )
+            return
 
 
 def _resources(container: Obj, keys: Keys) -> Iterator[Fault]:

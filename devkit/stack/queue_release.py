@@ -18,8 +18,9 @@ from devkit.core import documents, paths
 from devkit.core.diagnosis import some
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.manifests import Manifest, read_manifests
-from devkit.core.objects import Obj, name_of, takes_jobs
+from devkit.core.objects import Obj, allocatable, is_fake, name_of, takes_jobs
 from devkit.core.progress import Progress
+from devkit.core.units import counted
 from devkit.queues import work
 from devkit.queues.exposure import Exposure, GpuDemand, newly_exposed
 from devkit.queues.tree import API_VERSION, QueueTree
@@ -75,6 +76,19 @@ def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None =
         raise LintFailed(f"{first.file}:{first.line}: {first.message}{more}", fix=first.fix)
     for finding in findings:
         progress.note(f"{finding.file}:{finding.line}: {finding.message}; {finding.fix}")
+
+
+def note_fake_gpus(kube: Kube, progress: Progress) -> None:
+    """Say why the GPUs that queues are sized and checked against are fewer than KAI counts, if they are."""
+    nodes = kube.list("Node")
+    fake = [node for node in nodes if is_fake(node)]
+    fake_gpus = sum(map(allocatable, fake))
+    if fake_gpus:
+        real_gpus = sum(allocatable(node) for node in nodes if takes_jobs(node))
+        progress.note(
+            f"This counts the {counted(real_gpus, 'GPU')} that real jobs can use. KAI and `devkit fairshare`"
+            f" also count {fake_gpus:g} on {counted(len(fake), 'fake kwok node')}"
+        )
 
 
 def objects(manifests: Sequence[Manifest]) -> list[Obj]:

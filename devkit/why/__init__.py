@@ -13,7 +13,7 @@ from devkit.why.facts import WorkloadFacts, created
 __all__ = ["WorkloadFacts", "diagnose"]
 
 # Reasons that an error in the manifest would explain better.
-_MAYBE_INVALID: set[Reason] = {"incomplete", "no-pod-group", "starting"}
+_MAYBE_INVALID: set[Reason] = {"incomplete", "no-pod-group", "no-pods", "starting"}
 # Reasons that have no fix of their own, so that of an earlier interruption is given.
 _RESTARTING: set[Reason] = {"starting", "no-pods"}
 # Evictions that a job survives if it may try again.

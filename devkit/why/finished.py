@@ -1,14 +1,10 @@
 """Why a run went as it did, from its folder. The cluster sees only a Ray job that ended or was stopped."""
 
-from collections import deque
+from dataclasses import replace
 
-from devkit.core.diagnosis import NO_FIX, Diagnosis
-from devkit.jobs.run import Outcome, Run, lines
-from devkit.why import failures
-
-_LAST_LINES = 200  # enough to reach past what torchrun and Ray print after an error
-_LONGEST_LINE = 1000
-_TIMED_OUT = 124  # the exit code of a command that passed its --timeout
+from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line
+from devkit.jobs.run import Outcome, Run
+from devkit.why import failures, output, preparation, silence
 
 
 def explain(run: Run, outcome: Outcome) -> Diagnosis:
@@ -33,16 +29,39 @@ def _last_eviction(outcome: Outcome) -> str:
 
 
 def _failure(run: Run, outcome: Outcome) -> Diagnosis:
-    memory_events = [event for event in run.events() if event["reason"] == failures.HOST_MEMORY_LOW]
-    if memory_events:
-        return failures.host_memory_low(memory_events[-1]["message"])
+    attempts = run.attempt_records()
+    last = attempts[-1] if attempts else None
+    unprepared = preparation.of_finished(run, outcome)
+    if unprepared:
+        return unprepared
+    for event in reversed(run.events()):
+        in_the_last_attempt = not last or event["time"] >= int(last.started)  # events have whole seconds
+        if event["reason"] == failures.HOST_MEMORY_LOW and in_the_last_attempt:
+            return failures.host_memory_low(one_line(event["message"]))
+
+    cause = f"it failed: {one_line(outcome.reason)}"
+    fix = f"read its output: devkit logs {run.name}"
+    if outcome.exit_code == failures.TIMED_OUT:
+        return silence.before_the_timeout(run, cause) or Diagnosis("failed", cause, "raise --timeout")
+    if outcome.exit_code in (None, failures.KILLED) and "memory" in outcome.reason:
+        return Diagnosis("memory", cause, "raise --memory, or make the job use less")
+    if outcome.exit_code is None or (last and last.reason):  # the command did not fail by itself
+        return Diagnosis("failed", cause, fix)
     if outcome.exit_code == failures.KILLED:
-        fix = "raise --memory, or make the job use less"
-        return Diagnosis("memory", f"it was killed: {outcome.reason}", fix)
-    cause = f"it failed: {outcome.reason}"
-    if outcome.exit_code == _TIMED_OUT:
-        return Diagnosis("failed", cause, "raise --timeout")
-    last_lines = deque(lines(run.log(outcome.attempts)), maxlen=_LAST_LINES)
-    output = "\n".join(line[:_LONGEST_LINE] for line in last_lines)
-    known = failures.known_error(cause, output)
-    return known or Diagnosis("failed", cause, f"read its output: devkit logs {run.name}")
+        fix = "if it was using much memory, raise --memory: the kernel kills that way too"
+        return Diagnosis("failed", f"{cause}; SIGKILL ended it, and nothing says who sent that", fix)
+    return _by_log(run, outcome.attempts, outcome.exit_code, Diagnosis("failed", cause, fix))
+
+
+def _by_log(run: Run, attempt: int, exit_code: int, plain: Diagnosis) -> Diagnosis:
+    """Add to the plain diagnosis what the end of the attempt's log says."""
+    lines = output.split(output.end_of(run.log(attempt)))
+    found = failures.by_error(plain.cause, lines, plain.fix, exit_code)
+    if found:
+        # Scripts know a run that raised an exception by the reason `failed`.
+        return replace(found, reason="failed") if found.fix == plain.fix else found
+    killed_by = failures.signal_of(exit_code)
+    if killed_by:
+        return replace(plain, cause=f"{plain.cause}, as after {killed_by}")
+    last_line = failures.last_words(lines)
+    return replace(plain, cause=f"{plain.cause}; its last line was: {last_line}") if last_line else plain

@@ -27,7 +27,7 @@ def stuck(case: WorkloadFacts) -> Diagnosis | None:
                 image = status["image"]
                 cause = f"pod {name_of(pod)} cannot get the image {image!r}: {one_line(message or reason)}"
                 return Diagnosis("image", cause, _image_fix(image, case.profile))
-            if reason in _SET_UP:
+            if reason in _SET_UP and not re.search(_KUBELET_LAG, message):
                 return _not_set_up(pod, message)
         if not condition_holds(pod, "PodReadyToStartContainers"):
             for event in case.warnings_on(pod):

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+from devkit.clusters import builders
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line, some
 from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig, name_of, requested
+from devkit.lint.pods import fraction
 from devkit.queues import gangs
 from devkit.queues.forecast import forecast
 from devkit.queues.snapshot import Group, Pod, Snapshot
@@ -22,6 +24,9 @@ def unplaced(case: WorkloadFacts, now: float) -> Diagnosis:
         cause = f"pod {name_of(pod)} waits for {scheduler}, not for KAI: {answer}"
         fix = f"set schedulerName: {SCHEDULER} to run it in a queue"
         return Diagnosis("other-scheduler", cause, fix, _wants_gpus(case))
+    for waiting in case.waiting:
+        for fault in fraction(waiting, (), case.profile.why_no_fractions()):
+            return Diagnosis("gpu-fraction", fault.message, fault.fix, about_gpus=True)
     if not case.pod_group:
         return _ungrouped(case, pod)
     if not case.snapshot:
@@ -38,6 +43,9 @@ def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: f
     group = replace(group, pods=tuple(map(Pod.from_object, members)))
     expected = forecast(snapshot, group, now)
     found = expected.diagnosis
+    if found.reason == "incomplete" and _more_pods_are_coming(case):
+        cause = f"its controller is still making its pods, of which {group.size} start together"
+        return Diagnosis("no-pods", cause, IF_IT_LASTS)
     if expected.verdict == "wait":
         core, elastic = group.split()
         if elastic and all(pod.node for pod in core):
@@ -60,6 +68,16 @@ def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: f
         fix = "if it lasts, check the pods' volumes, ports, pod affinity and other resources"
         return Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
     return replace(found, fix=IF_IT_LASTS)
+
+
+def _more_pods_are_coming(case: WorkloadFacts) -> bool:
+    """Whether KubeRay has yet to make some of the gang. After an eviction it may make each pod twice."""
+    if case.kind not in gangs.RAY_KINDS:
+        return False
+    if gangs.label(case.pod_group or {}, builders.GROUP_LABEL) == name_of(case.workload):
+        return True  # devkit made this PodGroup for a pair, and counted exactly the pods of both halves
+    wanted = sum(member.minimum for member in gangs.members_of(case.workload))
+    return sum(pod in case.alive for pod in case.pods) < wanted
 
 
 def misplaced_queue(case: WorkloadFacts) -> Diagnosis | None:

@@ -75,6 +75,7 @@ data:
     RAY_START_LOG = "ray-start.log"
     GYM_LOG = "gym.log"
     SETUP_FAILURE_FILE = "setup-failed.json"
+    SILENCE_FILE = "silence.json"  # a `SilenceReport`, or an empty object once there is output again
     ATTEMPT_RECORD_PATTERN = re.compile(r"attempt-(\d+)\.json")
     ATTEMPT_LOG_PATTERN = re.compile(r"attempt-(\d+)\.log")
 
@@ -90,6 +91,7 @@ data:
 
     DASHBOARD_PORT = 8265
     RAY_METRICS_PORT = 8080
+    STACKS_PORT = 6382  # where a pod gives the runner its Python stacks
 
     # On the trainer's RayJob: why a watcher ended the pair.
     PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
@@ -210,6 +212,47 @@ data:
 
         reason: str
         output: str
+
+
+    @dataclass(frozen=True)
+    class PythonFrame:
+        """One call in a stack."""
+
+        file: str
+        line: int
+        function: str
+        code: str  # the text of that line
+
+
+    @dataclass(frozen=True)
+    class PythonStack:
+        """Where a thread is, with the innermost call last, and the processes that have a thread just there."""
+
+        processes: list[str]
+        frames: list[PythonFrame]
+
+
+    @dataclass(frozen=True)
+    class RayDemand:
+        """Something that Ray has found no room for."""
+
+        kind: str  # task, actor or placement group
+        name: str
+        bundles: list[dict[str, float]]  # the resources of each part that must fit on one node
+        count: int  # how many like it wait
+
+
+    @dataclass(frozen=True)
+    class SilenceReport:
+        """The content of SILENCE_FILE: what an attempt was doing after its output had stopped."""
+
+        attempt: int
+        since: float  # the time of its last output
+        taken: float
+        stacks: list[PythonStack]
+        demands: list[RayDemand]
+        nodes: list[dict[str, float]]  # the resources of each Ray node, if there are demands
+        held: dict[str, float]  # how much of those actors and placement groups have
 
 
     def _known_fields(record_class: type, stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def test_the_file_is_read_as_people_save_it(saved):
     ("text", "problem", "fix"),
     [
         ("cluster: a\ngpsu: 2", "devkit.yaml:2: gpsu is not a setting", "'gpus'"),
-        ("gpus: many", "devkit.yaml:1: gpus cannot be 'many'", "integer"),
+        ("gpus: many", "devkit.yaml:1: gpus cannot be 'many'", "a whole number"),
         ("gpus: true", "gpus cannot be True", "number"),
         ("reserve_memory: 2GB", "cannot be '2GB'", "16Gi"),
         ("cluster: ../x", "cannot name a cluster", "lower-case"),

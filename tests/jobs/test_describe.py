@@ -49,6 +49,8 @@ def test_a_small_job_is_not_held_to_the_default_size_of_a_worker():
         ("jobs:\n  tune:\n    command: [train, 2e-5]", "devkit.yaml:3: command", "quotes"),
         ("jobs:\n  tune:\n    env: {LR: 1.0}", "devkit.yaml:3: env", "quotes"),
         ("jobs:\n  tune:\n    timeout: soon", "timeout cannot be 'soon'", "15m"),
+        ("jobs:\n  tune:\n    gpus: 0.5", "gpus cannot be", "write a whole number; a job gets a part"),
+        ("jobs:\n  tune:\n    memory: 8", "memory cannot be", "8 bytes; write a size such as 8Gi"),
         ("jobs:\n  tuna: {}", "has no job 'tune'", "'tuna'"),
     ],
 )

@@ -6,7 +6,12 @@ from typing import get_args
 
 import pytest
 
+from devkit.clusters import builders
+from devkit.clusters.profile import Profile
 from devkit.core.diagnosis import Reason
+from devkit.queues.nodes import Node
+from devkit.queues.snapshot import Snapshot
+from devkit.queues.tree import QueueTree
 from devkit.why import WorkloadFacts, diagnose
 
 THEN = "2026-01-01T00:00:00Z"
@@ -47,6 +52,50 @@ def test_a_mount_that_only_lags_is_no_fault(message, reason):
     assert about(pod({"waiting": {}}), warnings=[thing("Event", "e") | about_it]).reason == reason
 
 
+@pytest.mark.parametrize(
+    ("message", "reason"), [('secret "s" not found', "set-up"), ("failed to sync secret cache", "starting")]
+)
+def test_a_variable_that_only_lags_is_no_fault(message, reason):
+    assert (
+        about(pod({"waiting": {"reason": "CreateContainerConfigError", "message": message}})).reason == reason
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bash: line 1: ulimit: open files: cannot modify limit: Operation not permitted",
+        "2026-01-01 10:00:00,000\tINFO scripts.py:9 -- \x1b[37mLocal node IP\x1b[39m: 10.0.0.1",
+        "[2026-01-01 10:00:00,000 W 1 1] global_state_accessor.cc:4: Retrying to get node",
+    ],
+)
+def test_a_harmless_last_line_is_not_blamed(line):
+    assert about(pod({"terminated": {"exitCode": 1}}), log=f"{line}\n").cause.endswith("with code 1")
+
+
+@pytest.mark.parametrize("annotation", ["gpu-fraction", "gpu-memory"])
+@pytest.mark.parametrize(
+    ("profile", "never"),
+    [(Profile(runs_charts=False), True), (Profile(simulated_gpus=True), True), (Profile(), False)],
+)
+def test_a_gpu_fraction_needs_the_charts_and_a_card(annotation, profile, never):
+    spec = {"schedulerName": "kai-scheduler", "containers": [{"name": "a", "image": "a"}]}
+    found = about(thing("Pod", "p", spec, annotations={annotation: "1"}), profile=profile)
+    assert (found.reason == "gpu-fraction" and "--stack charts" in found.fix) == never
+
+
+@pytest.mark.parametrize(("made_for", "reason"), [("j", "no-pods"), ("someone-else", "incomplete")])
+def test_a_pair_whose_pods_are_being_made_again_lacks_nothing(made_for, reason):
+    spec = {"schedulerName": "kai-scheduler", "containers": [{"name": "a", "image": "a"}]}
+    head, gym = (thing("Pod", name, spec, annotations={"pod-group-name": "g"}) for name in ("head", "gym"))
+    group = thing("PodGroup", "g", {"queue": "q", "minMember": 3}, labels={builders.GROUP_LABEL: made_for})
+    tree = QueueTree.from_objects([builders.queue("q")])
+    snapshot = Snapshot.assemble(tree, [Node.from_object(thing("Node", "n"))], [], [], {})
+    job = thing("RayJob", "j", {"clusterSelector": {"ray.io/cluster": "c"}, "entrypoint": "true"})
+    facts = WorkloadFacts(job, [head], [gym], pod_group=group, snapshot=snapshot)
+    assert diagnose(facts, 0).reason == reason
+
+
 def test_a_restart_matters_only_for_the_head():
     states = {"running": {}}, {"terminated": {"exitCode": 1}}
     assert about(pod(*states)).reason == "starting"
@@ -67,7 +116,7 @@ def test_errors_that_mislead(log, words):
 
 
 def test_a_log_cannot_steer_the_terminal():
-    assert about(pod({"terminated": {"exitCode": 1}}), log="\x1b[2Jgone\n").cause.endswith("1: [2Jgone")
+    assert about(pod({"terminated": {"exitCode": 1}}), log="\x1b[2Jgone\n").cause.endswith("1: gone")
 
 
 def test_the_default_submission_mode_under_the_plug_in():

@@ -141,6 +141,9 @@ def _save_report(run: Run, report: Obj) -> None:
             paths.write_atomically(
                 run.folder / contract.TELEMETRY / name.removesuffix(".gz"), _unpack(packed)
             )
+    for name in (contract.SILENCE_FILE, contract.SETUP_FAILURE_FILE):  # for `why`
+        if name in report.get("data", {}):
+            paths.write_atomically(run.folder / contract.LOGS / name, report["data"][name])
     for name, text in report.get("data", {}).items():
         if contract.ATTEMPT_RECORD_PATTERN.fullmatch(name):
             record = run.folder / contract.LOGS / name

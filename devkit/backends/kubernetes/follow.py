@@ -19,6 +19,7 @@ from devkit.jobs.backend import RunWatch
 from devkit.jobs.run import Outcome, Run
 from devkit.pod.agent import contract
 from devkit.system.api import ApiError, Unreachable
+from devkit.why import preparation
 from devkit.why.gather import explain
 
 # Reasons from `why` that go away by themselves, or that the outcome will soon give.
@@ -137,6 +138,9 @@ class _RayJobWatch:
         return outcome
 
     def why_waiting(self) -> Diagnosis | None:
+        unprepared = preparation.of_active(self._run)
+        if unprepared:
+            return unprepared
         with passed_over("asking why the job waits", ApiError, Unreachable):
             found = explain(self._cluster, f"RayJob/{self._run.name}", self._run.record.namespace)
             if found and found.reason not in _TRANSIENT_REASONS and found.fix != NO_FIX:

@@ -29,6 +29,15 @@ def nodes() -> list[dict[str, Any]]:
     return [node for node in known if node["state"] == "ALIVE"]
 
 
+def listed(kind: str, state: str) -> list[dict[str, Any]]:
+    """Ray's tasks, actors or placement_groups in one state. The list is empty if there is no answer."""
+    query = f"detail=1&limit=1000&filter_keys=state&filter_predicates=%3D&filter_values={state}"
+    try:
+        return list(_call("GET", f"/api/v0/{kind}?{query}")["data"]["result"]["result"])
+    except (OSError, KeyError, TypeError, ValueError):
+        return []
+
+
 def stop_this_job() -> None:
     """Have Ray stop this job, and wait for it to end this process."""
     with contextlib.suppress(OSError):

@@ -21,7 +21,7 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from . import contract, job, locks, store
+from . import contract, job, locks, stacks, store
 from .contract import JobDescription, SetupFailure
 from .folders import Folders
 from .platforms import KubeRay, Platform
@@ -46,6 +46,7 @@ def main() -> None:
     platform = KubeRay(folders)
     threading.Thread(target=_exit_when_leaving, args=[platform], daemon=True).start()
     print(prepare(described, folders, platform))
+    stacks.start_server(described, folders)
 
 
 def prepare(described: JobDescription, folders: Folders, platform: Platform) -> str:
@@ -62,6 +63,7 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     folders.ray_start_log.touch()  # now, so that it is the user's even if Ray never starts
     hold_lock = [] if platform.is_head() else locks.worker_shell_commands(folders)
     store.hand_over(folders=folders)
+    stacks.install_probe(folders)
     if not platform.is_head():
         _wait_for_head(platform)
 

@@ -23,6 +23,7 @@ from .attempt import AttemptRecorder
 from .contract import AttemptRecord, JobDescription, SetupFailure
 from .folders import Folders
 from .platforms import KubeRay, Platform
+from .silence import SilenceRecorder
 
 EVICTION_LAG = 2  # an eviction may reach the other pods first, and crash the command before it is felt here
 TIMEOUT_GRACE = 5  # seconds from SIGTERM to SIGKILL for a command that ran too long
@@ -83,7 +84,7 @@ class Runner:
             fcntl.flock(lock, fcntl.LOCK_EX)
             attempt.begin()
             with readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform):
-                result = self._wait_until_ready() or self._run_command()
+                result = self._wait_until_ready() or self._run_watched()
             attempt.store.keep_telemetry(attempt.number)
             self._log_tensorboard()
             if self._was_interrupted(result):
@@ -164,6 +165,12 @@ class Runner:
         signal_number = -command.returncode
         attempt.log(f"[devkit] the command was killed by {signal.strsignal(signal_number)!r}\n")
         return _Exit(_SIGNAL_BASE + signal_number)
+
+    def _run_watched(self) -> _Exit:
+        """Run the command, and record its stacks whenever it goes silent."""
+        silence = SilenceRecorder(self._attempt.number, self._attempt.store, self._folders, self._platform)
+        with silence.running():
+            return self._run_command()
 
     def _log_tensorboard(self) -> None:
         """Add TensorBoard's scalars to the log as JSON lines. Every cluster can deliver a log."""

@@ -1,0 +1,46 @@
+"""Why a run's pods could not be prepared: the real error of a failed `--setup` or `--requirements`."""
+
+import json
+
+from devkit.core.diagnosis import Diagnosis, one_line
+from devkit.jobs.run import Outcome, Run
+from devkit.pod.agent import contract
+from devkit.pod.agent.contract import SetupFailure
+from devkit.why import output, tracebacks
+
+_REASONS = ("--setup ", "--requirements ", "the pod could not be prepared")  # how the agent's begin
+
+
+def of_active(run: Run) -> Diagnosis | None:
+    """Explain a failure that a pod has recorded, and that will end the run once its other pods are up."""
+    failure = None if run.is_in_an_attempt() else _recorded(run)
+    return _explain(run, failure) if failure else None
+
+
+def of_finished(run: Run, outcome: Outcome) -> Diagnosis | None:
+    """Explain a run that failed, if that was because a pod could not be prepared."""
+    if outcome.reason.startswith(_REASONS):
+        logged = SetupFailure(outcome.reason, output.end_of(run.log(outcome.attempts)))
+        return _explain(run, _recorded(run) or logged)
+    failure = None if outcome.attempts else _recorded(run)  # a broken setup may keep Ray from starting
+    return _explain(run, failure) if failure else None
+
+
+def _recorded(run: Run) -> SetupFailure | None:
+    try:
+        stored = json.loads((run.folder / contract.LOGS / contract.SETUP_FAILURE_FILE).read_bytes())
+        return SetupFailure(str(stored["reason"]), str(stored["output"]))
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _explain(run: Run, failure: SetupFailure) -> Diagnosis:
+    lines = output.split(failure.output)
+    chain = tracebacks.fatal(lines)
+    error = output.installer_error(lines)
+    if chain and (not error or error in chain.causes[-1].text or chain.causes[-1].name in error):
+        error = f"{chain.causes[0].headline}, at {chain.causes[0].place}"
+    cause = f"{one_line(failure.reason)}: {one_line(error)}" if error else one_line(failure.reason)
+    record = run.folder / contract.LOGS / contract.SETUP_FAILURE_FILE
+    rest = f"devkit logs {run.name}" if run.attempts() else str(record)
+    return Diagnosis("set-up", cause, f"correct that, and submit it again; the last of its output: {rest}")
