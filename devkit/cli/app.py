@@ -88,6 +88,8 @@ class _Commands(TyperGroup):
         try:
             return super().invoke(ctx)
         except typer.TyperException as error:  # a bad flag, which Typer goes on to explain on stderr
+            if isinstance(error, typer.BadParameter):
+                _reword(error, ctx.invoked_subcommand)
             if self._asks_for_json and hasattr(error, "format_message"):
                 fix = f"see `devkit {ctx.invoked_subcommand or ''}".rstrip() + " --help`"
                 output.as_json(output.error_keys(UsageError(error.format_message(), fix=fix)))
@@ -97,6 +99,16 @@ class _Commands(TyperGroup):
         """Typer's own drawing would take half of the time of `devkit --help` to import."""
         options = {", ".join(option.opts): getattr(option, "help", "") for option in self.get_params(ctx)}
         overview.show(self.help or "", {"Options": options, **COMMANDS})
+
+
+def _reword(error: typer.BadParameter, command: str | None) -> None:
+    """Typer passes on pydantic's words for a value that is not a number."""
+    if error.message.startswith("Input should be a valid number"):
+        error.message = "write a number"
+    elif error.message.startswith("Input should be a valid integer"):
+        error.message = "write a whole number"
+        if command == "submit" and error.param and error.param.name in ("gpus", "gpus_per_worker"):
+            error.message += "; for a part of a GPU, add the pod annotation gpu-fraction with --patch"
 
 
 def _verbose_option() -> Any:

@@ -114,3 +114,9 @@ def test_verbose_shows_the_programs_that_are_run(devkit, command):
 def test_the_shell_can_complete_commands_and_flags(devkit, typed, offered):
     env = {"_DEVKIT_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": typed.count(" ")}
     assert devkit(env=env, own_process=True).stdout.split() == [offered]
+
+
+@pytest.mark.parametrize(("command", "hints"), [("submit", True), ("up", False)])
+def test_a_part_of_a_gpu_is_refused_in_plain_words(devkit, command, hints):
+    problem = json.loads(devkit(command, "--json", "--gpus", "0.5", code=2).stdout)["error"]["problem"]
+    assert "write a whole number" in problem and ("gpu-fraction" in problem) == hints
