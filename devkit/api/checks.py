@@ -26,7 +26,6 @@ class CheckResults:
     finished: float  # seconds since 1970
     environment: environment.Environment  # the versions and hardware that the verdicts rest on
     file: Path | None  # where all this is saved
-    simulated_gpus: bool
 
 
 class CheckCommands(SessionBase):
@@ -70,7 +69,6 @@ class CheckCommands(SessionBase):
             finished=summary["finished"],
             environment=ran_on,
             file=file,
-            simulated_gpus=cluster.profile.simulated_gpus,
         )
 
     def _save(self, summary: dict[str, Any]) -> Path | None:

@@ -46,7 +46,7 @@ def test(
 
 def _show_total(results: CheckResults) -> None:
     passed = sum(check.passed for check in results.checks)
-    if results.simulated_gpus:
+    if results.environment.simulated_gpus:
         tier = "simulated GPUs: scheduling is real, and training runs on the CPU"
     else:
         tier = "real GPUs"
