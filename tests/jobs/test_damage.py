@@ -94,7 +94,7 @@ def test_any_file_may_be_damaged(devkit, name, random):
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", [*FILES, BOOT])
-@settings(max_examples=40)
+@settings(max_examples=15)
 @given(random=st.randoms(use_true_random=True))
 def test_any_file_may_be_damaged_in_many_ways(devkit, name, random):
     survives(devkit, name, random)

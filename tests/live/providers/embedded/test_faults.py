@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -139,3 +140,16 @@ def test_a_disk_that_fills_in_mid_job_is_reported_as_that(tmp_path):
     (listed,) = json.loads((tmp_path / "jobs.json").read_text())["jobs"]
     assert (listed["state"], listed["reason"]) == ("failed", told["reason"])
     assert not (tmp_path / "home/clusters/devkit").exists()
+
+
+def test_a_real_job_holds_its_locks_and_keeps_its_own_files(submit):
+    told = submit(
+        "--",
+        "bash",
+        "-ec",
+        'cd "$DEVKIT_RUN_DIR"; echo mine | tee -a metrics.jsonl >>events.jsonl;'
+        ' for lock in .locks/*; do flock -n "$lock" true || echo "held: $lock"; done',
+    )
+    assert "held: .locks/command" in told["log"] and "held: .locks/workers-" in told["log"]
+    for name in ("metrics.jsonl", "events.jsonl"):
+        assert Path(told["dir"], name).read_text() == "mine\n"
