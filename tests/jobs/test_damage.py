@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from devkit.backends.kubernetes import listing
 from devkit.clusters.local import LocalCluster
 from devkit.core import paths
 from devkit.jobs.run import Run
@@ -72,8 +73,8 @@ def survives(devkit, name, random):
         damage(home / name, random)
         env = {"DEVKIT_HOME": home}
 
-        listing = strict_json(devkit("jobs", "--json", env=env).stdout)
-        assert listing["jobs"] or "runs/recorded" in listing["passed_over"][0]
+        listed = strict_json(devkit("jobs", "--json", env=env).stdout)
+        assert listed["jobs"] or "runs/recorded" in listed["passed_over"][0]
         assert "\x1b" not in devkit("jobs", env=env).stdout
         devkit("submit", "--from", "recorded", "--dry-run", env=env, code=None)
         devkit("status", env=env, code=3)
@@ -125,6 +126,19 @@ def test_a_run_that_cannot_be_judged_is_closed_all_the_same(devkit):
     file.write_text(json.dumps(json.loads(file.read_text()) | {"expect": ["not a claim ("]}))
     assert "Passed over judging recorded" in devkit("down").stderr
     assert Run.find("recorded").outcome.outcome == "cancelled"
+
+
+def test_a_run_that_cannot_be_refreshed_does_not_hide_the_others(monkeypatch):
+    home = released_home(paths.home(), finished=False)
+    shutil.copytree(home / "runs/recorded", home / "runs/other")
+
+    def live_state(run, cluster):
+        return "running" if run.folder.name == "recorded" else float("text")
+
+    monkeypatch.setattr(listing, "_live_state", live_state)
+    other, recorded = sorted(listing.entries(None), key=lambda entry: entry.dir)
+    assert (other.state, recorded.state) == ("unknown", "running")
+    assert "could not be brought up to date" in other.reason
 
 
 def test_the_largest_numbers_are_drawn(devkit):

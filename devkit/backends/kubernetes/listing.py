@@ -1,12 +1,14 @@
 """Live and past runs."""
 
+from dataclasses import replace
+
 from devkit.backends.kubernetes import collect
 from devkit.clusters.cluster import Cluster
-from devkit.core.log import passed_over
+from devkit.core.log import logger, passed_over
 from devkit.core.objects import QUEUE_LABEL, RUN_LABEL, Obj, dig, is_bound, is_leaving, moment, name_of
 from devkit.jobs.entries import Entry, entry_of
 from devkit.jobs.run import Run
-from devkit.system.api import Forbidden
+from devkit.system.api import Forbidden, Unauthorized, Unreachable
 
 # KubeRay's states, where devkit's word is not the same in lower case.
 _STATES = {
@@ -26,13 +28,23 @@ def is_on(run: Run, cluster: Cluster) -> bool:
 def entries(cluster: Cluster | None) -> list[Entry]:
     """Every run in DEVKIT_HOME, and the RayJobs that others have made in the cluster's namespace."""
     runs = Run.all()
-    found = [entry_of(run, _live_state(run, cluster)) for run in runs]
+    found = [_entry_of_run(run, cluster) for run in runs]
     if cluster:
         ours = {run.record.uid for run in runs}
         with passed_over("listing other people's RayJobs", Forbidden):
             rayjobs = cluster.kube.list("RayJob", cluster.kube.api.namespace)
             found += [_entry_of_rayjob(rayjob) for rayjob in rayjobs if rayjob["metadata"]["uid"] not in ours]
     return sorted(found, key=lambda entry: entry.created)
+
+
+def _entry_of_run(run: Run, cluster: Cluster | None) -> Entry:
+    try:
+        return entry_of(run, _live_state(run, cluster))
+    except (Unreachable, Unauthorized):
+        raise
+    except Exception as error:  # noqa: BLE001 - nothing in one run's folder may hide the other runs
+        logger.debug("gave up refreshing %s", run.name, exc_info=True)
+        return replace(entry_of(run), reason=f"it could not be brought up to date: {error}")
 
 
 def _live_state(run: Run, cluster: Cluster | None) -> str | None:
