@@ -33,7 +33,11 @@ def entries(cluster: Cluster | None) -> list[Entry]:
         ours = {run.record.uid for run in runs}
         with passed_over("listing other people's RayJobs", Forbidden):
             rayjobs = cluster.kube.list("RayJob", cluster.kube.api.namespace)
-            found += [_entry_of_rayjob(rayjob) for rayjob in rayjobs if rayjob["metadata"]["uid"] not in ours]
+            found += [
+                _entry_of_rayjob(cluster, rayjob)
+                for rayjob in rayjobs
+                if rayjob["metadata"]["uid"] not in ours
+            ]
     return sorted(found, key=lambda entry: entry.created)
 
 
@@ -57,8 +61,10 @@ def _live_state(run: Run, cluster: Cluster | None) -> str | None:
     return "running" if run.is_in_an_attempt() else "starting"
 
 
-def _entry_of_rayjob(rayjob: Obj) -> Entry:
+def _entry_of_rayjob(cluster: Cluster, rayjob: Obj) -> Entry:
     state = dig(rayjob, "status", "jobDeploymentStatus") or "Initializing"
+    if state == "Initializing" and _has_its_place(cluster, rayjob):
+        state = "Starting"
     stopped = dig(rayjob, "status", "jobStatus") == "STOPPED"
     return Entry(
         name=name_of(rayjob),
@@ -67,3 +73,13 @@ def _entry_of_rayjob(rayjob: Obj) -> Entry:
         created=moment(rayjob["metadata"]["creationTimestamp"]),
         reason="not submitted from here",
     )
+
+
+def _has_its_place(cluster: Cluster, rayjob: Obj) -> bool:
+    """Whether its pods have nodes, and so hold GPUs. KubeRay's state is the same before and after that."""
+    name = dig(rayjob, "status", "rayClusterName")
+    if name:
+        with passed_over("listing a RayJob's pods", Forbidden):
+            pods = cluster.kube.list("Pod", rayjob["metadata"]["namespace"], labels=f"ray.io/cluster={name}")
+            return any(is_bound(pod) and not is_leaving(pod) for pod in pods)
+    return False
