@@ -16,7 +16,8 @@ def test_a_jobs_escapes_stay_out_of_devkits_lines(devkit, command, escape):
     run = Run.create(Record("job", "default", "team-a", {}, [], 1, True, "gone"), {})
     run.conclude(Outcome("failed", f"saw lo{escape}ss", attempts=0))
     said = devkit(*command)
-    assert "aw loss" in said.stdout + said.stderr
+    (line,) = (line for line in (said.stdout + said.stderr).split("\n") if "aw lo" in line)
+    assert line.isprintable() and "ss" in line.partition("aw lo")[2]
 
 
 def test_json_has_null_for_what_is_not_a_number(capsys):
