@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from devkit.cli import submit
 from devkit.jobs.run import Outcome, Record, Run
 from devkit.why import preparation
 from devkit.why.finished import explain
@@ -174,6 +175,14 @@ def test_the_exception_of_a_ray_task_is_found_behind_its_wrapper(run):
         '  File "/tmp/devkit/code/model.py", line 3, in fit\n    batch["x"]\nKeyError: \'x\''
     )
     assert diagnose(run, log).cause.endswith("status 1: KeyError: 'x', at model.py:3")
+
+
+@pytest.mark.parametrize(("log", "is_shown"), [(traceback("KeyError: 'x'"), True), ("", False)])
+def test_submit_prints_a_cause_that_adds_to_the_outcome(run, capsys, log, is_shown):
+    run.log(1).write_text(log)
+    submit._show_cause(run, Outcome("failed", "the command exited with status 1", 1, 1))
+    printed = capsys.readouterr().err
+    assert "KeyError: 'x', at train.py:7" in printed if is_shown else printed == ""
 
 
 def test_a_timeout_stays_a_timeout(run):
