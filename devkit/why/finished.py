@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line
 from devkit.jobs.run import Outcome, Run
+from devkit.pod.agent import fate
 from devkit.why import failures, output, preparation, silence
 
 
@@ -34,8 +35,10 @@ def _failure(run: Run, outcome: Outcome) -> Diagnosis:
     unprepared = preparation.of_finished(run, outcome)
     if unprepared:
         return unprepared
+    was_given_up = len(attempts) > 1 and outcome.reason.startswith(fate.KILLED_TWICE)
+    last_to_run = attempts[-2] if was_given_up else last
     for event in reversed(run.events()):
-        in_the_last_attempt = not last or event["time"] >= int(last.started)  # events have whole seconds
+        in_the_last_attempt = not last_to_run or event["time"] >= int(last_to_run.started)  # whole seconds
         if event["reason"] == failures.HOST_MEMORY_LOW and in_the_last_attempt:
             return failures.host_memory_low(one_line(event["message"]))
 

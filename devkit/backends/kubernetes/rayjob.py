@@ -6,21 +6,27 @@ import json
 from dataclasses import dataclass
 
 from devkit.backends.kubernetes import pair, patches, raypods, readings
-from devkit.backends.kubernetes.raypods import AGENT, RAYLET_PORT, Job, RolePods
+from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods
 from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, Obj, dig
 from devkit.core.units import quantity
 from devkit.jobs.resolved import GYM, HEAD, WORKER
 from devkit.pod.agent import contract
 from devkit.queues.gangs import RAY_PRIORITY_LABEL
 
-EVICTIONS_SURVIVED = 100
+EVICTIONS_SURVIVED = 1000  # KubeRay's limit. The job's own pods end it if it fails by itself.
 _DEFAULT_OBJECT_STORE = 2**30
 _RBAC = "rbac.authorization.k8s.io"
 # KubeRay pastes the entrypoint into a shell line, and Ray into another. The command goes by ConfigMap.
 _ENTRYPOINT = " ".join([*AGENT, "runner"])
 # KubeRay's sidecar submits once, and Ray gives the head's job agent only 10 s to appear, which is too little
 # on a busy host. So the sidecar's shell waits for the agent's port, in a word that expands to nothing.
-_SIDECAR_ENTRYPOINT = _ENTRYPOINT + " $(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)"
+_WAIT_FOR_AGENT = "$(until true 2>/dev/null </dev/tcp/localhost/52365; do sleep 0.2; done)"
+# If the sidecar fails, it tells the agent in the head's other container why. They share only a network.
+_ERRORS = "/dev/shm/devkit-submitter"
+_TO_THE_AGENT = f"/dev/tcp/127.0.0.1/{contract.SUBMITTER_PORT}"
+_REPORT_FAILURE = f"2>{_ERRORS} || {{ cat {_ERRORS} >&2; cat {_ERRORS} >{_TO_THE_AGENT}; exit 1; }}"
+_SIDECAR_ENTRYPOINT = f"{_ENTRYPOINT} {_WAIT_FOR_AGENT} {_REPORT_FAILURE}"
+_OWN_COMMAND_ANNOTATION = "ray.io/overwrite-container-cmd"
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,7 @@ class JobObjects:
     pods: list[RolePods]
 
     def in_order(self) -> list[Obj]:
-        """The objects in the order of their creation."""
+        """The RayJob, and then what it needs."""
         return [self.rayjob, *self.companions]
 
 
@@ -49,7 +55,7 @@ def assemble(job: Job) -> JobObjects:
         pods = _ray_pods(job)
         rayjob = _rayjob(job, pods)
     config_maps = [_config_map(job, pods)]
-    rules = []
+    rules = [raypods.access_rule("ray.io", "rayjobs", ["get", "patch"], only=job.name)]  # to end itself
     if job.report_to:
         config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": job.metadata(job.report_to)})
         rules.append(raypods.access_rule("", "configmaps", ["get", "patch"], only=job.report_to))
@@ -58,8 +64,7 @@ def assemble(job: Job) -> JobObjects:
         pods = [*pods, pair.gym_pods(job)]
         pair_objects = pair.join(job, rayjob, pods)
         rules += pair.rules(job)
-    account = _account(job, rules, pods) if rules else []
-    return JobObjects(rayjob, [*config_maps, *account, *pair_objects], pods)
+    return JobObjects(rayjob, [*config_maps, *_account(job, rules, pods), *pair_objects], pods)
 
 
 def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
@@ -71,7 +76,7 @@ def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
         object_store = max(int(quantity(worker.memory) / 4), raypods.SMALL_OBJECT_STORE)
     worker_options = {
         "num-cpus": str(worker.whole_cpus),
-        "node-manager-port": str(RAYLET_PORT),
+        "node-manager-port": str(contract.RAYLET_PORT),
         "object-store-memory": str(object_store),
     }
     (head,) = raypods.with_role(pods, HEAD)
@@ -158,6 +163,9 @@ def _adopt(job: Job, original: Obj) -> tuple[Obj, list[RolePods]]:
     for role_pods in pods:
         raypods.equip(role_pods.template, job)
         role_pods.template.update(patches.apply(role_pods.template, job.inputs.patches, role_pods.role))
+        notes = {**dig(role_pods.template, "metadata", "annotations", default={}), **(annotations or {})}
+        if str(notes.get(_OWN_COMMAND_ANNOTATION)).lower() != "true":
+            raypods.start_ray_through_agent(role_pods.template)
     return rayjob, pods
 
 
@@ -194,7 +202,7 @@ def _config_map(job: Job, ray_pods: list[RolePods]) -> Obj:
 def _account(job: Job, rules: list[Obj], pods: list[RolePods]) -> list[Obj]:
     """A ServiceAccount and a Role. The Role also goes to any account that the user has set instead."""
     metadata = job.metadata(job.companion)
-    accounts = sorted({role_pods.spec["serviceAccountName"] for role_pods in pods})
+    accounts = sorted({role_pods.spec.get("serviceAccountName") or "default" for role_pods in pods})
     return [
         {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
         {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},

@@ -17,6 +17,7 @@ from devkit.pod.agent.contract import (
     INPUTS,
     LOCKS,
     MODEL,
+    RAYLET_PORT,
     RUN,
     SECRETS,
 )
@@ -26,7 +27,6 @@ CONTAINER = "ray"
 SUBMITTER = "ray-job-submitter"  # the container that KubeRay adds to the head
 AGENT = ["python", f"{INPUTS}/{AGENT_FILE}"]
 INPUTS_VOLUME = "devkit-job"
-RAYLET_PORT = 6380
 SMALL_OBJECT_STORE = 200_000_000
 
 # Small enough that two jobs fit on two cores, beside the half core that KubeRay's submitter asks for.
@@ -203,13 +203,26 @@ def equip(pod_template: Obj, job: Job) -> Obj:
     metadata["labels"] = (metadata.get("labels") or {}) | {RUN_LABEL: job.name}
     if job.profile.runtime_class and requested(pod):
         pod.setdefault("runtimeClassName", job.profile.runtime_class)
-    if job.report_to:
-        pod.setdefault("serviceAccountName", job.companion)
+    pod["serviceAccountName"] = pod.get("serviceAccountName") or pod.get("serviceAccount") or job.companion
     lifecycle = container["lifecycle"] = container.get("lifecycle") or {}
     lifecycle["preStop"] = lifecycle.get("preStop") or {"exec": {"command": [*AGENT, "leave"]}}
     _add_volumes(pod, container, job)
     _add_variables(container, job)
     return pod_template
+
+
+def start_ray_through_agent(pod_template: Obj) -> None:
+    """Have the agent run the `ray start` of a user's own template, in place, and so see Ray fail.
+
+    KubeRay joins `command`, `args` and its `ray start` into one shell line, unless the template has its own.
+    """
+    container = ray_container(pod_template)
+    words = [*(container.get("command") or []), *(container.get("args") or [])]
+    line = " ".join(map(str, words))
+    define_ray = f'eval "$({" ".join(AGENT)} raystart)"'
+    if "ray start" in line or define_ray in line:  # templates may share a container by a YAML alias
+        return
+    container["command"] = [f"{define_ray} &&" if words else define_ray, *(container.get("command") or [])]
 
 
 def variables(values: dict[str, str]) -> list[Obj]:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from devkit.backends.kubernetes.raypods import Job
-from devkit.pod.agent.contract import ReadingSources
+from devkit.pod.agent.contract import OWN_PODS, ReadingSources
 
 _OF_THE_QUEUE = ("kai_queue_allocated_gpus", "kai_queue_fair_share_gpu", "kai_queue_deserved_gpus")
 
@@ -14,7 +14,7 @@ _OF_THE_QUEUE = ("kai_queue_allocated_gpus", "kai_queue_fair_share_gpu", "kai_qu
 def wanted(job: Job, queue: str) -> dict[str, Any]:
     """The `readings` of job.json: which Prometheus to ask for which series, and which ports to scrape."""
     namespace = _quoted(job.namespace)
-    pods = _quoted(f"{re.escape(job.name[:40])}.*")
+    pods = _quoted(OWN_PODS)
     group = _quoted(f"(pg-)?{re.escape(job.name)}-([-0-9a-f]{{36}}|pair-.*)")
     selectors = [
         *(f"{name}{{queue_metadata_name={_quoted(queue)}}}" for name in _OF_THE_QUEUE),

@@ -1,6 +1,6 @@
 """What the host and a job's pods must agree on: paths, file names, log markers, ports and records.
 
-This is the one module of `devkit.pod` that the host imports. It imports nothing else of devkit.
+Of `devkit.pod`, the host imports only this module and fate.py. This one imports nothing else of devkit.
 
 A job keeps the agent that it was submitted with, so the host may meet what an older agent wrote.
 Add to this file, but do not change a value or remove a field.
@@ -8,8 +8,10 @@ Add to this file, but do not change a value or remove a field.
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -41,6 +43,8 @@ SETUP_FAILURE_FILE = "setup-failed.json"
 SILENCE_FILE = "silence.json"  # a `SilenceReport`, or an empty object once there is output again
 ATTEMPT_RECORD_PATTERN = re.compile(r"attempt-(\d+)\.json")
 ATTEMPT_LOG_PATTERN = re.compile(r"attempt-(\d+)\.log")
+FALSE_START_PATTERN = re.compile(r"false-start-\w+\.json")
+KILL_PATTERN = re.compile(r"killed-(\d+)\.json")  # a container was killed during that attempt
 
 # Keys of the ConfigMap that a job reports to when it cannot reach the run's folder. That ConfigMap also
 # holds the attempts' records by their file names, and the telemetry files with ".gz" added to theirs.
@@ -52,12 +56,19 @@ TAIL_SKIPPED_KEY = "tail-skipped"  # how many of its bytes come before the tail
 BEGIN_MARKER_PATTERN = re.compile(r"\[devkit\] begin of attempt (\d+)")
 TENSORBOARD_PREFIX = "[tensorboard] "
 
+RAYLET_PORT = 6380  # on a worker
+SUBMITTER_PORT = 6383  # on the head: where KubeRay's submitter says why it failed
 DASHBOARD_PORT = 8265
 RAY_METRICS_PORT = 8080
 STACKS_PORT = 6382  # where a pod gives the runner its Python stacks
 
 # On the trainer's RayJob: why a watcher ended the pair.
 PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
+# On a RayJob: why its own pods ended it.
+ENDED_ANNOTATION = "devkit.dev/ended"
+
+OWN_PODS = "<own pods>"  # in a query of `ReadingSources`: a pattern for the pods of this Ray cluster
+HEAD_MACHINE = "the head"  # in a `FalseStart`
 
 
 def attempt_record_name(attempt: int) -> str:
@@ -68,6 +79,16 @@ def attempt_record_name(attempt: int) -> str:
 def attempt_log_name(attempt: int) -> str:
     """The file in LOGS that holds an attempt's output."""
     return f"attempt-{attempt}.log"
+
+
+def false_start_name(unique: str) -> str:
+    """A file in LOGS that holds a `FalseStart`."""
+    return f"false-start-{unique}.json"
+
+
+def kill_name(attempt: int) -> str:
+    """The file in LOGS which says that a container was killed during an attempt, and its node was not."""
+    return f"killed-{attempt}.json"
 
 
 def readings_name(attempt: int) -> str:
@@ -153,6 +174,7 @@ class AttemptRecord:
     interrupted: bool = False  # its pod was told to stop, as in an eviction
     exit_code: int | None = None
     reason: str = ""  # why the runner ended the command or did not start it
+    memory: str = ""  # the evidence, if it was short of memory when this was saved
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> AttemptRecord:
@@ -164,9 +186,37 @@ class AttemptRecord:
         stored = asdict(self)
         if not self.interrupted:
             del stored["interrupted"]
+        if not self.memory:
+            del stored["memory"]
         if self.exit_code is None:
             del stored["exit_code"], stored["reason"]
         return stored
+
+
+@dataclass(frozen=True)
+class FalseStart:
+    """Ray failed by itself on one machine, before the command could start."""
+
+    machine: str
+    reason: str  # Ray's fatal line
+    time: float
+    after_attempt: int  # how many attempts there had been
+
+
+def false_starts_in(files: Mapping[str, str]) -> list[FalseStart]:
+    """The false starts among the files of LOGS, given as text by name. A damaged one is passed over."""
+    found = []
+    for name in filter(FALSE_START_PATTERN.fullmatch, files):
+        with contextlib.suppress(ValueError, TypeError, KeyError, OverflowError):
+            stored = json.loads(files[name])
+            machine, reason = str(stored["machine"]), str(stored["reason"])
+            found.append(FalseStart(machine, reason, float(stored["time"]), int(stored["after_attempt"])))
+    return found
+
+
+def kills_in(names: Iterable[str]) -> set[int]:
+    """The attempts that these files of LOGS mark as killed."""
+    return {int(match[1]) for match in map(KILL_PATTERN.fullmatch, names) if match}
 
 
 @dataclass(frozen=True)

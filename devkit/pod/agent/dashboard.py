@@ -22,11 +22,23 @@ def job_id() -> str:
 
 def nodes() -> list[dict[str, Any]]:
     """The Ray nodes that are alive. The list is empty if the dashboard does not answer."""
+    return [node for node in known_nodes() if node["state"] == "ALIVE"]
+
+
+def jobs() -> list[dict[str, Any]] | None:
+    """The jobs that Ray has taken, or None if the dashboard does not answer."""
     try:
-        known = _call("GET", "/api/v0/nodes?limit=10000")["data"]["result"]["result"]
+        return list(_call("GET", "/api/jobs/"))
+    except (OSError, TypeError, ValueError):
+        return None
+
+
+def known_nodes() -> list[dict[str, Any]]:
+    """Like `nodes`, with the dead ones too."""
+    try:
+        return list(_call("GET", "/api/v0/nodes?limit=10000")["data"]["result"]["result"])
     except (OSError, KeyError, TypeError, ValueError):
         return []
-    return [node for node in known if node["state"] == "ALIVE"]
 
 
 def listed(kind: str, state: str) -> list[dict[str, Any]]:

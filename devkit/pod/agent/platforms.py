@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import socket
-from typing import Protocol
+import sys
+from typing import Any, Protocol
 
-from . import dashboard, job, registry
+from . import contract, dashboard, job, kube, registry
 from .folders import Folders
 
 _CLUSTER_NAME_IN_POD_NAMES = 50  # KubeRay begins a pod's name with this many characters of its cluster's
@@ -41,6 +42,27 @@ class Platform(Protocol):
 
     def end_without_retry(self, exit_code: int) -> int:
         """Keep the job from being started again, and return the status with which the runner is to exit."""
+
+    def end_job(self, reason: str) -> bool:
+        """End the job and free its machines, without Ray's help. Return whether the platform agreed."""
+
+    def is_waiting_for_pods(self) -> bool:
+        """Whether the platform has yet to see all the job's machines ready, and so ignores how it does."""
+
+    def is_gym(self) -> bool:
+        """Whether this machine runs the job's Gym, which has a Ray head of its own."""
+
+    def live_head(self) -> str | None:
+        """On a worker: the IP address of Ray's head, or None if that takes no connections."""
+
+    def has_joined_before(self) -> bool:
+        """On a worker that has not started Ray yet: whether the head knows a node at its address."""
+
+    def answering_workers(self, nodes: list[str]) -> list[str]:
+        """Those of these addresses at which a worker's Ray takes connections now."""
+
+    def ray_jobs(self) -> list[dict[str, Any]] | None:
+        """What Ray's Jobs API lists, or None if it does not answer."""
 
 
 class KubeRay:
@@ -83,3 +105,47 @@ class KubeRay:
         if exit_code != 0:
             dashboard.stop_this_job()
         return 0
+
+    def end_job(self, reason: str) -> bool:
+        """KubeRay fails a job that is past its deadline, does not retry it, and removes its pods."""
+        patch = {
+            "metadata": {"annotations": {contract.ENDED_ANNOTATION: reason}},
+            "spec": {"activeDeadlineSeconds": 1},
+        }
+        try:
+            kube.Client().merge(_rayjob_path(), patch)
+        except (OSError, kube.KubeApiError) as error:
+            print(f"[devkit] cannot end the job: {error}", file=sys.stderr)
+            return False
+        return True
+
+    def is_waiting_for_pods(self) -> bool:
+        if "KUBERNETES_SERVICE_HOST" not in os.environ or not kube.ACCOUNT.exists():  # the token may be off
+            return False
+        rayjob = kube.Client().get(_rayjob_path()) or {}
+        return bool(rayjob.get("status", {}).get("jobDeploymentStatus") == "Initializing")
+
+    def is_gym(self) -> bool:
+        return os.environ.get("RAY_CLUSTER_NAME") == f"{os.environ.get('DEVKIT_RUN')}-gym"
+
+    def live_head(self) -> str | None:
+        try:
+            address = str(socket.getaddrinfo(self.head_address(), None)[0][4][0])
+        except OSError:
+            return None
+        return address if job.accepts(address, int(os.environ["RAY_PORT"])) else None
+
+    def has_joined_before(self) -> bool:
+        known = [node["node_ip"] for node in dashboard.known_nodes() if not node.get("is_head_node")]
+        return bool(known) and self.own_address() in known
+
+    def answering_workers(self, nodes: list[str]) -> list[str]:
+        """Each raylet is asked itself, since Ray takes half a minute to call a node dead."""
+        return [address for address in nodes if job.accepts(address, contract.RAYLET_PORT)]
+
+    def ray_jobs(self) -> list[dict[str, Any]] | None:
+        return dashboard.jobs()
+
+
+def _rayjob_path() -> str:
+    return f"rayjobs/{os.environ['DEVKIT_RUN']}"

@@ -6,6 +6,7 @@ A failure is saved for the runner and Ray starts anyway: a pod that exited would
 from __future__ import annotations
 
 import collections
+import contextlib
 import fcntl
 import hashlib
 import importlib.util
@@ -21,9 +22,10 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from . import contract, job, locks, stacks, store
+from . import contract, job, locks, observations, raystart, stacks, store
 from .contract import JobDescription, SetupFailure
 from .folders import Folders
+from .kube import KubeApiError
 from .platforms import KubeRay, Platform
 
 # For users' code. The agent itself reads `contract`, and is given a `Folders`.
@@ -57,6 +59,11 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     """
     variables_before = dict(os.environ)
     folders.logs.mkdir(exist_ok=True)
+    if not platform.is_head():
+        with contextlib.suppress(
+            OSError, KubeApiError
+        ):  # now, since the pod may be gone before its setup ends
+            observations.save_restart(described, store.of(described, folders), folders, platform)
     failure = _run_steps(described, folders)
     if failure:
         store.of(described, folders).write(contract.SETUP_FAILURE_FILE, json.dumps(asdict(failure)))
@@ -68,9 +75,7 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
         _wait_for_head(platform)
 
     ray = "python -m ray.scripts.scripts" if described.python_bin else "ray"
-    if not shutil.which(ray.split()[0]):
-        folders.ray_start_log.write_text("there is no `ray` on PATH\n")
-    return "\n".join([*hold_lock, _shell_commands(ray, folders.ray_start_log, variables_before)])
+    return "\n".join([*hold_lock, _shell_commands(raystart.shell_function(ray, folders), variables_before)])
 
 
 def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:
@@ -90,12 +95,8 @@ def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | No
     return None
 
 
-def _shell_commands(ray: str, ray_log: Path, variables_before: dict[str, str]) -> str:
-    # With `exec`, Ray becomes the container's first process and gets SIGTERM, which a shell there ignores.
-    commands = [
-        f'ray() {{ exec {ray} "$@" 2> >(tee -a {shlex.quote(str(ray_log))} >&2); }}',
-        f"cd {shlex.quote(str(Path.cwd()))}",
-    ]
+def _shell_commands(ray_function: str, variables_before: dict[str, str]) -> str:
+    commands = [ray_function, f"cd {shlex.quote(str(Path.cwd()))}"]
     for name, value in os.environ.items():
         changed = value != variables_before.get(name)
         if changed and name.isidentifier() and name not in _SHELL_OWN_VARIABLES:
@@ -188,6 +189,8 @@ def _run_step(option: str, argv: list[str], folders: Folders) -> None:
             line = job.redact(raw, secrets)
             print(line, end="", file=sys.stderr)
             last_lines.append(line[:_LONGEST_LINE_KEPT])
+    if process.returncode < 0:  # if it went with its node or its pod, so will this process, and save nothing
+        time.sleep(raystart.EVICTION_LAG)
     if process.returncode != 0:
         reason = f"{option} exited with status {process.returncode} on {os.uname().nodename}"
         raise StepFailed(reason, "".join(last_lines))

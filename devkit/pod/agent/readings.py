@@ -120,7 +120,9 @@ class Sampler:
         end = math.floor(time.time())
         step = max(math.ceil((end - start) / _MOST_POINTS), 2)
         lines: list[str] = []
-        for query in self._job.readings.queries:
+        own_pods = "|".join(f"{prefix}.*" for prefix in self._platform.host_name_prefixes())
+        for template in self._job.readings.queries:
+            query = template.replace(contract.OWN_PODS, own_pods)
             parameters = {"query": query, "start": min(start, end), "end": end, "step": step}
             answer = _get(f"{url.rstrip('/')}/api/v1/query_range?{urllib.parse.urlencode(parameters)}")
             lines.extend(_as_text(json.loads(answer)["data"]["result"]))

@@ -15,12 +15,12 @@ import signal
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import contract, disk, job, locks, readings, redaction, tensorboard
+from . import contract, disk, fate, job, locks, memory, observations, readings, redaction, tensorboard
 from .attempt import AttemptRecorder
-from .contract import AttemptRecord, JobDescription, SetupFailure
+from .contract import JobDescription, SetupFailure
 from .folders import Folders
 from .platforms import KubeRay, Platform
 from .silence import SilenceRecorder
@@ -34,9 +34,8 @@ _POLL_SECONDS = 0.1
 _DRAIN_SECONDS = 5
 _SCALARS_PER_WRITE = 1000
 
-# Exit codes, as a shell and `timeout` give them.
+# Exit codes, as a shell gives them.
 _CANNOT_WRITE = 74  # EX_IOERR
-_TIMED_OUT = 124
 _CANNOT_RUN = 127
 _SIGNAL_BASE = 128
 
@@ -56,7 +55,7 @@ def main() -> None:
         with locks.sole_attempt(folders, platform.is_leaving) as held:
             sys.exit(Runner(described, folders, platform, held).run())
     except locks.StillRunning as error:
-        with folders.ray_start_log.open("a") as log:  # the host gives its last line as the reason
+        with folders.ray_start_log.open("a") as log:
             print(error, file=log)
         sys.exit(str(error))
 
@@ -72,13 +71,17 @@ class Runner:
         self._folders = folders
         self._platform = platform
         self._attempt = AttemptRecorder(described, folders, platform)
+        self._history = observations.history(described, self._attempt.store)
+        self._workers: list[str] = []  # those on other machines, once they have joined
+        self._memory_before = memory.available()
+        self._memory_read_at = 0.0
 
     def run(self) -> int:
         """Return the status with which to exit. Any but 0 asks the platform for another attempt."""
         attempt = self._attempt
-        last_code = attempt.previous[-1].exit_code if attempt.previous else None
-        if last_code is not None and not self._job.kuberay_retries:
-            return self._end_job(last_code)  # the command has ended, and its pods were lost just afterwards
+        earlier = fate.decide(self._history)
+        if earlier:  # it has ended, and its pods were lost just afterwards
+            return self._end_job(1 if earlier.exit_code is None else earlier.exit_code)
 
         with self._folders.running_lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -91,6 +94,10 @@ class Runner:
                 attempt.end(interrupted=True)
                 return 1
             result = self._blaming_a_full_disk(result)
+            if self._has_lost_a_worker(result):
+                attempt.log("[devkit] a worker was lost, so the job starts again\n")
+                attempt.end()
+                return 1
             attempt.end(exit_code=result.code, reason=result.reason)
         return self._end_job(result.code)
 
@@ -117,18 +124,34 @@ class Runner:
             return True
         return result.code != 0 and self._platform.is_leaving()
 
+    def _has_lost_a_worker(self, result: _Exit) -> bool:
+        if result.code == 0 or result.reason:
+            return False
+        return self._platform.answering_workers(self._workers) != self._workers
+
+    def _forced_exit(self) -> _Exit | None:
+        """How the attempt ends if the run's fate is now decided, as by its timeout."""
+        so_far = replace(self._attempt.current, updated=time.time())
+        attempts = [*self._history.attempts, so_far]
+        decided = fate.decide(replace(self._history, attempts=attempts, timeout=self._job.timeout))
+        return _Exit(decided.exit_code or 1, decided.reason) if decided else None
+
     def _wait_until_ready(self) -> _Exit | None:
         """Wait for every node. Return how the attempt ends if the command must not start."""
-        last_two = self._attempt.previous[-2:]
-        if len(last_two) == 2 and all(_was_killed(record) for record in last_two):
-            reason = "its pod was killed twice in a row with no eviction, most likely for lack of memory"
-            return _Exit(_SIGNAL_BASE + signal.SIGKILL, reason)
+        forced = self._forced_exit()
+        if forced:
+            return forced
 
-        has_several_workers = self._job.nodes > 2  # a lone worker has joined, since the runner is on it
-        while has_several_workers and len(self._platform.joined_nodes()) < self._job.nodes:
-            self._sleep_unless_leaving(0.25)
-            if self._platform.is_leaving():
-                return _Exit(1)
+        if self._job.nodes > 2:  # a lone worker has joined, since the runner is on it
+            while len(nodes := self._platform.joined_nodes()) < self._job.nodes:
+                self._sleep_unless_leaving(0.25)
+                if self._platform.is_leaving():
+                    return _Exit(1)
+                forced = self._forced_exit()
+                if forced:
+                    return replace(forced, reason=f"{forced.reason}, while a worker was missing")
+                self._save_if_due()
+            self._workers = self._platform.answering_workers(nodes)
 
         saved = self._attempt.store.read().get(contract.SETUP_FAILURE_FILE)
         if saved:
@@ -139,7 +162,7 @@ class Runner:
 
     def _run_command(self) -> _Exit:
         attempt = self._attempt
-        timeout = self._job.timeout
+        memory_kills = memory.kills()
         try:
             command = _Command(self._job.command, attempt, self._held)
         except OSError as error:
@@ -150,20 +173,22 @@ class Runner:
             if self._platform.is_leaving() and not attempt.current.interrupted:
                 command.send(signal.SIGTERM)  # it may save a checkpoint until the pod's grace period ends
                 attempt.save(interrupted=True)
-            elif timeout and attempt.seconds_used() > timeout:
+            elif forced := self._forced_exit():
                 command.stop(TIMEOUT_GRACE)
-                return _Exit(_TIMED_OUT, f"it ran past its timeout of {timeout:g} s")
+                return forced
             elif attempt.lost_output and not attempt.current.interrupted:
                 command.stop(TIMEOUT_GRACE)
                 return _Exit(_CANNOT_WRITE)
-            elif time.time() - attempt.current.updated > SAVE_EVERY:
-                attempt.save()
+            else:
+                self._save_if_due()
         command.finish()
 
         if command.returncode >= 0:
             return _Exit(command.returncode)
         signal_number = -command.returncode
         attempt.log(f"[devkit] the command was killed by {signal.strsignal(signal_number)!r}\n")
+        if signal_number == signal.SIGKILL and memory.kills() > memory_kills:
+            return _Exit(fate.KILLED, "the kernel killed the command for lack of memory")
         return _Exit(_SIGNAL_BASE + signal_number)
 
     def _run_watched(self) -> _Exit:
@@ -171,6 +196,17 @@ class Runner:
         silence = SilenceRecorder(self._attempt.number, self._attempt.store, self._folders, self._platform)
         with silence.running():
             return self._run_command()
+
+    def _save_if_due(self) -> None:
+        """A container that passes its memory limit is killed whole, so a shortage is saved at once."""
+        now = time.time()
+        if now - self._memory_read_at < _POLL_SECONDS:
+            return
+        self._memory_read_at = now
+        current = self._attempt.current
+        shortage = memory.shortage(self._memory_before)
+        if (shortage and not current.memory) or now - current.updated > SAVE_EVERY:
+            self._attempt.save(memory=shortage)
 
     def _log_tensorboard(self) -> None:
         """Add TensorBoard's scalars to the log as JSON lines. Every cluster can deliver a log."""
@@ -191,11 +227,6 @@ class Runner:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self._platform.is_leaving():
             time.sleep(0.05)
-
-
-def _was_killed(record: AttemptRecord) -> bool:
-    """Whether the runner of an earlier attempt died before it could record an ending."""
-    return record.exit_code is None and not record.interrupted
 
 
 class _Command:

@@ -21,6 +21,12 @@ class ScriptedPlatform:
         self._folders = folders
         self.nodes = []
         self.head = True
+        self.lost = []  # the nodes that no longer answer
+        self.job_ended = []  # the reason of each call to end_job
+        self.waiting_for_pods = False
+        self.jobs = []
+        self.heads = ["10.0.0.1"]  # what `live_head` answers, in turn; the last stays
+        self.joined_before = False
         self.ended_with = []  # the exit code of each call to end_without_retry
 
     def job_id(self):
@@ -41,6 +47,9 @@ class ScriptedPlatform:
     def joined_nodes(self):
         return list(self.nodes)
 
+    def answering_workers(self, nodes):
+        return [node for node in nodes if node not in self.lost]
+
     def host_name_prefixes(self):
         return ["our-pod"]
 
@@ -50,6 +59,25 @@ class ScriptedPlatform:
     def end_without_retry(self, exit_code):
         self.ended_with.append(exit_code)
         return 0
+
+    def end_job(self, reason):
+        self.job_ended.append(reason)
+        return True
+
+    def is_waiting_for_pods(self):
+        return self.waiting_for_pods
+
+    def is_gym(self):
+        return False
+
+    def live_head(self):
+        return self.heads.pop(0) if len(self.heads) > 1 else self.heads[0]
+
+    def has_joined_before(self):
+        return self.joined_before
+
+    def ray_jobs(self):
+        return self.jobs
 
 
 class PackedAgent:
@@ -63,7 +91,8 @@ class PackedAgent:
             ROOT_VARIABLE: str(folders.run.parent),
             "KUBERAY_GEN_RAY_START_CMD": "ray start --head",
         }
-        self.env.pop("PYTHONPATH", None)
+        for name in ("PYTHONPATH", "KUBERNETES_SERVICE_HOST"):
+            self.env.pop(name, None)
 
     def start(self, module, **described):
         stored = contract.JobDescription(**described).to_dict()

@@ -88,21 +88,16 @@ def test_requirements_that_fail_stop_the_setup_and_are_not_cached(agent, folders
     assert not Path("ran").exists() and not list(folders.scratch.glob("*/complete"))
 
 
-def test_the_users_own_python_starts_ray_and_its_complaints_are_saved(agent, folders, eventually):
+def test_the_users_own_python_starts_ray_and_its_complaints_are_saved(agent, folders):
     python = Path("my env/python").absolute()
     python.parent.mkdir()
-    python.write_text('#!/bin/sh\necho "$@"; echo complaint >&2\n')
+    python.write_text(f'#!/bin/sh\necho "$@"; echo complaint >&2; touch "{folders.leaving_flag}"\n')
     python.chmod(0o755)
 
     prepared, _ = agent.run("prepare", python_bin=str(python.parent))
 
-    assert in_the_pods_shell(agent, prepared, "ray start") == "-m ray.scripts.scripts start\n"
-    eventually(lambda: folders.ray_start_log.read_text() == "complaint\n")
-
-
-def test_a_missing_ray_is_written_to_its_log(agent, folders):
-    agent.run("prepare", setup='path=$(mktemp -d -p .); ln -s "$(type -p env)" $path; export PATH=$PWD/$path')
-    assert folders.ray_start_log.read_text() == "there is no `ray` on PATH\n"
+    assert in_the_pods_shell(agent, prepared, "ray start").startswith("-m ray.scripts.scripts start ")
+    assert folders.ray_start_log.read_text() == "complaint\n"
 
 
 def test_a_pod_that_is_told_to_stop_does_not_wait_for_its_setup(agent, folders):

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from devkit.pod.agent import contract, leave, runner
+from devkit.pod.agent import contract, leave, memory, runner
 from devkit.pod.agent.contract import AttemptRecord, JobDescription
 from devkit.pod.agent.store import FolderStore
 from tests.pod.agent import test_tensorboard as events
@@ -143,15 +143,64 @@ def test_the_timeout_counts_earlier_attempts_but_not_the_queue(run, folders, use
 
 
 @pytest.mark.parametrize(
-    ("interrupted", "code"), [([False], 0), ([False, False], 137), ([False, True], 0), ([True, False], 0)]
+    ("earlier", "killed", "code", "blames_memory"),
+    [
+        ([{}] * 5, [], 0, False),  # lost nodes
+        ([{}], [1], 0, False),
+        ([{}, {}], [1, 2], 137, False),
+        ([{}, {"interrupted": True}], [1, 2], 0, False),
+        ([{"memory": "it was full"}] * 2, [], 137, True),
+    ],
 )
-def test_a_pod_that_is_killed_twice_in_a_row_is_given_up(run, folders, platform, interrupted, code):
-    for number, evicted in enumerate(interrupted, start=1):
-        save_earlier(folders, number, interrupted=evicted)
+def test_only_a_pod_that_was_seen_killed_twice_in_a_row_is_given_up(
+    run, folders, platform, earlier, killed, code, blames_memory
+):
+    for number, ending in enumerate(earlier, start=1):
+        save_earlier(folders, number, **ending)
+    for number in killed:
+        FolderStore.inside(folders).write(contract.kill_name(number), "{}")
     run("touch ran")
     assert platform.ended_with == [code]
     assert Path("ran").exists() == (code == 0)
-    assert ("lack of memory" in record(folders, len(interrupted) + 1).reason) == (code == 137)
+    assert ("memory" in record(folders, len(earlier) + 1).reason) == blames_memory
+
+
+@pytest.mark.parametrize(("used", "kills", "blamed"), [(10, 0, False), (99, 1, True)])
+def test_memory_is_blamed_only_if_the_cgroup_says_so(run, folders, monkeypatch, used, kills, blamed):
+    monkeypatch.setattr(memory, "CGROUP", Path.cwd())
+    Path("memory.max").write_text(f"{100 * 2**20}\n")
+    Path("memory.stat").write_text(f"anon {used * 2**20}\nfile {90 * 2**20}\n")
+    run(f"sleep 0.3; echo oom_kill {kills} >memory.events; kill -KILL $$")
+    assert record(folders).exit_code == 137
+    assert ("lack of memory" in record(folders).reason, "100 MiB" in record(folders).memory) == (
+        blamed,
+        blamed,
+    )
+
+
+@pytest.mark.parametrize(("before", "left", "blamed"), [(9, 8, False), (1.2, 1, False), (9, 1, True)])
+def test_a_machine_is_short_of_memory_only_if_it_ran_low_meanwhile(monkeypatch, before, left, blamed):
+    monkeypatch.setattr(memory, "CGROUP", Path.cwd())
+    monkeypatch.setattr(memory, "MEMINFO", Path("meminfo"))
+    Path("meminfo").write_text(f"MemTotal: 1 kB\nMemAvailable: {left * 2**20} kB\n")
+    assert bool(memory.shortage(int(before * 2**30))) == blamed
+
+
+@pytest.mark.parametrize("is_lost", [True, False])
+def test_a_driver_that_crashes_as_it_loses_a_worker_is_run_again(
+    run, folders, platform, monkeypatch, is_lost
+):
+    platform.nodes = ["127.0.0.1", "127.0.0.1", "127.0.0.3"]
+    lose_it = platform.lost.extend
+    monkeypatch.setattr(FolderStore, "keep_telemetry", lambda *_: lose_it(["127.0.0.3"] if is_lost else []))
+    assert run("exit 1", nodes=3) == int(is_lost)
+    assert (record(folders).exit_code, platform.ended_with) == ((None, []) if is_lost else (1, [1]))
+
+
+def test_the_timeout_holds_while_a_worker_is_missing(run, folders, platform):
+    run("touch ran", nodes=3, timeout=0.3)
+    assert record(folders).reason == "it ran past its timeout of 0.3 s, while a worker was missing"
+    assert platform.ended_with == [124] and not Path("ran").exists()
 
 
 def test_a_failed_setup_on_any_pod_fails_the_job_with_its_output(run, agent, folders, platform):
