@@ -23,6 +23,8 @@ from devkit.lifecycle.connect import NoCluster
 
 Command = Sequence[PathLike | float] | PathLike | None  # its words, or one line to split as a shell would
 
+_BY_CANCEL = "by `devkit cancel`"
+
 
 @dataclass(frozen=True)
 class JobList:
@@ -134,7 +136,13 @@ class RunHandle:
         """End the run and free its GPUs. A run that has already ended keeps its outcome."""
         run = self.saved
         with scope.entered(self._session._scope):
-            return run.outcome or self._backend(run).cancel(run, "by `devkit cancel`")
+            outcome = run.outcome
+            if not outcome:
+                return self._backend(run).cancel(run, _BY_CANCEL)
+            if outcome.outcome in ("cancelled", "failed"):  # its job may be there all the same
+                with passed_over(f"making sure that {run.name} is gone", DevkitError):
+                    self._backend(run).cancel(run, _BY_CANCEL)
+            return outcome
 
     def report(self, *, output: PathLike | None = None, export: PathLike | None = None) -> RunReport:
         """See `Session.report`."""

@@ -43,16 +43,16 @@ class Backend(Protocol):
         """Show what `start` would create, without contacting anything."""
 
     def start(self, spec: JobSpec, progress: Progress, *, stem: str | None = None) -> Run:
-        """Create the job and its run folder. If that fails, neither is left behind."""
+        """Create the job and its run folder. It can be killed at any moment, and repeated."""
 
     def observe(self, run: Run) -> Outcome | None:
-        """Bring the run's folder up to date. Return its outcome, or None if it is still active."""
+        """Bring the run's folder up to date, and change nothing else. Return its outcome, if it has one."""
 
     def watch(self, run: Run) -> AbstractContextManager[RunWatch]:
         """Observe a run closely until the block ends."""
 
     def cancel(self, run: Run, reason: str) -> Outcome:
-        """End the run, unless it has ended by itself."""
+        """End the run, unless it has ended by itself. It can be killed at any moment, and repeated."""
 
     def entries(self) -> list[Entry]:
         """Every saved run, and the jobs that others have started here, oldest first."""

@@ -4,11 +4,12 @@ import time
 from collections.abc import Iterator
 from itertools import pairwise
 
-from devkit.jobs import expectations, metrics
+from devkit.jobs import expectations, fates, metrics
 from devkit.jobs.run import EvictionRecord, Outcome, OutcomeName, Run, VerdictRecord
 from devkit.jobs.verdicts import history_for, judge_all
 from devkit.queues.evictor import Evictor
 
+_NO_REASON = "it ended before its command did"
 _SAME_EVICTION = 5  # seconds within which the pods of one gang are evicted
 
 
@@ -22,16 +23,12 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
 
     name: OutcomeName
     verdicts: list[VerdictRecord] = []
-    if not last or last.exit_code is None:
-        finished = time.time()
-        name = "cancelled" if cancelled else "failed"
-        reason = cancelled or failed
-    elif last.exit_code != 0:
-        finished = last.updated
-        name = "failed"
-        reason = last.reason or f"the command exited with status {last.exit_code}"
+    fate = fates.fate_of(run, platform_ended="" if cancelled else failed or _NO_REASON, cancelled=cancelled)
+    assert fate, "a run that its backend has ended has a fate"
+    finished = last.updated if last and last.exit_code is not None else time.time()
+    if fate.ending != "finished":
+        name, reason = fate.ending, fate.reason
     else:
-        finished = last.updated
         verdicts = found.verdicts()
         unmet = [verdict for verdict in verdicts if not verdict["met"]]
         name = "unmet" if unmet else "succeeded"
@@ -40,7 +37,7 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
         outcome=name,
         reason=reason,
         attempts=len(attempts),
-        exit_code=last.exit_code if last else None,
+        exit_code=fate.exit_code,
         verdicts=verdicts,
         evictions=evictions(run),
         steps_lost=found.steps_lost(),

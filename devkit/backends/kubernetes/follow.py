@@ -17,7 +17,7 @@ from devkit.core.progress import Progress
 from devkit.jobs import following
 from devkit.jobs.backend import RunWatch
 from devkit.jobs.run import Outcome, Run
-from devkit.pod.agent import contract
+from devkit.pod.agent import contract, fate
 from devkit.system.api import ApiError, Unreachable
 from devkit.why import preparation
 from devkit.why.gather import explain
@@ -141,8 +141,19 @@ class _RayJobWatch:
         unprepared = preparation.of_active(self._run)
         if unprepared:
             return unprepared
+        if self._heads_die_in_silence():
+            return Diagnosis(
+                "failed",
+                "Ray's head keeps dying before devkit's agent can say why, so the job cannot end itself",
+                f"run `devkit cancel {self._run.name}`, and check that the image has bash and python",
+            )
         with passed_over("asking why the job waits", ApiError, Unreachable):
             found = explain(self._cluster, f"RayJob/{self._run.name}", self._run.record.namespace)
             if found and found.reason not in _TRANSIENT_REASONS and found.fix != NO_FIX:
                 return found
         return None
+
+    def _heads_die_in_silence(self) -> bool:
+        dead_heads = sum(event["reason"] == "DeletedHeadPod" for event in self._run.events())
+        saved_by_pods = any((self._run.folder / contract.LOGS).glob("*.json"))
+        return dead_heads >= fate.MOST_FALSE_STARTS and not saved_by_pods

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from devkit.backends.kubernetes import collect
+from devkit.backends.kubernetes import collect, ownership
 from devkit.clusters.cluster import Cluster
 from devkit.core.log import logger, passed_over
-from devkit.core.objects import QUEUE_LABEL, RUN_LABEL, Obj, dig, is_bound, is_leaving, moment, name_of
+from devkit.core.objects import QUEUE_LABEL, Obj, dig, is_bound, is_leaving, moment, name_of
 from devkit.jobs.entries import Entry, entry_of
 from devkit.jobs.run import Run
 from devkit.system.api import Forbidden, Unauthorized, Unreachable
@@ -30,14 +30,12 @@ def entries(cluster: Cluster | None) -> list[Entry]:
     runs = Run.all()
     found = [_entry_of_run(run, cluster) for run in runs]
     if cluster:
-        ours = {run.record.uid for run in runs}
+        by_name = {run.name: run for run in runs}
         with passed_over("listing other people's RayJobs", Forbidden):
-            rayjobs = cluster.kube.list("RayJob", cluster.kube.api.namespace)
-            found += [
-                _entry_of_rayjob(cluster, rayjob)
-                for rayjob in rayjobs
-                if rayjob["metadata"]["uid"] not in ours
-            ]
+            for rayjob in cluster.kube.list("RayJob", cluster.kube.api.namespace):
+                run = by_name.get(name_of(rayjob))
+                if not run or not ownership.is_rayjob_of(run, rayjob):
+                    found.append(_entry_of_rayjob(cluster, rayjob))
     return sorted(found, key=lambda entry: entry.created)
 
 
@@ -55,7 +53,7 @@ def _live_state(run: Run, cluster: Cluster | None) -> str | None:
     """Refresh the run, and return its state. None if it is over, or on another cluster."""
     if not cluster or not is_on(run, cluster) or collect.refresh(cluster.kube, run):
         return None
-    pods = cluster.kube.list("Pod", run.record.namespace, labels=f"{RUN_LABEL}={run.name}")
+    pods = cluster.kube.list("Pod", run.record.namespace, labels=ownership.selector_of(run))
     if not any(is_bound(pod) and not is_leaving(pod) for pod in pods):
         return "queued"
     return "running" if run.is_in_an_attempt() else "starting"

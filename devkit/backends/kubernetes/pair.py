@@ -17,6 +17,11 @@ def gym_name(run: str) -> str:
     return f"{run}-gym"
 
 
+def group_name(run: str, namespace: str, queue: str) -> str:
+    """The pair's PodGroup. KAI needs a name that is unique across namespaces, an access list the queue."""
+    return f"{run}-pair-{namespace}.{queue}"
+
+
 def registry_name(run: str) -> str:
     """The ConfigMap in which the two halves leave their addresses."""
     return contract.registry_name(run)
@@ -41,8 +46,7 @@ def join(job: Job, trainer: Obj, pods: list[RolePods] | None = None) -> list[Obj
     pods = pods or [*raypods.pods_of(trainer), gym_pods(job)]
     (head,) = raypods.with_role(pods, HEAD)
     (gym,) = raypods.with_role(pods, GYM)
-    # KAI needs PodGroups' names to be unique across namespaces, and an access list needs the queue in them.
-    group = f"{job.name}-pair-{job.namespace}.{job.queue}"
+    group = group_name(job.name, job.namespace, job.queue)
     for role_pods in pods:
         _enrol(job, role_pods, group)
     _add_watcher(job, head, own=_trainer_name(job), peer=gym_name(job.name))

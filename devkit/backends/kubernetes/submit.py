@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from devkit.backends.kubernetes import admission, inputs, otel, rayjob, raypods, sharing
+from devkit.backends.kubernetes import admission, creation, inputs, otel, ownership, rayjob, raypods, sharing
 from devkit.backends.kubernetes.raypods import Job, RolePods
 from devkit.clusters.cluster import Cluster
 from devkit.clusters.profile import Profile
-from devkit.core import documents, paths
-from devkit.core.errors import DevkitError, UsageError
-from devkit.core.log import passed_over
+from devkit.core import documents
+from devkit.core.errors import UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.names import check_name
 from devkit.core.objects import QUEUE_LABEL, Obj, dig
@@ -83,26 +82,21 @@ def draft(
 
 
 def submit(cluster: Cluster, drafted: Draft, progress: Progress) -> Run:
-    """Create the run's folder and the job's objects. If that fails, neither is left behind."""
+    """Create the run's folder and the job's objects. It can be killed at any moment, and repeated."""
     job = drafted.job
-    admission.check(cluster, job, drafted.manifests(), progress)
-    for note in [*_notes(job), *otel.caveats(job), *sharing.warnings(job, drafted.rayjob)]:
-        progress.note(note)
-    pods_are_other_users = cluster.profile.provider in ("kind", "nvkind")
-    run = Run.create(_record(cluster, drafted), _files(drafted), any_user_writes=pods_are_other_users)
-    uid = None
-    try:
-        uid = cluster.kube.create(drafted.rayjob)["metadata"]["uid"]
-        run.save(replace(run.record, uid=uid))
-        owner = {"apiVersion": drafted.rayjob["apiVersion"], "kind": "RayJob", "name": job.name, "uid": uid}
-        for obj in [*otel.secrets(job), *drafted.companions]:
-            cluster.kube.apply(obj | {"metadata": obj["metadata"] | {"ownerReferences": [owner]}})
-    except BaseException:
-        if uid:
-            with passed_over("deleting the half-made job", DevkitError):
-                cluster.kube.delete("RayJob", job.name, job.namespace)
-        paths.remove_tree(run.folder)
-        raise
+    companions = [*otel.secrets(job), *drafted.companions]
+    with ownership.submitting(job.name, progress):
+        resumed = creation.take_over(cluster.kube, _record(cluster, drafted), companions)
+        if resumed:
+            progress.note(f"An earlier `submit` had started {job.name} before it was cut off")
+            return resumed
+        admission.check(cluster, job, drafted.manifests(), progress)
+        for note in [*_notes(job), *otel.caveats(job), *sharing.warnings(job, drafted.rayjob)]:
+            progress.note(note)
+        record = _record(cluster, drafted)
+        pods_are_other_users = cluster.profile.provider in ("kind", "nvkind")
+        run = Run.create(record, _files(drafted, record), any_user_writes=pods_are_other_users)
+        creation.create(cluster.kube, run, drafted.rayjob, companions)
     return run
 
 
@@ -167,10 +161,11 @@ def _record(cluster: Cluster, drafted: Draft) -> Record:
     )
 
 
-def _files(drafted: Draft) -> dict[str, str | bytes]:
+def _files(drafted: Draft, record: Record) -> dict[str, str | bytes]:
     """What a new run's folder holds besides its record: the manifests, and copies of the user's files."""
     read = drafted.job.inputs
-    files: dict[str, str | bytes] = {"manifest.yaml": documents.dump(*drafted.objects)}
+    objects = [creation.labelled(obj, record) for obj in drafted.objects]
+    files: dict[str, str | bytes] = {"manifest.yaml": documents.dump(*objects)}
     for name, content in read.files.items():
         if name in SAVED.values():
             files[f"inputs/{name}"] = content

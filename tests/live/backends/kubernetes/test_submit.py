@@ -23,6 +23,8 @@ def hook(event, args):
         print("slowed", file=sys.stderr)
         time.sleep(15)
 sys.addaudithook(hook)
+if any(word.endswith("dashboard/agent.py") for word in sys.orig_argv):
+    time.sleep(20)  # the raylet waits 15 s for this process
 """
 
 
@@ -125,7 +127,7 @@ def test_a_job_whose_ray_cannot_start_is_given_up(cluster, namespace, submit):
     Path("patch.yaml").write_text("head: {spec: {terminationGracePeriodSeconds: 0}}")
     result = submit("--patch=patch.yaml", "--setup=export PATH=/usr/bin:/bin", "true", code=1)
     assert "before the command could start" in result["reason"] and "no `ray` on PATH" in result["reason"]
-    assert cluster.kube.list("RayJob", namespace) == []
+    cluster.kube.wait_gone("Pod", namespace, seconds=120)
 
 
 @pytest.mark.full
@@ -145,7 +147,7 @@ def test_a_submitter_that_gives_up_unseen_by_kuberay_fails_the_job(cluster, name
     Path("job.yaml").write_text(yaml.safe_dump(rayjob))
     reason = submit("-f", "job.yaml", "--name=gives-up", code=1)["reason"]
     assert "submitter gave up" in reason and "/no/such/folder" in reason
-    assert cluster.kube.list("RayJob", namespace) == []
+    cluster.kube.wait_gone("Pod", namespace, seconds=120)
 
 
 @pytest.mark.full

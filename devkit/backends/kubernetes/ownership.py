@@ -1,0 +1,72 @@
+"""Which objects in a cluster are a run's, even if its `submit` was killed before it learnt their uids."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from devkit.core import paths
+from devkit.core.log import passed_over
+from devkit.core.objects import RUN_LABEL, Obj, dig, moment, name_of
+from devkit.core.progress import Progress
+from devkit.jobs.run import Record, Run
+from devkit.system.api import Forbidden
+from devkit.system.cache import store
+from devkit.system.kube import Kube
+
+# On each object that `submit` creates. It tells two runs of one name apart.
+SUBMISSION_LABEL = "devkit.dev/submission"
+
+_SAME_SUBMIT = 10  # seconds
+_COMPANION_KINDS = ("RayCluster", "PodGroup", "ConfigMap", "Secret", "RoleBinding", "Role", "ServiceAccount")
+
+
+def submission_of(record: Record) -> str:
+    """The value of SUBMISSION_LABEL for this run."""
+    return f"{record.created:.6f}"
+
+
+def selector_of(run: Run) -> str:
+    """Selects the run's pods and Ray clusters."""
+    return f"{RUN_LABEL}={run.name}"
+
+
+def is_rayjob_of(run: Run, rayjob: Obj) -> bool:
+    """Another RayJob that has the run's name does not count."""
+    if run.record.uid:
+        return bool(rayjob["metadata"]["uid"] == run.record.uid)
+    labels = dig(rayjob, "metadata", "labels", default={})
+    if labels.get(RUN_LABEL) != run.name:
+        return False
+    if SUBMISSION_LABEL in labels:
+        return bool(labels[SUBMISSION_LABEL] == submission_of(run.record))
+    # An earlier release set no such label, and created the RayJob just after the folder.
+    return abs(moment(rayjob["metadata"].get("creationTimestamp")) - run.record.created) < _SAME_SUBMIT
+
+
+def rayjob_of(kube: Kube, run: Run) -> Obj | None:
+    """The run's RayJob, or None if it is gone or was never created."""
+    found = kube.find("RayJob", run.name, run.record.namespace)
+    return found if found and is_rayjob_of(run, found) else None
+
+
+def delete_objects(kube: Kube, run: Run) -> None:
+    """Delete the run's RayJob and all that came with it. This can be repeated."""
+    namespace = run.record.namespace
+    if rayjob_of(kube, run):
+        kube.delete("RayJob", run.name, namespace)
+    if run.record.uid:  # `submit` came to its end, so the RayJob owns the rest
+        return
+    labels = f"{selector_of(run)},{SUBMISSION_LABEL}={submission_of(run.record)}"
+    for kind in _COMPANION_KINDS:
+        with passed_over(f"deleting the run's objects of kind {kind}", Forbidden):
+            for obj in kube.list(kind, namespace, labels=labels):
+                kube.delete(kind, name_of(obj), namespace)
+
+
+@contextmanager
+def submitting(name: str, progress: Progress) -> Iterator[None]:
+    """Hold the lock under which a run of this name is created or cancelled. It ends with its process."""
+    waiting = f"Waiting for another command that is changing {name}"
+    with ExitStack() as stack:
+        with passed_over("taking the run's lock", OSError):  # a full disk must not stop `cancel`
+            stack.enter_context(store.locked(paths.home() / "locks" / name, progress, waiting))
+        yield
