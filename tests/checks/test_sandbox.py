@@ -22,7 +22,7 @@ def test_pods_are_pinned_by_the_nodes_label_and_not_its_name(box):
 
 def test_a_real_gpu_that_goes_unused_fails_the_check(box):
     run = Run.create(Record("job", "default", "team-a", {}, [], 1, False), {})
-    run.log(1).with_suffix(".json").write_text('{"number": 1}')
+    run.log(1).with_suffix(".json").write_text('{"number": 1, "started": 1, "updated": 2}')
     run.log(1).write_text("Training on cuda\n")
     training.used_its_gpu(box, run, "SFT")
     run.log(1).write_text("Training on cpu\n")

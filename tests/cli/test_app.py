@@ -49,7 +49,7 @@ def test_what_needs_no_cluster_works_without_one(devkit):
     assert json.loads(devkit("jobs", "--json").stdout) == {"jobs": []}
     assert "no cluster" in devkit("down").stdout
     manifests = devkit("submit", "--queue=q", "--gpus=2", "--dry-run", "--", "train", "--gpus", "9").stdout
-    rayjob, config_map = documents.parse(manifests, "stdout")
+    rayjob, config_map, *_ = documents.parse(manifests, "stdout")
     assert rayjob["spec"]["entrypointNumGpus"] == 2
     assert json.loads(config_map["data"]["job.json"])["command"] == ["train", "--gpus", "9"]
     assert not paths.home().exists()
