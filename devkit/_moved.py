@@ -37,7 +37,7 @@ MOVED = {
     "devkit.model.job": "devkit.jobs.spec",
     "devkit.model.lint": "devkit.lint",
     "devkit.model.manifests": "devkit.clusters.builders",
-    "devkit.model.metrics": "devkit.jobs.metrics",
+    "devkit.model.metrics": "devkit.pod.agent.metrics",
     "devkit.model.mounts": "devkit.core.mounts",
     "devkit.model.nodes": "devkit.queues.nodes",
     "devkit.model.objects": "devkit.core.objects",

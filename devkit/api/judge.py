@@ -13,10 +13,11 @@ from devkit.api.base import SessionBase, scoped
 from devkit.api.jobs import RunHandle, RunReference
 from devkit.core import paths
 from devkit.core.errors import UsageError
-from devkit.jobs import expectations, saved_output, verdicts
-from devkit.jobs.metrics import History
+from devkit.jobs import expectations, saved_output
 from devkit.jobs.run import Run, VerdictRecord
+from devkit.pod.agent import verdicts
 from devkit.pod.agent.contract import RUN_FILE
+from devkit.pod.agent.metrics import History
 
 STDIN = "-"
 

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from itertools import pairwise
 
-from devkit.jobs import expectations, fates, metrics
+from pydantic_core import from_json
+
+from devkit.jobs import expectations, fates
 from devkit.jobs.run import EvictionRecord, Outcome, OutcomeName, Run, VerdictRecord
-from devkit.jobs.verdicts import history_for, judge_all
+from devkit.pod.agent import metrics
+from devkit.pod.agent.verdicts import history_for, judge_all
 from devkit.queues.evictor import Evictor
 
 _NO_REASON = "it ended before its command did"
@@ -76,7 +78,7 @@ class _MetricsPass:
 
     def __init__(self, claims: list[expectations.Expectation]) -> None:
         self._claims = claims
-        self._reader = metrics.Reader()
+        self._reader = metrics.Reader(from_json)
         self._history = history_for(claims)
 
     def rows(self, run: Run) -> Iterator[dict[str, object]]:
@@ -89,10 +91,4 @@ class _MetricsPass:
         return judge_all(self._claims, self._history)
 
     def steps_lost(self) -> int:
-        """How many steps an attempt had to do again after the one before it."""
-        spans = [span for span in self._reader.spans if span]
-        lost = 0
-        for (_, reached), (first_again, _) in pairwise(spans):
-            kept = max(first_again - 1, 0)
-            lost += max(reached - kept, 0)
-        return lost
+        return self._reader.steps_lost()

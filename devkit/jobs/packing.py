@@ -26,10 +26,10 @@ _MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.ar
 
 def agent() -> bytes:
     """devkit/pod/agent as an archive that Python runs, and imports from as `devkit_agent`."""
-    sources = sorted((paths.PACKAGE / "pod/agent").glob("*.py"))
-    files = {"__main__.py": _MAIN} | {
-        f"devkit_agent/{file.name}": file.read_text("utf-8") for file in sources
-    }
+    folder = paths.PACKAGE / "pod/agent"
+    files = {"__main__.py": _MAIN}
+    for file in sorted(folder.rglob("*.py")):
+        files[f"devkit_agent/{file.relative_to(folder)}"] = file.read_text("utf-8")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, text in files.items():

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast
 
 from pydantic import Field, GetPydanticSchema, TypeAdapter, ValidationError
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from devkit.core import jsontext, paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.log import logger, passed_over
 from devkit.core.names import suggest
-from devkit.jobs import metrics, ownfiles
-from devkit.pod.agent import contract
+from devkit.jobs import ownfiles
+from devkit.pod.agent import contract, metrics
 from devkit.pod.agent.contract import RUN_FILE, AttemptRecord
+from devkit.pod.agent.contract import VerdictRecord as VerdictRecord
 
 FORMAT = 1
 KUBERNETES = "kubernetes"  # the backend of a run whose record names none
@@ -34,15 +35,6 @@ _Time = Annotated[float, Field(ge=0, le=_YEAR_3000)]  # seconds since 1970
 _Count = Annotated[int, Field(ge=0, le=2**63)]
 
 OutcomeName = Literal["succeeded", "failed", "unmet", "cancelled"]
-
-
-class VerdictRecord(TypedDict):
-    """Whether one expectation was met, as outcome.json keeps it."""
-
-    expectation: str
-    met: bool
-    value: float | None
-    detail: str
 
 
 class EvictionRecord(TypedDict):
@@ -278,7 +270,7 @@ class Run:
 
     def reports(self, reader: metrics.Reader | None = None) -> Iterator[tuple[int, metrics.MetricReport]]:
         """Each report of metrics in the logs, with its attempt."""
-        reader = reader or metrics.Reader()
+        reader = reader or metrics.Reader(from_json)
         logged = (re.fullmatch(r"attempt-(\d{1,9})\.log", log.name) for log in self.folder.glob("logs/*"))
         numbers = {int(found[1]) for found in logged if found} | {one["number"] for one in self.attempts()}
         for attempt in sorted(numbers):

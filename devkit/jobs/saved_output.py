@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
+from pydantic_core import from_json
+
 from devkit.core.log import logger
-from devkit.jobs.metrics import History, MetricReport, Reader, text
 from devkit.jobs.run import Run
+from devkit.pod.agent.metrics import History, MetricReport, Reader, text
 
 _NEXT_ATTEMPT = re.compile(r"\[devkit\] attempt (\d{1,9})")  # as `devkit logs` prints it
 
@@ -22,7 +24,7 @@ def read_log(stream: io.BufferedIOBase, history: History) -> None:
             attempt = int(mark[1])
         return attempt
 
-    reader = Reader()
+    reader = Reader(from_json)
     for number, lines in groupby(text.stream_lines(stream), attempt_of):
         for report in reader.reports(lines):
             history.add(number, report)

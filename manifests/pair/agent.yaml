@@ -37,7 +37,8 @@ data:
   contract.py: |
     """What the host and a job's pods must agree on: paths, file names, log markers, ports and records.
 
-    Of `devkit.pod`, the host imports only this module and fate.py. This one imports nothing else of devkit.
+    Of `devkit.pod`, the host imports only this module, fate.py and the judging of metrics.
+    This module imports nothing else of devkit.
 
     A job keeps the agent that it was submitted with, so the host may meet what an older agent wrote.
     Add to this file, but do not change a value or remove a field.
@@ -50,7 +51,7 @@ data:
     import re
     from collections.abc import Iterable, Mapping
     from dataclasses import asdict, dataclass, field, fields
-    from typing import Any
+    from typing import Any, TypedDict
 
     # Folders in a pod.
     ROOT = "/opt/devkit"
@@ -228,6 +229,15 @@ data:
             if self.exit_code is None:
                 del stored["exit_code"], stored["reason"]
             return stored
+
+
+    class VerdictRecord(TypedDict):
+        """Whether one expectation was met, as outcome.json keeps it."""
+
+        expectation: str
+        met: bool
+        value: float | None
+        detail: str
 
 
     @dataclass(frozen=True)

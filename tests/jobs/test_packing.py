@@ -51,7 +51,7 @@ def test_the_agent_needs_only_the_standard_library():
     Path("agent.pyz").write_bytes(packing.agent())
     load_all = (
         "import sys, pkgutil, importlib; sys.path.insert(0, 'agent.pyz'); import devkit_agent as a\n"
-        "for m in pkgutil.iter_modules(a.__path__, 'devkit_agent.'): importlib.import_module(m.name)\n"
+        "for m in pkgutil.walk_packages(a.__path__, 'devkit_agent.'): importlib.import_module(m.name)\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.run(

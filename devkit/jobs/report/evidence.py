@@ -14,10 +14,9 @@ from devkit.core import paths, terminal
 from devkit.core.errors import UsageError
 from devkit.core.objects import Obj
 from devkit.core.units import counted
-from devkit.jobs import metrics
 from devkit.jobs.report.samples import Samples
 from devkit.jobs.run import Outcome, Record, Run, lines
-from devkit.pod.agent import contract
+from devkit.pod.agent import contract, metrics
 
 LOG_LINES = 40
 _MOST_CURVES = 200
@@ -59,7 +58,7 @@ class Evidence:
         self.tail: deque[str] = deque(maxlen=LOG_LINES)
         self.scheduled: list[float] = []  # when each pod got its node
         self.samples = Samples(run.name)
-        self._reader = metrics.Reader()
+        self._reader = metrics.Reader(from_json)
         self._history = metrics.History(most=_MOST_CURVES)
         self._records = {record.number: record for record in run.attempt_records()}
         if isinstance(run, _RunWithoutRecord):

@@ -64,7 +64,7 @@ def save_ending(store: Store, number: int, fate: Fate) -> None:
 
 
 def _times_of_change(folder: Path) -> Iterator[float]:
-    for _, path in zip(range(_MOST_CHECKPOINT_FILES), folder.rglob("*")):  # noqa: B905 - Python 3.9
+    for _, path in zip(range(_MOST_CHECKPOINT_FILES), folder.rglob("*")):
         try:
             yield path.lstat().st_mtime
         except OSError:  # it was removed meanwhile

@@ -77,7 +77,7 @@ class Overseer:
         """Wait for the next look. KubeRay's submitter sends its errors here if it fails."""
         try:
             connection, _ = listener.accept()
-        except socket.timeout:  # noqa: UP041 - it is no TimeoutError in Python 3.9
+        except socket.timeout:
             return
         except OSError:
             time.sleep(POLL_SECONDS)

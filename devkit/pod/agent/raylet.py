@@ -83,7 +83,7 @@ def with_agent_ports(argv: Sequence[str]) -> list[str]:
     given = {word.partition("=")[0] for word in argv}
     free_ports = filter(_is_free, _AGENT_PORTS)
     missing = [flag for flag in _AGENT_PORT_FLAGS if flag not in given]
-    return [*argv, *(f"{flag}={port}" for flag, port in zip(missing, free_ports))]  # noqa: B905 - Python 3.9
+    return [*argv, *(f"{flag}={port}" for flag, port in zip(missing, free_ports))]
 
 
 def find(ancestor: int) -> Raylet | None:

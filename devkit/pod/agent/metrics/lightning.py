@@ -3,11 +3,13 @@
 The bar counts batches, which are not the optimizer's steps, so the reports are counted.
 """
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter, numbers, numbers_in_bar
+from .base import LogFormat, MetricReport, ReportCounter, numbers, numbers_in_bar
 
 _TQDM_BAR = re.compile(r"Epoch (\d+):[ :]*(?:\d+%)?(?:\|[^|]*\| *)?(\d+)(?:/[\d?]+|it) \[")
 _RICH_BAR = re.compile(r"Epoch (\d+)(?:/-?\d+)? +[━╸╺ -]{1,400}(\d+)/\S+ [\d:]+ • \S+ +\S+")

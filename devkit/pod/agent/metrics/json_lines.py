@@ -1,11 +1,12 @@
 """JSON lines, such as `{"step": 1, "train/loss": 0.5}`."""
 
+from __future__ import annotations
+
 import re
+from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import from_json
-
-from devkit.jobs.metrics.base import (
+from .base import (
     CUT_OFF,
     LogFormat,
     MetricReport,
@@ -24,8 +25,9 @@ _ENTRY = re.compile(r'[{,] ?"([^"\\]{1,200})": ?"?([^",{}\[]{0,100})')
 class JsonLines(LogFormat):
     """A line with no step belongs to the last step seen, unless that already has one of its metrics."""
 
-    def __init__(self, counter: ReportCounter) -> None:
+    def __init__(self, counter: ReportCounter, parse_json: Callable[[str], Any]) -> None:
         super().__init__(counter)
+        self._parse_json = parse_json
         self._last: MetricReport | None = None
 
     def follow(self, report: MetricReport) -> None:
@@ -34,8 +36,8 @@ class JsonLines(LogFormat):
 
     def read(self, line: str, source: str) -> list[MetricReport]:
         try:
-            entries = from_json(line)
-        except ValueError:
+            entries = self._parse_json(line)
+        except (ValueError, RecursionError):
             return self._read_broken(line, source)
         return self._report(entries, source)
 
@@ -87,7 +89,7 @@ def _value(entry: object) -> float | None:
         return _NULL
     if isinstance(entry, str):
         return number(entry[:200])
-    if isinstance(entry, int | float) and not isinstance(entry, bool):
+    if isinstance(entry, (int, float)) and not isinstance(entry, bool):
         try:
             return float(entry)
         except OverflowError:

@@ -1,9 +1,11 @@
 """NeMo-RL: a banner for each epoch and step, and then lines such as `• Loss: 0.5`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter, number
+from .base import LogFormat, MetricReport, ReportCounter, number
 
 _BANNER = re.compile(r"= (Epoch|Step) (\d{1,9})/(\d{1,9}) =")
 _VALIDATION = re.compile(r"Starting validation at step (\d{1,18})(?: for `([^`]+)` set)?")

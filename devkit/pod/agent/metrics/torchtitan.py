@@ -1,9 +1,11 @@
 """torchtitan: `step:  7  loss:  4.25000  grad_norm:  1.5000  tps: 1,200`, and `validate step: ...`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, numbers
+from .base import LogFormat, MetricReport, numbers
 
 _STEP = re.compile(r"(?:^|[-:\]|] *)(validate )?step: +(\d{1,18}) +(?=loss: )")
 _ENTRY = re.compile(r"\b(\w{1,40}): +(-?(?:nan|inf|\d[\d,.]*(?:e[-+]?\d+)?))")  # a unit may follow

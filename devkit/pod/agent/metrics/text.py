@@ -1,13 +1,15 @@
 """From a log's bytes to its lines, less what terminals, launchers and Ray add to them."""
 
+from __future__ import annotations
+
 import codecs
 import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from devkit.jobs.metrics.base import EVENT_FILES, REPEATED
-from devkit.pod.agent.contract import TENSORBOARD_PREFIX
+from ..contract import TENSORBOARD_PREFIX
+from .base import EVENT_FILES, REPEATED
 
 _CHUNK = 2**18  # characters; of a longer line, this many are kept at each end
 

@@ -5,12 +5,13 @@ drawing is exact, while the one before may be some steps old. Where the bars do 
 of its own, as when stdout was buffered, the dicts are counted.
 """
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter, numbers_in_dict
+from .base import LogFormat, MetricReport, ReportCounter, numbers_in_dict
 
 _BAR = re.compile(r"\d+%\|[^|]*\| *(\d{1,18})/(\d{1,18}) \[")  # the Trainer's bars have no name
 _MOST_BARS = 8
@@ -19,7 +20,7 @@ _MOST_HELD = 1000
 Bars = dict[int, int]  # the position of each bar, by its total
 
 
-@dataclass(slots=True)
+@dataclass
 class _PrintedDict:
     values: dict[str, float]
     source: str
@@ -74,7 +75,7 @@ class HuggingFace(LogFormat):
 
     def finish(self) -> Iterator[MetricReport]:
         held, self._held = self._held, []
-        for printed, step in zip(held, _steps(held), strict=True):
+        for printed, step in zip(held, _steps(held)):
             if step is not None:
                 yield MetricReport(step, printed.values, printed.source)
             elif printed.is_training:
@@ -116,7 +117,7 @@ def _steps(held: list[_PrintedDict]) -> list[int | None]:
     if len(totals) == 1 and (total := totals.pop()):
         for redrawn in (True, False):
             steps = [printed.step(total, redrawn=redrawn) or 0 for printed in training]
-            if all(earlier < later for earlier, later in pairwise([0, *steps])):
+            if all(earlier < later for earlier, later in zip([0, *steps], steps)):
                 return [printed.step(total, redrawn=redrawn) for printed in held]
     return [None] * len(held)
 

@@ -1,10 +1,12 @@
 """One metric's values in their order, and what the log leaves in doubt about them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from devkit.jobs.metrics.base import REPEATED, MetricReport
+from .base import REPEATED, MetricReport
 
 _ROUNDING = 1e-3  # how far a console's value may be from TensorBoard's, and still be the same
 
@@ -24,7 +26,7 @@ class Curve:
     went_back: bool = False  # to a step in the middle, and not to the start
     has_gaps: bool = False  # Ray hid some of the lines
     sure_from: int | None = None  # a later attempt may have done again what lies before this position
-    console: "Curve | None" = None  # what the console said, if it does not fit TensorBoard's values
+    console: Curve | None = None  # what the console said, if it does not fit TensorBoard's values
 
     def put(self, position: int, value: float) -> None:
         """Add a value where there may be one already. One rank's NaN is not undone by the next rank."""
@@ -36,7 +38,7 @@ class Curve:
             self.ranges[position] = (min(low, value), max(high, value))
         self.values[position] = value
 
-    def with_event_files(self, stored: "Curve") -> "Curve":
+    def with_event_files(self, stored: Curve) -> Curve:
         """Join the console's values with TensorBoard's, which have more digits and always a step."""
         if self.steps or stored.steps:
             ours, theirs = list(self.values.values()), list(stored.values.values())
@@ -52,7 +54,7 @@ class Curve:
         self.has_gaps = False
         return self
 
-    def then(self, later: "Curve", redone_from: int | None) -> "Curve":
+    def then(self, later: Curve, redone_from: int | None) -> Curve:
         """This curve followed by a later attempt's, which took up the work at the step `redone_from`."""
         if self.steps or redone_from is None or None in later.steps.values():
             return self._then_somewhere(later)
@@ -66,7 +68,7 @@ class Curve:
         later.sure_from = self.sure_from
         return later
 
-    def _then_somewhere(self, later: "Curve") -> "Curve":
+    def _then_somewhere(self, later: Curve) -> Curve:
         """No step says what the later attempt did again, so all is kept, and marked as in doubt."""
         if not self.values:
             return later
@@ -117,7 +119,7 @@ class Curve:
         return series
 
 
-@dataclass(slots=True)
+@dataclass
 class _SourceProgress:
     """How far one rank or worker has come."""
 

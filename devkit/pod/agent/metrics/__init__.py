@@ -1,10 +1,10 @@
 """Metrics in a job's output. Each trainer's way of printing them has a module here."""
 
-from devkit.jobs.metrics.base import MetricReport
-from devkit.jobs.metrics.history import History
-from devkit.jobs.metrics.reader import Point, Reader
-from devkit.jobs.metrics.text import file_lines
-from devkit.pod.agent.contract import TENSORBOARD_PREFIX
+from ..contract import TENSORBOARD_PREFIX
+from .base import MetricReport
+from .history import History
+from .reader import Point, Reader
+from .text import file_lines
 
 TENSORBOARD = TENSORBOARD_PREFIX  # the runner adds the scalars of event files to the log, behind this
 

@@ -1,17 +1,21 @@
 """Shows each line of a log to the formats that may know it."""
 
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
 
-from devkit.jobs.metrics import text
-from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter
-from devkit.jobs.metrics.huggingface import HuggingFace
-from devkit.jobs.metrics.json_lines import JsonLines
-from devkit.jobs.metrics.lightning import Lightning
-from devkit.jobs.metrics.megatron import Megatron
-from devkit.jobs.metrics.nemo_rl import NemoRl
-from devkit.jobs.metrics.openrlhf import OpenRlhf
-from devkit.jobs.metrics.torchtitan import Torchtitan
-from devkit.jobs.metrics.verl import Verl
+import json
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from . import text
+from .base import LogFormat, MetricReport, ReportCounter
+from .huggingface import HuggingFace
+from .json_lines import JsonLines
+from .lightning import Lightning
+from .megatron import Megatron
+from .nemo_rl import NemoRl
+from .openrlhf import OpenRlhf
+from .torchtitan import Torchtitan
+from .verl import Verl
 
 Point = tuple[int, dict[str, float]]  # a step and its values
 
@@ -27,9 +31,10 @@ _TRAINERS: tuple[type[LogFormat], ...] = (
 
 
 class Reader:
-    """Reads the logs of one run, in the order of its attempts."""
+    """Reads the logs of one run, in the order of its attempts. The host passes a faster `parse_json`."""
 
-    def __init__(self) -> None:
+    def __init__(self, parse_json: Callable[[str], Any] = json.loads) -> None:
+        self._parse_json = parse_json
         self.spans: list[tuple[int, int] | None] = []  # for each log, the lowest and highest step it gave
         self._counter = ReportCounter()
 
@@ -51,9 +56,18 @@ class Reader:
             yield report
         self.spans.append(None if lowest is None or highest is None else (lowest, highest))
 
+    def steps_lost(self) -> int:
+        """How many steps an attempt had to do again after the one before it."""
+        spans = [span for span in self.spans if span]
+        lost = 0
+        for (_, reached), (first_again, _) in zip(spans, spans[1:]):
+            kept = max(first_again - 1, 0)
+            lost += max(reached - kept, 0)
+        return lost
+
     def _read(self, lines: Iterable[str]) -> Iterator[MetricReport]:
         self._counter.begin_attempt()
-        json_lines = JsonLines(self._counter)
+        json_lines = JsonLines(self._counter, self._parse_json)
         trainers = [trainer(self._counter) for trainer in _TRAINERS]
         for raw in lines:
             if raw.startswith('{"') and raw.endswith("}"):  # the most common line has nothing to take off

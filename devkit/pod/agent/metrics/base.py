@@ -1,5 +1,7 @@
 """What the readers of all formats share."""
 
+from __future__ import annotations
+
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -17,7 +19,7 @@ _DICT_ENTRY = re.compile(r"[{,] ?'([^']{1,200})': ('[^']{0,100}'|[\w.]{1,40}\([^
 _BAR_ENTRY = re.compile(r", ([^,=]{1,200})=([^,\]]{1,60})(?=[,\]])")
 
 
-@dataclass(slots=True)
+@dataclass
 class MetricReport:
     """Values that a job printed together."""
 
@@ -27,7 +29,7 @@ class MetricReport:
     counted: bool = False  # the log gives no step, so `step` only numbers the reports
 
     @classmethod
-    def missing(cls) -> "MetricReport":
+    def missing(cls) -> MetricReport:
         """Stands where a part of the log is missing. It is the only report with no values."""
         return cls(0, {}, counted=True)
 
@@ -46,7 +48,7 @@ class MetricReport:
         return row
 
     @classmethod
-    def from_row(cls, row: Mapping[str, Any]) -> "MetricReport":
+    def from_row(cls, row: Mapping[str, Any]) -> MetricReport:
         values = {name: float(value) for name, value in row["values"].items()}
         return cls(int(row["step"]), values, str(row.get("source", "")), bool(row.get("counted")))
 
@@ -56,7 +58,7 @@ class NotANumber(float):
 
     text: str
 
-    def __new__(cls, text: str) -> "NotANumber":
+    def __new__(cls, text: str) -> NotANumber:
         value = super().__new__(cls, math.nan)
         value.text = text
         return value

@@ -1,11 +1,13 @@
 """The curves of a whole run. Verdicts, reports and the terminal all take theirs from here."""
 
+from __future__ import annotations
+
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
-from devkit.jobs.metrics.base import EVENT_FILES, MetricReport
-from devkit.jobs.metrics.curve import Curve, CurveBuilder
+from .base import EVENT_FILES, MetricReport
+from .curve import Curve, CurveBuilder
 
 MOST_NAMES = 1000
 _LONGEST_SEQUEL = 100

@@ -1,9 +1,11 @@
 """verl's console logger: `step:3 - actor/pg_loss:0.01 - critic/score/mean:0.62`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, numbers
+from .base import LogFormat, MetricReport, numbers
 
 _STEP = re.compile(r"(?<![\w/])step:(\d{1,18}) - ")
 

@@ -1,9 +1,11 @@
 """Megatron: `iteration 10/ 100 | lm loss: 2.75E+00 | ...`, and `validation loss at iteration 10 | ...`."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, NotANumber, ReportCounter, numbers
+from .base import LogFormat, MetricReport, NotANumber, ReportCounter, numbers
 
 _TRAINING = re.compile(r"\biteration +(\d{1,18})/ *\d+ \|")
 _VALIDATION = re.compile(r"\b(validation\S{0,100}) loss at ([^|]{1,100})\|")

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devkit.jobs import expectations, verdicts
-from devkit.jobs.metrics import History, Reader
+from devkit.jobs import expectations
+from devkit.pod.agent import verdicts
+from devkit.pod.agent.metrics import History, Reader
 
 MISSING = "[devkit] 900 bytes are missing: no one was following"
 

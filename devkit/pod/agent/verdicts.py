@@ -1,12 +1,14 @@
 """Claims against a run's curves. A claim is met only if it holds however the log is read."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from devkit.jobs.expectations import Expectation, Verdict
-from devkit.jobs.metrics import History
-from devkit.jobs.metrics.curve import Curve
-from devkit.jobs.run import VerdictRecord
+from .contract import VerdictRecord
+from .expectations import Expectation, Verdict
+from .metrics import History
+from .metrics.curve import Curve
 
 # More values cannot undo these claims.
 _SAFE_WITH_GAPS = {("max", ">"), ("max", ">="), ("min", "<"), ("min", "<=")}

@@ -1,9 +1,11 @@
 """OpenRLHF: `Global step 2: {'reward': 0.45}` from PPO, and the bars of its other trainers."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 
-from devkit.jobs.metrics.base import LogFormat, MetricReport, ReportCounter, numbers_in_bar, numbers_in_dict
+from .base import LogFormat, MetricReport, ReportCounter, numbers_in_bar, numbers_in_dict
 
 _TRAINING = re.compile(r"Global step (\d{1,18}): (?=\{)")
 _EVALUATION = re.compile(r"(?:global_step|Eval at step) (\d{1,18})(?:, eval_metrics)?: (?=\{)")
