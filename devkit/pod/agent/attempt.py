@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import importlib.metadata
 import json
+import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
 from . import contract, disk, job, store
@@ -27,12 +29,18 @@ class AttemptRecorder:
     ) -> None:
         self._folders = folders or Folders.from_environment()
         platform = platform or KubeRay(self._folders)
+        self._job = job.as_description(described)
         self.store = store.of(described, self._folders)
         self.previous = _saved_attempts(self.store)
         self.number = len(self.previous) + 1
         now = time.time()
         self.current = AttemptRecord(
-            number=self.number, started=now, updated=now, job_id=platform.job_id(), ray=_ray_version()
+            number=self.number,
+            started=now,
+            updated=now,
+            job_id=platform.job_id(),
+            ray=_ray_version(),
+            pod=os.environ.get("DEVKIT_POD", ""),
         )
         self._facts: dict[str, Any] = {}
         self._log_file = self._folders.logs / contract.attempt_log_name(self.number)
@@ -50,7 +58,7 @@ class AttemptRecorder:
         return [record.to_dict() for record in self.previous]
 
     def begin(self) -> None:
-        """Create the log and the record. The marker is for a host that can read only stdout."""
+        """Create the log and the record."""
         self._log_file.parent.mkdir(exist_ok=True)
         self._log_file.touch()
         self.save()
@@ -66,11 +74,22 @@ class AttemptRecorder:
     def log(self, text: str) -> None:
         """Write to the log and to stdout, with secrets hidden."""
         data = job.redact(text, self.secrets).encode(errors="replace")
+        if not data:
+            return
         with self._noting_a_full_disk(), self._log_file.open("ab") as file:
+            at = file.tell()
             file.write(data)
+            self._send_to_the_host(contract.LogPiece(self._job.name, self.number, at, data.decode()))
         with self._noting_a_full_disk():
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
+
+    def _send_to_the_host(self, piece: contract.LogPiece) -> None:
+        """A host that cannot reach the folder reads the container's log. It notices a piece that is lost."""
+        if self._job.report_to and self._folders.container_log:
+            line = f"{contract.PIECE_PREFIX}{json.dumps(asdict(piece), ensure_ascii=False)}\n"
+            with contextlib.suppress(OSError), self._folders.container_log.open("ab") as container_log:
+                container_log.write(line.encode())
 
     @contextlib.contextmanager
     def _noting_a_full_disk(self) -> Iterator[None]:
@@ -83,11 +102,17 @@ class AttemptRecorder:
 
     def save(self, **facts: Any) -> None:
         """Set these fields of the record, and write it to the store with the end of the log."""
-        self._facts.update(facts, updated=time.time())
+        self._facts.update(facts, updated=time.time(), log_size=self._log_size())
         self.current = AttemptRecord.from_dict(self.record)
         self.store.keep_tail(self._log_file)
         with self._noting_a_full_disk():
             self.store.write(contract.attempt_record_name(self.number), json.dumps(self.record))
+
+    def _log_size(self) -> int:
+        try:
+            return self._log_file.stat().st_size
+        except OSError:  # the command may have removed it
+            return 0
 
     def seconds_used(self) -> float:
         """How long all attempts have run together. Time in the queue does not count."""

@@ -25,12 +25,23 @@ CHECKPOINTS = f"{RUN}/checkpoints"
 LOCKS = f"{RUN}/.locks"  # on the same volume as CHECKPOINTS
 CACHE = f"{ROOT}/cache"
 MODEL = f"{ROOT}/model"
+CODE_STORE = f"{ROOT}/code"  # the files of large code, each named after its content
+RESUME = f"{ROOT}/resume"  # the checkpoints of the run that this one starts from
+RUNS = f"{ROOT}/runs"  # on a local warm cluster: the host's folder of runs
+CLAIM = f"{ROOT}/claim"  # on a warm cluster: devkit's folder on the claim of --pvc
+SCRATCH = "/tmp/devkit"  # any image lets its user write in /tmp
+CONFIG = f"{SCRATCH}/config"  # CONFIG_FILE, unpacked
+SHELL_FILE = f"{SCRATCH}/shell.sh"  # gives a shell the job's working folder and variables
 
 # Files in INPUTS.
 JOB_FILE = "job.json"
 AGENT_FILE = "agent.pyz"
 CODE_FILE = "code.tar.gz"
 REQUIREMENTS_FILE = "requirements.txt"
+CONSTRAINTS_FILE = "constraints.txt"
+PYPROJECT_FILE = "pyproject.toml"
+UV_LOCK_FILE = "uv.lock.gz"
+CONFIG_FILE = "config.tar.gz"
 
 # Files and folders in the run's folder.
 RUN_FILE = "run.json"
@@ -42,6 +53,7 @@ RAY_START_LOG = "ray-start.log"
 GYM_LOG = "gym.log"
 SETUP_FAILURE_FILE = "setup-failed.json"
 SILENCE_FILE = "silence.json"  # a `SilenceReport`, or an empty object once there is output again
+ENDING_FILE = "ending.json"  # an `Ending`
 ATTEMPT_RECORD_PATTERN = re.compile(r"attempt-(\d+)\.json")
 ATTEMPT_LOG_PATTERN = re.compile(r"attempt-(\d+)\.log")
 FALSE_START_PATTERN = re.compile(r"false-start-\w+\.json")
@@ -56,17 +68,28 @@ TAIL_SKIPPED_KEY = "tail-skipped"  # how many of its bytes come before the tail
 # Lines that the runner adds to the command's output.
 BEGIN_MARKER_PATTERN = re.compile(r"\[devkit\] begin of attempt (\d+)")
 TENSORBOARD_PREFIX = "[tensorboard] "
+# In the log of a Ray container, before a `LogPiece` as JSON.
+PIECE_PREFIX = "[devkit log] "
 
 RAYLET_PORT = 6380  # on a worker
 SUBMITTER_PORT = 6383  # on the head: where KubeRay's submitter says why it failed
 DASHBOARD_PORT = 8265
 RAY_METRICS_PORT = 8080
 STACKS_PORT = 6382  # where a pod gives the runner its Python stacks
+ORDERS_PORT = 6384  # where a pod takes the runner's orders
 
 # On the trainer's RayJob: why a watcher ended the pair.
 PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
 # On a RayJob: why its own pods ended it.
 ENDED_ANNOTATION = "devkit.dev/ended"
+# On a run's notice board: its outcome and the reason, as JSON; and a key for each run that waits for it.
+OUTCOME_ANNOTATION = "devkit.dev/outcome"
+WAITING_PREFIX = "after.devkit.dev/"
+# On a warm cluster's RayJob: the run that it is to serve, as NAME/TOKEN; and why it takes no more.
+SERVE_ANNOTATION = "devkit.dev/serve"
+CLOSED_ANNOTATION = "devkit.dev/closed"
+
+NO_BREAKPOINT = 3  # the exit code of the agent's `debugger` on a pod where nothing waits for one
 
 OWN_PODS = "<own pods>"  # in a query of `ReadingSources`: a pattern for the pods of this Ray cluster
 HEAD_MACHINE = "the head"  # in a `FalseStart`
@@ -112,6 +135,16 @@ def end_marker(attempt: int) -> str:
     return f"[devkit] end of attempt {attempt}"
 
 
+def worker_tag(worker: int) -> str:
+    """What begins each line of a command that runs on several workers."""
+    return f"[worker {worker}] "
+
+
+def inputs_name(run: str) -> str:
+    """The ConfigMap that holds a run's INPUTS."""
+    return f"{run}-devkit"
+
+
 def registry_name(job_id: str) -> str:
     """The ConfigMap in which a trainer and its Gym leave their addresses. The name is NeMo-RL's."""
     return f"nemo-rl-endpoints-{job_id}"
@@ -149,6 +182,16 @@ class JobDescription:
     report_to: str | None = None  # the ConfigMap that stands in for the run's folder
     readings: ReadingSources = field(default_factory=ReadingSources)
     gym: GymCommand | None = None
+    name: str = ""
+    expect: list[str] = field(default_factory=list)
+    notice_board: str | None = None  # the object that is to bear its outcome, such as rayjobs/NAME
+    stored_code: str | None = None  # the file in CODE_STORE that lists the code, if that is not in CODE_FILE
+    each_worker: bool = False
+    resume_from: str | None = None  # a folder of checkpoints to start with
+    idle_limit: float | None = None  # set if the job is a warm cluster: the seconds for which it may idle
+    has_submitter: bool = True  # a container beside Ray's head gives it the job
+    folder: str = RUN  # these two differ for a run on a warm cluster
+    checkpoints: str = CHECKPOINTS
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:
@@ -176,6 +219,9 @@ class AttemptRecord:
     exit_code: int | None = None
     reason: str = ""  # why the runner ended the command or did not start it
     memory: str = ""  # the evidence, if it was short of memory when this was saved
+    pod: str = ""  # whose log has the output, as `LogPiece`s
+    log_size: int = 0  # in bytes, when this was saved
+    worker: int | None = None  # the one that failed, if the command ran on several
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> AttemptRecord:
@@ -185,10 +231,11 @@ class AttemptRecord:
     def to_dict(self) -> dict[str, Any]:
         """What to write as JSON. The keys for an ending that has not happened are left out."""
         stored = asdict(self)
-        if not self.interrupted:
-            del stored["interrupted"]
-        if not self.memory:
-            del stored["memory"]
+        for key in ("interrupted", "memory", "pod", "log_size"):
+            if not stored[key]:
+                del stored[key]
+        if self.worker is None:
+            del stored["worker"]
         if self.exit_code is None:
             del stored["exit_code"], stored["reason"]
         return stored
@@ -201,6 +248,27 @@ class VerdictRecord(TypedDict):
     met: bool
     value: float | None
     detail: str
+
+
+@dataclass(frozen=True)
+class Ending:
+    """The content of ENDING_FILE: how the run's own pod has judged it."""
+
+    outcome: str  # succeeded, failed or unmet
+    reason: str
+    verdicts: list[VerdictRecord]
+    steps_lost: int
+    saw_every_log: bool  # with no lasting folder, a pod has the log of its own attempt alone
+
+
+@dataclass(frozen=True)
+class LogPiece:
+    """A part of an attempt's log, with its place. A host can so take up a log again wherever it broke off."""
+
+    run: str
+    attempt: int
+    at: int  # in bytes
+    text: str
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,8 @@ class Folders:
     run: Path  # the run's folder, or an empty one that stands in for it
     cache: Path  # outlives the job, if it exists
     scratch: Path  # shared only by the agent's processes on this machine
+    checkpoints_elsewhere: Path | None = None  # if they are not in the run's folder
+    container_log: Path | None = None  # what is written here shows in the log of the pod's container
 
     @classmethod
     def under(cls, root: Path) -> Folders:
@@ -38,8 +40,9 @@ class Folders:
 
     @classmethod
     def in_a_pod(cls) -> Folders:
-        """Where the host mounts them. The scratch folder is in /tmp, which any image lets its user write."""
-        return replace(cls.under(Path(contract.ROOT)), scratch=Path("/tmp/devkit"))
+        """Where the host mounts them."""
+        mounted = cls.under(Path(contract.ROOT))
+        return replace(mounted, scratch=Path(contract.SCRATCH), container_log=Path("/proc/1/fd/1"))
 
     @classmethod
     def from_environment(cls) -> Folders:
@@ -57,7 +60,21 @@ class Folders:
 
     @property
     def checkpoints(self) -> Path:
-        return self.run / Path(contract.CHECKPOINTS).name
+        return self.checkpoints_elsewhere or self.run / Path(contract.CHECKPOINTS).name
+
+    @property
+    def code(self) -> Path:
+        """The working folder, if the code has travelled with the job."""
+        return self.scratch / "code"
+
+    @property
+    def code_store(self) -> Path:
+        return self.inputs.parent / Path(contract.CODE_STORE).name
+
+    @property
+    def breakpoints(self) -> Path:
+        """Holds a socket for each process that waits for a debugger."""
+        return self.scratch / "breakpoints"
 
     @property
     def locks(self) -> Path:
@@ -74,5 +91,5 @@ class Folders:
 
     @property
     def running_lock(self) -> Path:
-        """A file that the runner keeps locked for the length of an attempt."""
+        """A file that is locked for as long as the job's command runs on this machine."""
         return self.scratch / "running"

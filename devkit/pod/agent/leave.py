@@ -18,3 +18,5 @@ def leave(folders: Folders) -> None:
     with folders.running_lock.open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
     store.hand_over(folders=folders)  # a pod that never ran an attempt has written files too
+    if folders.cache.is_dir():
+        store.hand_over(folders.cache, folders)

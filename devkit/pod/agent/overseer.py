@@ -92,7 +92,7 @@ class Overseer:
         ours = history.attempts[self._attempts_before :]
         is_ignored = self._platform.is_waiting_for_pods()
         if not ours:
-            reason = self._why_it_cannot_start()
+            reason = self._why_it_cannot_start(is_ignored)
             if reason:
                 return Restart(reason)
             self._hold_to_timeout(history, is_ignored)
@@ -112,7 +112,7 @@ class Overseer:
         self._end_job("the command has ended, and a worker is still missing")
         return None
 
-    def _why_it_cannot_start(self) -> str:
+    def _why_it_cannot_start(self, is_ignored: bool) -> str:
         if self._submitter_said is not None:
             ray_jobs = self._platform.ray_jobs()
             if ray_jobs == []:
@@ -121,6 +121,8 @@ class Overseer:
                 if str(ray_job.get("error_type")).startswith(_CANNOT_START):
                     lines = str(ray_job.get("message")).splitlines()
                     return f"Ray could not run the job: {raylet.fatal_line(raylet.DEFAULT_LOGS, lines)}"
+        elif is_ignored and not self._job.has_submitter:  # KubeRay submits it once every image is pulled
+            self._born = time.monotonic()
         elif not self._job.kuberay_retries and time.monotonic() - self._born > START_PATIENCE:
             if not self._platform.ray_jobs():
                 return f"Ray had not taken the job after {START_PATIENCE} s"

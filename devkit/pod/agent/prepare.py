@@ -8,21 +8,17 @@ from __future__ import annotations
 import collections
 import contextlib
 import fcntl
-import hashlib
-import importlib.util
 import json
 import os
 import shlex
-import shutil
 import sys
-import tarfile
 import threading
 import time
 import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from . import contract, job, locks, observations, raystart, stacks, store
+from . import code, contract, job, locks, observations, orders, packages, raystart, stacks, store
 from .contract import JobDescription, SetupFailure
 from .folders import Folders
 from .kube import KubeApiError
@@ -49,6 +45,7 @@ def main() -> None:
     threading.Thread(target=_exit_when_leaving, args=[platform], daemon=True).start()
     print(prepare(described, folders, platform))
     stacks.start_server(described, folders)
+    orders.start_server(described)
 
 
 def prepare(described: JobDescription, folders: Folders, platform: Platform) -> str:
@@ -71,11 +68,15 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     hold_lock = [] if platform.is_head() else locks.worker_shell_commands(folders)
     store.hand_over(folders=folders)
     stacks.install_probe(folders)
+    enter_the_job = _shell_commands(variables_before)
+    shell_file = folders.scratch / Path(contract.SHELL_FILE).name
+    shell_file.touch(0o600)
+    shell_file.write_bytes(os.fsencode(enter_the_job))
     if not platform.is_head():
         _wait_for_head(platform)
 
     ray = "python -m ray.scripts.scripts" if described.python_bin else "ray"
-    return "\n".join([*hold_lock, _shell_commands(raystart.shell_function(ray, folders), variables_before)])
+    return "\n".join([*hold_lock, raystart.shell_function(ray, folders), enter_the_job])
 
 
 def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:
@@ -83,8 +84,8 @@ def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | No
         _enter_code(described, folders)
         if described.python_bin:
             _prepend("PATH", Path(described.python_bin))
-        if (folders.inputs / contract.REQUIREMENTS_FILE).exists():
-            _add_requirements(described, folders)
+        _keep_downloads(folders)
+        _add_requirements(described, folders)
         if described.setup:
             _run_setup(described.setup, folders)
     except StepFailed as error:
@@ -95,8 +96,9 @@ def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | No
     return None
 
 
-def _shell_commands(ray_function: str, variables_before: dict[str, str]) -> str:
-    commands = [ray_function, f"cd {shlex.quote(str(Path.cwd()))}"]
+def _shell_commands(variables_before: dict[str, str]) -> str:
+    """The commands that give a shell this process's working folder, and the variables that it has set."""
+    commands = [f"cd {shlex.quote(str(Path.cwd()))}"]
     for name, value in os.environ.items():
         changed = value != variables_before.get(name)
         if changed and name.isidentifier() and name not in _SHELL_OWN_VARIABLES:
@@ -114,57 +116,47 @@ def _exit_when_leaving(platform: Platform) -> None:
 
 def _enter_code(described: JobDescription, folders: Folders) -> None:
     folder = Path(described.workdir or Path.cwd())
-    packed = folders.inputs / contract.CODE_FILE
-    if packed.exists():
-        folder = folders.scratch / "code"
-        folder.mkdir(exist_ok=True)
-        with tarfile.open(packed) as archive:
-            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # older Pythons have none
-            archive.extractall(folder)
+    packed, config = folders.inputs / contract.CODE_FILE, folders.inputs / contract.CONFIG_FILE
+    if code.install(described, packed.read_bytes() if packed.exists() else None, folders):
+        folder = folders.code
+    if config.exists():
+        code.install_config(config.read_bytes(), folders)
     if folder != Path.cwd():
         os.chdir(folder)
-        _prepend("PYTHONPATH", folder)  # so that Ray's workers can import it too
+        for root in reversed(code.import_roots(folder)):
+            _prepend("PYTHONPATH", root)  # so that Ray's workers can import it too
+
+
+def _keep_downloads(folders: Folders) -> None:
+    """Have Hugging Face's libraries use the lasting cache, unless the image or the job has its own."""
+    has_own = any(
+        name in os.environ for name in ("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "XDG_CACHE_HOME")
+    )
+    if has_own or Path(os.environ.get("HOME", "/"), ".cache/huggingface").exists():
+        return
+    if os.access(folders.cache, os.W_OK):  # not HF_HOME, where a login would be saved too
+        os.environ["HF_HUB_CACHE"] = str(folders.cache / "huggingface/hub")
+        os.environ["HF_DATASETS_CACHE"] = str(folders.cache / "huggingface/datasets")
 
 
 def _add_requirements(described: JobDescription, folders: Folders) -> None:
     """Put a virtual environment with the requirements on the paths. Jobs that ask for the same share one."""
-    requirements = folders.inputs / contract.REQUIREMENTS_FILE
-    identity = f"{described.image}{sys.prefix}{sys.version}{requirements.read_text()}"
-    digest = hashlib.sha256(identity.encode()).hexdigest()
-    parent = folders.cache if folders.cache.is_dir() else folders.scratch
-    venv = parent / f"requirements-{digest[:16]}"
+    name = packages.identity(described.image, folders)
+    if not name:
+        return
+    venv = (folders.cache if os.access(folders.cache, os.W_OK) else folders.scratch) / name
     with venv.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (venv / "complete").exists():
             try:
-                _install(requirements, venv, folders)
+                packages.install(
+                    venv, folders, lambda argv, more: _run_step("--requirements", argv, folders, more)
+                )
                 (venv / "complete").touch()
             finally:
                 store.hand_over(folders.cache, folders)  # it is in DEVKIT_HOME, which the user may delete
-    _prepend("PYTHONPATH", _site_packages(venv))
+    _prepend("PYTHONPATH", packages.site_packages(venv))
     _prepend("PATH", venv / "bin")
-
-
-def _install(requirements: Path, venv: Path, folders: Folders) -> None:
-    """Make a virtual environment that also sees this Python's packages, and install into it."""
-    python = str(venv / "bin/python")
-    has_pip = importlib.util.find_spec("pip") is not None
-    uv = None if has_pip else shutil.which("uv")
-
-    create = [sys.executable, "-m", "venv", "--clear"]
-    if has_pip or uv:
-        create.append("--without-pip")
-    _run_step("--requirements", [*create, str(venv)], folders)
-
-    own_packages = [path for path in sys.path if "-packages" in path]
-    (_site_packages(venv) / "beneath.pth").write_text("\n".join(own_packages))
-
-    install = [uv, "pip", "install", "--python", python] if uv else [python, "-m", "pip", "install"]
-    _run_step("--requirements", [*install, "-r", str(requirements)], folders)
-
-
-def _site_packages(venv: Path) -> Path:
-    return venv / f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 
 
 def _run_setup(command: str, folders: Folders) -> None:
@@ -180,11 +172,13 @@ def _run_setup(command: str, folders: Folders) -> None:
             os.environ[name] = value
 
 
-def _run_step(option: str, argv: list[str], folders: Folders) -> None:
+def _run_step(
+    option: str, argv: list[str], folders: Folders, variables: dict[str, str] | None = None
+) -> None:
     """Run a program for one of submit's options. Its output goes to stderr, since stdout is evaluated."""
     last_lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
     secrets = job.secret_values(folders)
-    with job.start(argv) as process:
+    with job.start(argv, {**os.environ, **(variables or {})}) as process:
         for raw in process.stdout or []:
             line = job.redact(raw, secrets)
             print(line, end="", file=sys.stderr)

@@ -27,16 +27,20 @@ def _start() -> None:
     faulthandler.register(INSIST, answers, all_threads=True)
     # A thread inherits the mask, and this one must never take a signal that is meant for the job.
     mask = signal.pthread_sigmask(signal.SIG_SETMASK, signal.valid_signals() - {INSIST})
+    has_started = _thread.allocate_lock()
+    has_started.acquire()
     try:
-        _thread.start_new_thread(_answer, (answers,))
+        _thread.start_new_thread(_answer, (answers, has_started))
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    has_started.acquire(timeout=5)  # the job may never let go of the interpreter's lock again
 
 
-def _answer(answers: int) -> None:
+def _answer(answers: int, has_started: _thread.LockType) -> None:
     """Write this thread's id as the file's first line, and then the stacks each time they are asked for."""
     with contextlib.suppress(OSError):
         os.write(answers, b"%d\n" % _thread.get_native_id())
+        has_started.release()
         while signal.sigwait({ASK}):
             faulthandler.dump_traceback(answers, all_threads=True)
             os.write(answers, END)
@@ -47,6 +51,18 @@ def _start_in_a_forked_worker() -> None:
     with contextlib.suppress(OSError, RuntimeError, ValueError):
         if sys._getframe(1).f_globals.get("__name__") == "multiprocessing.popen_fork":
             _start()
+
+
+def _wait_for_a_debugger(*_: object, **__: object) -> None:
+    """Stands in for `breakpoint()`. A job has no terminal, so pdb would read nothing, and quit."""
+    from importlib import util  # few processes ever need it
+
+    here = os.path.dirname(__file__)  # noqa: PTH120
+    spec = util.spec_from_file_location("devkit_debugger", f"{here}/debugger.py")
+    assert spec and spec.loader
+    debugger = util.module_from_spec(spec)
+    spec.loader.exec_module(debugger)
+    debugger.wait_at(sys._getframe(1), f"{here}/../breakpoints")
 
 
 def _run_the_images_own() -> None:
@@ -64,4 +80,6 @@ if __name__ == "sitecustomize":
         with contextlib.suppress(OSError, RuntimeError):
             _start()
             os.register_at_fork(after_in_child=_start_in_a_forked_worker)
+        if os.environ.get("PYTHONBREAKPOINT", "ray.util.").startswith("ray.util."):  # not the user's choice
+            sys.breakpointhook = _wait_for_a_debugger
     _run_the_images_own()

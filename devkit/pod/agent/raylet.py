@@ -58,7 +58,7 @@ class Raylet:
         return Path(self._argument("--session_dir"))
 
     def is_alive(self) -> bool:
-        status = _status(self.pid)
+        status = process_status(self.pid)
         return bool(status) and status[0] != "Z"
 
     def write_port_files(self) -> None:
@@ -118,7 +118,7 @@ def _is_free(port: int) -> bool:
     return True
 
 
-def _status(pid: int) -> list[str]:
+def process_status(pid: int) -> list[str]:
     """The fields of /proc/PID/stat after the name: the state, the parent, and more. Empty if it is gone."""
     try:
         return Path(f"/proc/{pid}/stat").read_text(errors="replace").rpartition(")")[2].split()
@@ -127,7 +127,7 @@ def _status(pid: int) -> list[str]:
 
 
 def _ancestors(pid: int) -> Iterator[int]:
-    while status := _status(pid):
+    while status := process_status(pid):
         pid = int(status[1])
         yield pid
 

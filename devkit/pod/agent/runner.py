@@ -9,18 +9,32 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
-import os
-import select
+import shutil
 import signal
-import subprocess
 import sys
 import time
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from . import contract, disk, fate, job, locks, memory, observations, readings, redaction, tensorboard
+from . import (
+    contract,
+    disk,
+    eachworker,
+    ending,
+    fate,
+    job,
+    locks,
+    memory,
+    observations,
+    readings,
+    tensorboard,
+)
 from .attempt import AttemptRecorder
+from .command import LONGEST_LINE as LONGEST_LINE
+from .command import LocalCommand
 from .contract import JobDescription, SetupFailure
+from .eachworker import CommandOnWorkers
 from .folders import Folders
 from .platforms import KubeRay, Platform
 from .silence import SilenceRecorder
@@ -28,10 +42,9 @@ from .silence import SilenceRecorder
 EVICTION_LAG = 2  # an eviction may reach the other pods first, and crash the command before it is felt here
 TIMEOUT_GRACE = 5  # seconds from SIGTERM to SIGKILL for a command that ran too long
 SAVE_EVERY = 30
-LONGEST_LINE = 2**16
 
 _POLL_SECONDS = 0.1
-_DRAIN_SECONDS = 5
+_RESUMED_FILE = "resumed.json"  # in the store, once the checkpoints of --resume are copied
 _SCALARS_PER_WRITE = 1000
 
 # Exit codes, as a shell gives them.
@@ -44,6 +57,8 @@ _SIGNAL_BASE = 128
 class _Exit:
     code: int
     reason: str = ""  # set if the runner ended the command, or did not start it
+    worker: tuple[int, str] | None = None  # of several, the one that failed, and its last error
+    has_lost_a_worker: bool = False
 
 
 def main() -> None:
@@ -64,8 +79,14 @@ class Runner:
     """Makes one attempt at a job."""
 
     def __init__(
-        self, described: JobDescription, folders: Folders, platform: Platform, held: tuple[int, ...] = ()
+        self,
+        described: JobDescription,
+        folders: Folders,
+        platform: Platform,
+        held: tuple[int, ...] = (),
+        variables: Mapping[str, str] | None = None,
     ) -> None:
+        self._variables = variables or {}  # for the command, besides this process's own
         self._held = held  # the descriptors of locks, which last for as long as the command does
         self._job = described
         self._folders = folders
@@ -76,18 +97,24 @@ class Runner:
         self._memory_before = memory.available()
         self._memory_read_at = 0.0
 
-    def run(self) -> int:
-        """Return the status with which to exit. Any but 0 asks the platform for another attempt."""
+    def run(self, unprepared: str = "") -> int:
+        """Return the status with which to exit. Any but 0 asks the platform for another attempt.
+
+        `unprepared` is a reason for which the attempt is to fail without its command.
+        """
         attempt = self._attempt
         earlier = fate.decide(self._history)
         if earlier:  # it has ended, and its pods were lost just afterwards
             return self._end_job(1 if earlier.exit_code is None else earlier.exit_code)
 
         with self._folders.running_lock.open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+            fcntl.flock(lock, fcntl.LOCK_SH)
             attempt.begin()
-            with readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform):
-                result = self._wait_until_ready() or self._run_watched()
+            with self._taking_readings():
+                refusal = _Exit(1, unprepared) if unprepared else None
+                result = (
+                    refusal or self._wait_until_ready() or self._take_checkpoints() or self._run_watched()
+                )
             attempt.store.keep_telemetry(attempt.number)
             self._log_tensorboard()
             if self._was_interrupted(result):
@@ -98,10 +125,28 @@ class Runner:
                 attempt.log("[devkit] a worker was lost, so the job starts again\n")
                 attempt.end()
                 return 1
-            attempt.end(exit_code=result.code, reason=result.reason)
+            if result.worker and not result.reason:
+                rank, error = result.worker
+                reason = f"worker {rank} exited with status {result.code}"
+                reason += f"; its last error was {job.redact(error, attempt.secrets)}" if error else ""
+                attempt.end(exit_code=result.code, reason=reason, worker=rank)
+            else:
+                attempt.end(exit_code=result.code, reason=result.reason)
         return self._end_job(result.code)
 
+    @contextlib.contextmanager
+    def _taking_readings(self) -> Iterator[None]:
+        """A warm cluster takes none: each of its runs takes its own."""
+        if self._job.idle_limit:
+            yield
+            return
+        attempt = self._attempt
+        with readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform):
+            yield
+
     def _end_job(self, code: int) -> int:
+        if code == 0 or not self._job.kuberay_retries:
+            ending.announce(self._job, self._folders, self._attempt.store)
         if self._job.kuberay_retries:
             return code
         return self._platform.end_without_retry(code)
@@ -125,6 +170,8 @@ class Runner:
         return result.code != 0 and self._platform.is_leaving()
 
     def _has_lost_a_worker(self, result: _Exit) -> bool:
+        if result.has_lost_a_worker:
+            return True
         if result.code == 0 or result.reason:
             return False
         return self._platform.answering_workers(self._workers) != self._workers
@@ -160,51 +207,82 @@ class Runner:
             return _Exit(1, failure.reason)
         return None
 
+    def _take_checkpoints(self) -> _Exit | None:
+        """Copy those of the run that this one resumes, once. Return how the attempt ends if that fails."""
+        if not self._job.resume_from or _RESUMED_FILE in self._attempt.store.read():
+            return None
+        source = Path(self._job.resume_from)
+        try:
+            if not source.is_dir() or not any(source.iterdir()):
+                return _Exit(1, "the run of --resume has left no checkpoint")
+            shutil.copytree(source, self._folders.checkpoints, symlinks=True, dirs_exist_ok=True)
+        except OSError as error:
+            return _Exit(1, f"the checkpoints of --resume could not be copied: {str(error)[:500]}")
+        self._attempt.store.write(_RESUMED_FILE, "{}")
+        return None
+
+    def _start_command(self) -> LocalCommand | CommandOnWorkers:
+        attempt = self._attempt
+        variables = {**self._variables, "DEVKIT_ATTEMPT": str(attempt.number)}
+        if self._job.each_worker and self._job.nodes > 2:
+            if len(self._workers) < self._job.nodes - 1:
+                raise ConnectionError("a worker does not answer")
+            return CommandOnWorkers(self._job.command, variables, attempt.log, self._workers)
+        if self._job.each_worker:
+            variables.update(eachworker.variables(rank=0, workers=1, master="127.0.0.1"))
+        return LocalCommand(self._job.command, variables, attempt.log, attempt.secrets, self._held)
+
     def _run_command(self) -> _Exit:
         attempt = self._attempt
         memory_kills = memory.kills()
         try:
-            command = _Command(self._job.command, attempt, self._held)
+            command = self._start_command()
         except OSError as error:
+            if self._job.each_worker and self._job.nodes > 2:
+                return _Exit(1, has_lost_a_worker=True)
             return _Exit(_CANNOT_RUN, f"cannot run {self._job.command[0]}: {error.strerror}")
 
         while command.is_running():
             command.copy_output(_POLL_SECONDS)
             if self._platform.is_leaving() and not attempt.current.interrupted:
-                command.send(signal.SIGTERM)  # it may save a checkpoint until the pod's grace period ends
+                command.terminate()  # it may save a checkpoint until the pod's grace period ends
                 attempt.save(interrupted=True)
             elif forced := self._forced_exit():
-                command.stop(TIMEOUT_GRACE)
+                _stop(command)
                 return forced
             elif attempt.lost_output and not attempt.current.interrupted:
-                command.stop(TIMEOUT_GRACE)
+                _stop(command)
                 return _Exit(_CANNOT_WRITE)
             else:
-                self._save_if_due()
+                self._save_if_due(command.memory if isinstance(command, CommandOnWorkers) else "")
         command.finish()
 
-        if command.returncode >= 0:
-            return _Exit(command.returncode)
-        signal_number = -command.returncode
-        attempt.log(f"[devkit] the command was killed by {signal.strsignal(signal_number)!r}\n")
-        if signal_number == signal.SIGKILL and memory.kills() > memory_kills:
+        code = command.returncode
+        status = code if code >= 0 else _SIGNAL_BASE - code
+        if isinstance(command, CommandOnWorkers):
+            return _Exit(status, worker=command.failure(), has_lost_a_worker=command.has_lost_a_worker)
+        if code < 0:
+            attempt.log(f"[devkit] the command was killed by {signal.strsignal(-code)!r}\n")
+        if code == -signal.SIGKILL and memory.kills() > memory_kills:
             return _Exit(fate.KILLED, "the kernel killed the command for lack of memory")
-        return _Exit(_SIGNAL_BASE + signal_number)
+        return _Exit(status)
 
     def _run_watched(self) -> _Exit:
-        """Run the command, and record its stacks whenever it goes silent."""
+        """Run the command, and record its stacks whenever it goes silent. A warm cluster is mostly silent."""
+        if self._job.idle_limit:
+            return self._run_command()
         silence = SilenceRecorder(self._attempt.number, self._attempt.store, self._folders, self._platform)
         with silence.running():
             return self._run_command()
 
-    def _save_if_due(self) -> None:
+    def _save_if_due(self, shortage_on_a_worker: str = "") -> None:
         """A container that passes its memory limit is killed whole, so a shortage is saved at once."""
         now = time.time()
         if now - self._memory_read_at < _POLL_SECONDS:
             return
         self._memory_read_at = now
         current = self._attempt.current
-        shortage = memory.shortage(self._memory_before)
+        shortage = shortage_on_a_worker or memory.shortage(self._memory_before)
         if (shortage and not current.memory) or now - current.updated > SAVE_EVERY:
             self._attempt.save(memory=shortage)
 
@@ -229,65 +307,10 @@ class Runner:
             time.sleep(0.05)
 
 
-class _Command:
-    """The user's command, in a process group of its own, with its output going to the attempt's log."""
-
-    def __init__(self, argv: list[str], attempt: AttemptRecorder, inherit: tuple[int, ...] = ()) -> None:
-        self._process = subprocess.Popen(
-            argv,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env={**os.environ, "DEVKIT_ATTEMPT": str(attempt.number)},
-            start_new_session=True,
-            pass_fds=inherit,
-        )
-        assert self._process.stdout
-        self._pipe = self._process.stdout
-        self._attempt = attempt
-        self._pieces = redaction.Pieces(attempt.secrets, LONGEST_LINE)
-
-    @property
-    def returncode(self) -> int:
-        return self._process.returncode
-
-    def is_running(self) -> bool:
-        return self._process.poll() is None
-
-    def send(self, signal_number: int) -> None:
-        """Signal the command and all that it has started."""
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(self._process.pid, signal_number)
-
-    def copy_output(self, timeout: float) -> bool:
-        """Log what has come, but never half of a secret. Return whether anything was read."""
-        readable, _, _ = select.select([self._pipe], [], [], timeout)
-        if not readable:
-            return False
-        data = os.read(self._pipe.fileno(), LONGEST_LINE)
-        if not data:  # the command has closed its output, so select no longer waits
-            time.sleep(timeout / 10)
-            return False
-        self._attempt.log(self._pieces.add(data))
-        return True
-
-    def stop(self, grace: float) -> None:
-        """Ask the command to end, and kill it after `grace` seconds."""
-        self.send(signal.SIGTERM)
-        deadline = time.monotonic() + grace
-        while self.is_running() and time.monotonic() < deadline:
-            self.copy_output(_POLL_SECONDS)
-        self.finish()
-
-    def finish(self) -> None:
-        """Kill whatever is left of the process group, and log the rest of the output."""
-        self.send(signal.SIGKILL)
-        deadline = time.monotonic() + _DRAIN_SECONDS
-        while self.copy_output(0) and time.monotonic() < deadline:
-            pass
-        unfinished_line = self._pieces.rest()
-        if unfinished_line:
-            self._attempt.log(unfinished_line + "\n")
-        self._pipe.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot be killed
-            self._process.wait(timeout=1)
+def _stop(command: LocalCommand | CommandOnWorkers) -> None:
+    """Ask the command to end, and kill it if it does not."""
+    command.terminate()
+    deadline = time.monotonic() + TIMEOUT_GRACE
+    while command.is_running() and time.monotonic() < deadline:
+        command.copy_output(_POLL_SECONDS)
+    command.finish()

@@ -32,7 +32,7 @@ PATIENCE = 5  # seconds for which a process may keep the interpreter's lock befo
 
 _TGKILL = {"x86_64": 234, "aarch64": 131}  # the system call that signals one thread; old C libraries lack it
 _FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
-_IDLE_TITLES = re.compile(r"ray::(IDLE|_?JobSupervisor)|.*(resource_tracker|agent\.pyz runner)")
+_IDLE_TITLES = re.compile(r"ray::(IDLE|_?JobSupervisor)|.*(resource_tracker|agent\.pyz (runner|warm))")
 # A thread that has only frames like these is a helper of Python's or Ray's, and says nothing of the job.
 _HELPER_FILE = re.compile(r"/lib(64)?/python[\d.]+/(?!.*-packages/)|-packages/(ray|tqdm|grpc)/|^<frozen ")
 _MOST_FRAMES = 30
@@ -52,6 +52,7 @@ def install_probe(folders: Folders) -> None:
     with contextlib.suppress(OSError):
         folder.mkdir(exist_ok=True)
         (folder / "sitecustomize.py").write_bytes(pkgutil.get_data(__name__, "probe.py") or b"")
+        (folder / "debugger.py").write_bytes(pkgutil.get_data(__name__, "debugger.py") or b"")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 
 

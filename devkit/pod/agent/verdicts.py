@@ -34,6 +34,11 @@ def judge_all(claims: Sequence[Expectation], history: History) -> list[VerdictRe
     return records
 
 
+def why_unmet(records: Iterable[VerdictRecord]) -> str:
+    """Each claim that is not met, with what was seen. Empty if all are."""
+    return "; ".join(f"{one['expectation']}: {one['detail']}" for one in records if not one["met"])
+
+
 def _with_step_in_name(claim: Expectation) -> Expectation:
     """`recall@5` is step 5 of `recall`, unless there is only a metric named `recall@5`."""
     if claim.step is None:

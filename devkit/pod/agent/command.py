@@ -1,0 +1,84 @@
+"""The user's command on one machine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+from . import redaction
+
+LONGEST_LINE = 2**16
+
+_DRAIN_SECONDS = 5
+
+
+class LocalCommand:
+    """A command in a process group of its own. Its output goes to `log`, never cut inside a secret."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        variables: Mapping[str, str],
+        log: Callable[[str], None],
+        secrets: Sequence[str],
+        inherit: tuple[int, ...] = (),
+    ) -> None:
+        self._process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **variables},
+            start_new_session=True,
+            pass_fds=inherit,
+        )
+        assert self._process.stdout
+        self._pipe = self._process.stdout
+        self._log = log
+        self._pieces = redaction.Pieces(secrets, LONGEST_LINE)
+
+    @property
+    def returncode(self) -> int:
+        """Negative if a signal ended it."""
+        return self._process.returncode
+
+    def is_running(self) -> bool:
+        return self._process.poll() is None
+
+    def terminate(self) -> None:
+        """Send SIGTERM to the command and all that it has started."""
+        self._send(signal.SIGTERM)
+
+    def copy_output(self, timeout: float) -> bool:
+        """Log what has come, waiting at most this long for it. Return whether anything was read."""
+        readable, _, _ = select.select([self._pipe], [], [], timeout)
+        if not readable:
+            return False
+        data = os.read(self._pipe.fileno(), LONGEST_LINE)
+        if not data:  # the command has closed its output, so select no longer waits
+            time.sleep(timeout / 10)
+            return False
+        self._log(self._pieces.add(data))
+        return True
+
+    def finish(self) -> None:
+        """Kill whatever is left of the process group, and log the rest of the output."""
+        self._send(signal.SIGKILL)
+        with self._pipe:
+            deadline = time.monotonic() + _DRAIN_SECONDS
+            while self.copy_output(0) and time.monotonic() < deadline:
+                pass
+        unfinished_line = self._pieces.rest()
+        if unfinished_line:
+            self._log(unfinished_line + "\n")
+        with contextlib.suppress(subprocess.TimeoutExpired):  # one that is stuck in a driver cannot be killed
+            self._process.wait(timeout=1)
+
+    def _send(self, signal_number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal_number)

@@ -1,0 +1,105 @@
+"""Ends what a run has left behind on a warm cluster: processes, and what it had Ray keep."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import contract, dashboard, raylet
+
+_RELEASE = """
+import json, sys, ray
+from ray.util.placement_group import PlacementGroup
+actors, groups = json.loads(sys.argv[1])
+ray.init(log_to_driver=False)
+for name, namespace in actors:
+    ray.kill(ray.get_actor(name, namespace))
+for group in groups:
+    ray.util.remove_placement_group(PlacementGroup(ray.PlacementGroupID.from_hex(group)))
+"""
+_MOST_ROUNDS = 10  # a process may fork while it is being ended
+
+
+@dataclass(frozen=True)
+class _Process:
+    parent: int
+    started: str  # tells it from a later process with the same id
+
+
+class ProcessList:
+    """The processes of this machine at one moment."""
+
+    def __init__(self) -> None:
+        self._before = _processes()
+        # A run's processes descend from these, or are left to them as orphans. A shell that the user has
+        # opened does not, nor do the children of Ray's services or of a server that --setup has started.
+        self._launchers = {os.getpid()}
+        if _is_first_process_ours():
+            found = raylet.find(ancestor=1)
+            self._launchers |= {1, found.pid} if found else {1}
+
+    def end_newcomers(self) -> None:
+        """Kill each process that a run has started since."""
+        for _ in range(_MOST_ROUNDS):
+            now = _processes()
+            newcomers = [pid for pid in now if self._is_of_a_run(pid, now)]
+            if not newcomers:
+                return
+            for pid in newcomers:
+                with contextlib.suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+
+    def _is_of_a_run(self, pid: int, now: dict[int, _Process]) -> bool:
+        ancestor = pid
+        while ancestor in now and not self._was_there(ancestor, now[ancestor]):
+            ancestor = now[ancestor].parent
+        return ancestor != pid and ancestor in self._launchers
+
+    def _was_there(self, pid: int, process: _Process) -> bool:
+        return pid in self._before and self._before[pid].started == process.started
+
+
+def release_detached() -> bool:
+    """End the actors and placement groups that outlive their driver. Return whether that could be done."""
+    states = ("ALIVE", "RESTARTING", "PENDING_CREATION")
+    actors = [actor for state in states for actor in dashboard.listed("actors", state)]
+    actors = [one for one in actors if one.get("is_detached") and one["class_name"] != "JobSupervisor"]
+    groups = [
+        group for state in ("CREATED", "PENDING") for group in dashboard.listed("placement_groups", state)
+    ]
+    if not actors and not any(group.get("is_detached") for group in groups):
+        return True
+    if not all(actor["name"] for actor in actors):  # no call of Ray's finds one that has no name
+        return False
+    what = [
+        [[one["name"], one["ray_namespace"]] for one in actors],
+        [one["placement_group_id"] for one in groups],
+    ]
+    try:
+        subprocess.run([sys.executable, "-c", _RELEASE, json.dumps(what)], cwd="/", timeout=120, check=True)
+    except subprocess.SubprocessError:
+        return False
+    return True
+
+
+def _is_first_process_ours() -> bool:
+    """It is not if the pod shares its processes with another container, or with its node."""
+    try:
+        return f"{contract.AGENT_FILE}\0raystart\0".encode() in Path("/proc/1/cmdline").read_bytes()
+    except OSError:
+        return False
+
+
+def _processes() -> dict[int, _Process]:
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        status = raylet.process_status(int(folder.name))
+        if status and status[0] != "Z":
+            found[int(folder.name)] = _Process(parent=int(status[1]), started=status[19])
+    return found
