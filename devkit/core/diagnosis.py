@@ -15,7 +15,7 @@ Reason = Literal[
     # It waits.
     "limit", "non-preemptible", "fragmented", "within-quota", "over-share", "own-queue", "protected",
     "outside", "minimum-runtime", "incomplete", "gated", "no-pod-group", "topology", "unschedulable",
-    "other-scheduler", "suspended", "no-pods", "fits", "making-room", "starting",
+    "other-scheduler", "suspended", "no-pods", "fits", "making-room", "starting", "pulling",
     # It was evicted.
     "reclaimed", "preempted", "repacked", "stale-gang", "evicted", "node",
     # It fails.

@@ -35,6 +35,7 @@ class Mapping(dict[Any, Any]):
     line: int
     lines: dict[Any, int]
     blocks: set[Any]  # the keys whose text is written line for line below them, after a `|`
+    as_typed: dict[Any, Any]  # in a job of devkit.yaml: its values, with numbers and booleans left as text
 
 
 class DocumentError(UsageError):
@@ -77,6 +78,13 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
         return self.construct_yaml_int(node) if node.tag.endswith("int") else self.construct_yaml_float(node)
 
 
+class _TextLoader(_Loader):
+    """Reads each scalar as the text that was typed. Only one that is left empty is None."""
+
+    def text_or_none(self, node: yaml.ScalarNode) -> str | None:
+        return str(node.value) or None
+
+
 class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
@@ -105,6 +113,8 @@ _Loader.add_constructor("tag:yaml.org,2002:int", _Loader.number)
 _Loader.add_constructor("tag:yaml.org,2002:float", _Loader.number)
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)
+for _tag in ("int", "float", "bool", "null"):
+    _TextLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", _TextLoader.text_or_none)
 _Dumper.add_representer(Mapping, _Dumper.represent_dict)
 _Dumper.add_representer(str, _Dumper.text)
 
@@ -138,12 +148,16 @@ def decode(stream: BinaryIO, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def parse(text: str, source: str) -> list[Any]:
-    """The documents of a text, less the empty ones. Errors call it `source`."""
+def parse(text: str, source: str, *, as_typed: bool = False) -> list[Any]:
+    """The documents of a text, less the empty ones. Errors call it `source`.
+
+    With `as_typed`, numbers and booleans stay the text that they were typed as.
+    """
     text = _json_as_yaml(text) or text
     try:
         _check_limits(text, source)
-        return [document for document in yaml.load_all(text, _Loader) if document is not None]
+        found = yaml.load_all(text, _TextLoader if as_typed else _Loader)
+        return [document for document in found if document is not None]
     except (yaml.YAMLError, ValueError, LookupError, TypeError) as error:  # the last three: a misused tag
         raise _explain(error, text, source) from error
 

@@ -92,6 +92,9 @@ class Settings(BaseModel):
     # For `submit`, which checks their contents.
     queue: str | None = None
     namespace: str | None = None
+    tolerate: Words | None = None
+    pull_secret: Words | None = None
+    warm_for: str | None = None
     defaults: dict[str, Any] | None = None
     jobs: dict[str, dict[str, Any]] | None = None
 
@@ -145,12 +148,30 @@ def file_name() -> Path:
 def read_file() -> tuple[dict[str, Any], dict[str, str]]:
     """What devkit.yaml sets, and the place where it sets each key."""
     file = file_name()
-    found = documents.read(file) if file.exists() else []
+    text = documents.read_text(file) if file.exists() else ""
+    found = documents.parse(text, str(file))
     if len(found) > 1 or not all(isinstance(document, documents.Mapping) for document in found):
         raise UsageError(f"{file} is not one mapping", fix="write one `key: value` on each line")
     if not found:
         return {}, {}
-    return located(_with_user(found[0]))
+    typed = next(one for one in documents.parse(text, str(file), as_typed=True) if isinstance(one, dict))
+    _note_spellings(_with_user(found[0]), _with_user(typed))
+    return located(found[0])
+
+
+def _note_spellings(values: dict[str, Any], typed: dict[str, Any]) -> None:
+    """YAML reads 010 as 8, and 3.10 as 3.1. Restore names, and note how jobs' options were spelt."""
+    for key in ("cluster", "queue", "namespace", "tolerate", "pull_secret"):
+        if values.get(key) is not None:
+            values[key] = typed[key]
+    sections = [(values.get("defaults"), typed.get("defaults", {}))]
+    if isinstance(values.get("jobs"), dict):
+        sections += [(options, typed["jobs"][name]) for name, options in values["jobs"].items()]
+    for options, typed_options in sections:
+        if isinstance(options, documents.Mapping):
+            options.as_typed = {
+                key: typed_options[key] for key, value in options.items() if value is not None
+            }
 
 
 def _with_user(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
 
 from devkit.core.diagnosis import Diagnosis
@@ -18,6 +19,14 @@ class DryRun:
     name: str
     manifests: list[dict[str, Any]]
     text: str  # the same, as the file that the backend's own tools would take
+
+
+@dataclass(frozen=True)
+class ShellCommand:
+    """A program on this machine that leads into a job."""
+
+    argv: list[str]
+    variables: dict[str, str]  # to add to the environment
 
 
 class RunWatch(Protocol):
@@ -40,7 +49,7 @@ class Backend(Protocol):
     """
 
     def render(self, spec: JobSpec, progress: Progress, *, stem: str | None = None) -> DryRun:
-        """Show what `start` would create, without contacting anything."""
+        """Show what `start` would create. It creates nothing, and works if the system does not answer."""
 
     def start(self, spec: JobSpec, progress: Progress, *, stem: str | None = None) -> Run:
         """Create the job and its run folder. It can be killed at any moment, and repeated."""
@@ -48,7 +57,7 @@ class Backend(Protocol):
     def observe(self, run: Run) -> Outcome | None:
         """Bring the run's folder up to date, and change nothing else. Return its outcome, if it has one."""
 
-    def watch(self, run: Run) -> AbstractContextManager[RunWatch]:
+    def watch(self, run: Run, progress: Progress) -> AbstractContextManager[RunWatch]:
         """Observe a run closely until the block ends."""
 
     def cancel(self, run: Run, reason: str) -> Outcome:
@@ -56,3 +65,26 @@ class Backend(Protocol):
 
     def entries(self) -> list[Entry]:
         """Every saved run, and the jobs that others have started here, oldest first."""
+
+    def adopt(self, name: str) -> Run | None:
+        """Make a folder for a run that another machine has submitted. None if there is no such run."""
+
+    def is_someone_elses(self, run: Run) -> bool:
+        """Whether another person has submitted the run."""
+
+    def retrieve(self, run: Run, progress: Progress) -> None:
+        """Bring home the logs and telemetry that the run's folder lacks, as far as they still exist."""
+
+    def copy(self, run: Run, path: str, destination: Path, progress: Progress) -> list[Path]:
+        """Copy a file or folder of the run into a folder on this machine. Return the files."""
+
+    def shell(
+        self, run: Run, command: list[str], progress: Progress, *, worker: int | None, terminal: bool
+    ) -> ShellCommand:
+        """How to run a command in the job's folder and environment."""
+
+    def debugger(self, run: Run, progress: Progress, *, worker: int | None) -> ShellCommand:
+        """How to attach to a process of the run that waits at a breakpoint."""
+
+    def forget(self, run: Run) -> None:
+        """Remove what is left of a finished run in the system, so that its name is free."""

@@ -23,6 +23,9 @@ _SHARED = [name for name, option in OPTIONS.items() if option.is_setting]
 
 _SHAPE = ("workers", "gpus_per_worker", "gpus")  # in the order in which they give way
 
+# What a run may keep in inputs/ in place of the usual copy. The later of two counts.
+_OTHER_COPIES = (("code", "code"), ("requirements", "pyproject.toml"), ("requirements", "uv.lock"))
+
 # Flags of the command line that are something else in Python.
 _NOT_KEYWORDS = {
     "dry_run": "call session.dry_run(...) with the same arguments",
@@ -48,11 +51,13 @@ def describe(
         raise UsageError("--job and --from each name a job", fix="pass only one of them")
     given = {key: value for key, value in flags.items() if value is not None and value != []}
     from_flags = _validate(given, {key: _flag(key) for key in given})
+    if not (job or {"command", "preset", "file"} & from_flags.keys()):
+        saved_run = saved_run or from_flags.get("resume")  # with nothing else to run, the same job goes on
     if saved_run:
         saved = _saved_layer(Run.find(saved_run))
         if (saved | from_flags).get("file"):
             _refuse_what_a_file_decides(from_flags)
-        return _merge([saved, from_flags])
+        return _without_idle_defaults(_merge([saved, from_flags]), asked=from_flags)
 
     file = file or settings.SettingsFile.read()
     file.settings()  # refuses a file whose other keys are wrong
@@ -62,6 +67,7 @@ def describe(
     layers = [top_level, defaults, named, _variables_layer()]
     if (named | from_flags).get("file"):
         _refuse_what_a_file_decides(named | from_flags)
+        layers[1] = {key: value for key, value in defaults.items() if OPTIONS[key].from_defaults_to_file}
         layers = [_only_what_applies_to_a_file(layer) for layer in layers]
     spec = _merge([*layers, from_flags])
     return _with_code(_without_idle_defaults(spec, asked=named | from_flags))
@@ -107,7 +113,7 @@ def _section_layer(section: object) -> Layer:
     if not isinstance(section, documents.Mapping):
         return {}
     values, origins = settings.located(section)
-    return _validate(values, origins)
+    return _validate(values | section.as_typed, origins)
 
 
 def _variables_layer() -> Layer:
@@ -118,12 +124,19 @@ def _variables_layer() -> Layer:
 
 def _saved_layer(run: Run) -> Layer:
     """The run's job, with the copies of its files in place of the originals."""
+    if run.record.adopted:
+        raise UsageError(
+            f"{run.name} was submitted from another machine, which has its files", fix="give the job anew"
+        )
     not_rerun = {name for name, option in OPTIONS.items() if not option.rerun}
     layer = {key: value for key, value in run.record.spec.items() if key not in not_rerun}
     for key, file_name in SAVED.items():
         copy = run.folder / "inputs" / file_name
         if copy.exists():
             layer[key] = str(copy)
+    for key, file_name in _OTHER_COPIES:
+        if (run.folder / "inputs" / file_name).exists():
+            layer[key] = str(run.folder / "inputs" / file_name)
     return _validate(layer, {key: f"{run.folder / 'run.json'}: {key}" for key in layer})
 
 
@@ -197,7 +210,11 @@ def _without_idle_defaults(spec: JobSpec, *, asked: Layer) -> JobSpec:
     has_one_worker = _is_a_shape(shape) and JobSpec(**shape).shape()[0] == 1
     if "segment_size" not in asked and (spec.gym or (has_one_worker and spec.segment_size != 1)):
         values.pop("segment_size", None)
-    for option, needs in (("topology", "segment_size"), ("gym_port", "gym")):
+    if "warm" not in asked and (spec.gym or spec.after):
+        values.pop("warm", None)
+    if "each_worker" not in asked and (spec.driver or spec.preset):
+        values.pop("each_worker", None)
+    for option, needs in (("topology", "segment_size"), ("gym_port", "gym"), ("warm_for", "warm")):
         if option not in asked and not values.get(needs):
             values.pop(option, None)
     return JobSpec(**values)
@@ -211,12 +228,16 @@ def _joined(earlier: Any, later: Any) -> Any:
 
 
 def _with_code(spec: JobSpec) -> JobSpec:
-    """Send the working folder along if a command names a file in it, as `python train.py` does."""
+    """Send the working folder along if a command names a file or module in it, as `python train.py` does."""
     if spec.code:
         return spec
     words = (spec.gym or "").split()
     if not spec.preset:
         words += spec.command
+    modules = [word for flag, word in itertools.pairwise(words) if flag == "-m"]
+    for module in modules:
+        stem = module.replace(".", "/")
+        words += [f"{root}{stem}{end}" for root in ("", "src/") for end in (".py", "/__main__.py")]
     for word in words:
         if not word.startswith("/") and os.path.isfile(word):  # noqa: PTH113 - a word may be too long
             return spec.model_copy(update={"code": str(Path.cwd())})

@@ -7,16 +7,22 @@ from devkit.jobs.run import Run
 
 @dataclass(frozen=True)
 class Entry:
-    """One live or past job. A job that was not submitted from here has no GPUs, attempts or folder."""
+    """One live or past job. A job that was not submitted from here has no attempts or folder."""
 
     name: str
     queue: str
-    state: str  # queued, starting, running, an outcome, or unknown if its cluster was not asked
+    state: str  # queued, starting, running, warm, an outcome, or unknown if its cluster was not asked
     created: float
     gpus: float | None = None
     attempts: int | None = None
     reason: str = ""
     dir: str | None = None
+    owner: str = ""
+
+
+def is_listed(run: Run) -> bool:
+    """A warm cluster that has ended is of no more interest: its runs tell the rest."""
+    return not (run.record.warm_environment and run.outcome)
 
 
 def entry_of(run: Run, live_state: str | None = None) -> Entry:
@@ -26,7 +32,7 @@ def entry_of(run: Run, live_state: str | None = None) -> Entry:
     if outcome:
         state, reason = outcome.outcome, outcome.reason
     elif live_state:
-        state, reason = live_state, ""
+        state, reason = live_state, f"on {record.warm_cluster}" if record.warm_cluster else ""
     elif record.cluster:
         state, reason = "unknown", f"it is on --cluster {record.cluster}"
     else:
@@ -40,4 +46,5 @@ def entry_of(run: Run, live_state: str | None = None) -> Entry:
         attempts=len(run.attempts()),
         reason=reason,
         dir=str(run.folder),
+        owner=record.owner,
     )

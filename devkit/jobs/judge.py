@@ -1,14 +1,16 @@
 """Judging a run that is over, from its folder alone."""
 
+import json
 import time
 from collections.abc import Iterator
 
 from pydantic_core import from_json
 
+from devkit.core.log import passed_over
 from devkit.jobs import expectations, fates
 from devkit.jobs.run import EvictionRecord, Outcome, OutcomeName, Run, VerdictRecord
-from devkit.pod.agent import metrics
-from devkit.pod.agent.verdicts import history_for, judge_all
+from devkit.pod.agent import contract, metrics
+from devkit.pod.agent.verdicts import history_for, judge_all, why_unmet
 from devkit.queues.evictor import Evictor
 
 _NO_REASON = "it ended before its command did"
@@ -23,6 +25,7 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
     found = _MetricsPass(wanted)
     run.write_rows("metrics.jsonl", found.rows(run))
 
+    in_the_pod = _judged_in_the_pod(run)
     name: OutcomeName
     verdicts: list[VerdictRecord] = []
     fate = fates.fate_of(run, platform_ended="" if cancelled else failed or _NO_REASON, cancelled=cancelled)
@@ -31,10 +34,9 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
     if fate.ending != "finished":
         name, reason = fate.ending, fate.reason
     else:
-        verdicts = found.verdicts()
-        unmet = [verdict for verdict in verdicts if not verdict["met"]]
-        name = "unmet" if unmet else "succeeded"
-        reason = "; ".join(f"{verdict['expectation']}: {verdict['detail']}" for verdict in unmet)
+        verdicts = in_the_pod.verdicts if in_the_pod else found.verdicts()
+        reason = why_unmet(verdicts)
+        name = "unmet" if reason else "succeeded"
     outcome = Outcome(
         outcome=name,
         reason=reason,
@@ -42,11 +44,29 @@ def conclude(run: Run, *, failed: str = "", cancelled: str = "") -> Outcome:
         exit_code=fate.exit_code,
         verdicts=verdicts,
         evictions=evictions(run),
-        steps_lost=found.steps_lost(),
+        steps_lost=in_the_pod.steps_lost if in_the_pod else found.steps_lost(),
         finished=finished,
     )
     run.conclude(outcome)
     return outcome
+
+
+def save_metrics(run: Run) -> None:
+    """Write metrics.jsonl anew, for a run whose logs have grown since it was judged."""
+    run.write_rows("metrics.jsonl", _MetricsPass([]).rows(run))
+
+
+def _judged_in_the_pod(run: Run) -> contract.Ending | None:
+    """A pod on another cluster had the whole logs, of which this folder may have only a part."""
+    if not run.record.by_config_map:
+        return None
+    with passed_over("reading how the run's pod judged it", OSError, ValueError, TypeError, KeyError):
+        stored = json.loads((run.folder / contract.LOGS / contract.ENDING_FILE).read_bytes())
+        ending = contract.Ending(**stored)
+        judged = [verdict["expectation"] for verdict in ending.verdicts]
+        if ending.saw_every_log and (ending.outcome == "failed" or judged == run.record.expect):
+            return ending
+    return None
 
 
 def evictions(run: Run) -> list[EvictionRecord]:

@@ -1,11 +1,14 @@
 """Reading a run's output from its folder, while it grows."""
 
 import codecs
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from devkit.core.errors import UsageError
 from devkit.jobs.run import LONGEST_LINE, Run
-from devkit.pod.agent.contract import GYM_LOG, LOGS, TENSORBOARD_PREFIX
+from devkit.jobs.spec import JobSpec
+from devkit.pod.agent.contract import GYM_LOG, LOGS, TENSORBOARD_PREFIX, worker_tag
 
 
 class LogReader:
@@ -41,3 +44,26 @@ class LogReader:
                 if not line.startswith(TENSORBOARD_PREFIX.encode()):
                     without_gaps = line.replace(b"\0", b"")  # a gap in a log reads as zeros
                     yield decoder.decode(without_gaps, final=not is_whole)
+
+
+def of_worker(run: Run, worker: int | None) -> Callable[[str], str]:
+    """A function that keeps of a line what this worker wrote, without its tag. With None it keeps all."""
+    if worker is None:
+        return str
+    spec = JobSpec.model_construct(**run.record.spec)
+    if not spec.runs_on_each_worker():
+        raise UsageError(f"{run.name} has one command, and so one output", fix="leave out --worker")
+    workers, _ = spec.shape()
+    if not 0 <= worker < workers:
+        raise UsageError(f"{run.name} has no worker {worker}", fix=f"name one from 0 to {workers - 1}")
+    if workers == 1:
+        return str
+    tag = worker_tag(worker)
+
+    def keep(line: str) -> str:
+        if line.startswith("[devkit] "):
+            return line
+        parts = re.split(r"(?<=\r)(?!\n)", line)  # progress bars end theirs with a carriage return
+        return "".join(part.removeprefix(tag) for part in parts if part.startswith(tag))
+
+    return keep

@@ -9,6 +9,7 @@ WHAT = "What to run"
 SHAPE = "Shape"
 ENVIRONMENT = "Environment"
 GYM = "Gym"
+SEQUENCE = "From run to run"
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Option:
     short: str | None = None  # such as -f
     adds_up: bool = False  # a later source adds to its value, where others replace it
     applies_to_file: bool = False  # it may go with a RayJob of the user's own
+    from_defaults_to_file: bool = True  # and not only when it is asked for by a flag or a named job
     is_setting: bool = False  # it may also stand at the top of devkit.yaml, or in a DEVKIT_* variable
     saved_as: Callable[[Any], Any] | None = None  # rewrites its value for run.json, to hold in any folder
     copied_to: str | None = None  # it names a file, of which the run keeps a copy by this name in inputs/

@@ -1,4 +1,4 @@
-"""What travels in a job's ConfigMap: the agent, and the user's code."""
+"""What travels with a job: the agent, and the user's code. Small code fits in the job's ConfigMap."""
 
 import gzip
 import io
@@ -7,7 +7,7 @@ import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -16,10 +16,19 @@ from devkit.core import documents, paths
 from devkit.core.errors import UsageError
 from devkit.core.log import logger
 from devkit.core.units import show_bytes
+from devkit.jobs import codestore
 
 MAX_PACKED = 900 * 2**10  # a ConfigMap holds 1 MiB
 MAX_UNPACKED = 20 * 2**20
 MAX_FILES = 5000
+# Code that does not fit in the ConfigMap goes by way of a store, up to these.
+MAX_STORED = 2**30
+MAX_STORED_FILES = 50_000
+_WORTH_PACKING = 4 * 2**20  # more than this seldom fits, and takes longer to try than to store
+_SLIM_IT = (
+    "list the large files in .gitignore, lend the folder with `devkit up --mount DIR`, "
+    "or put the code in an image and pass --image"
+)
 _ALWAYS_IGNORED = (".git", "__pycache__")
 _MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.argv.pop(1)).main()\n"
 
@@ -39,28 +48,46 @@ def agent() -> bytes:
 
 def code(folder: Path) -> bytes:
     """A folder as a .tar.gz, less what git would ignore and all that is named .env*."""
-    sizes: dict[Path, int] = {}
-    total = 0
+    packed = code_of_any_size(folder, room=MAX_PACKED, has_store=False)
+    assert isinstance(packed, bytes)
+    return packed
+
+
+def code_of_any_size(folder: Path, *, room: int, has_store: bool) -> bytes | codestore.StoredCode:
+    """Like `code` if that takes at most `room` bytes. Otherwise a list of the files, to put in a store."""
+    files = {}
     for file in _files(folder, _rules_above(folder)):
-        sizes[file] = file.stat().st_size
-        total += sizes[file]
-        if total > MAX_UNPACKED or len(sizes) > MAX_FILES:
-            raise _too_large(folder, sizes, f"it has over {show_bytes(MAX_UNPACKED)} or {MAX_FILES:,} files")
+        files[str(file.relative_to(folder))] = file.stat()
+        if len(files) > MAX_STORED_FILES:
+            raise _too_large(folder, files, f"it has over {MAX_STORED_FILES:,} files", _SLIM_IT)
+    total = sum(status.st_size for status in files.values())
+    if total > MAX_STORED:
+        raise _too_large(folder, files, f"it has {_size(total)}, and {_size(MAX_STORED)} may", _SLIM_IT)
+    for name in files:
+        logger.debug("sending %s", name)
+
+    why = f"it has over {show_bytes(MAX_UNPACKED)} or {MAX_FILES:,} files"
+    if total <= (_WORTH_PACKING if has_store else MAX_UNPACKED) and len(files) <= MAX_FILES:
+        programs = {name for name in files if os.access(folder / name, os.X_OK)}
+        packed = archive_of({name: (folder / name).read_bytes() for name in files}, programs)
+        if len(packed) <= room:
+            return packed
+        why = f"it packs to {len(packed) >> 10} KiB, and {room >> 10} KiB fit"
+    if not has_store:
+        raise _too_large(folder, files, why, f"pass --pvc, which takes {_size(MAX_STORED)}; or {_SLIM_IT}")
+    return codestore.listed(folder, files)
+
+
+def archive_of(files: Mapping[str, bytes], programs: Container[str] = ()) -> bytes:
+    """A .tar.gz that is the same whenever the files are."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for file in sizes:
-            entry = tarfile.TarInfo(str(file.relative_to(folder)))
-            logger.debug("sending %s", entry.name)
-            entry.size = sizes[file]
-            entry.mode = 0o755 if os.access(file, os.X_OK) else 0o644
-            with file.open("rb") as content:
-                archive.addfile(entry, content)
-    packed = gzip.compress(buffer.getvalue(), mtime=0)
-    if len(packed) > MAX_PACKED:
-        raise _too_large(
-            folder, sizes, f"it packs to {len(packed) >> 10} KiB, and {MAX_PACKED >> 10} KiB fit"
-        )
-    return packed
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            entry.mode = 0o755 if name in programs else 0o644
+            archive.addfile(entry, io.BytesIO(content))
+    return gzip.compress(buffer.getvalue(), mtime=0)
 
 
 def saved_code(archive: Path) -> bytes:
@@ -142,10 +169,13 @@ def _rules_above(folder: Path) -> _Rules:
     return [(base, spec) for base, spec in rules if not spec.match_file(f"{folder.relative_to(base)}/")]
 
 
-def _too_large(folder: Path, sizes: dict[Path, int], why: str) -> UsageError:
-    largest = max(sizes, key=lambda file: sizes[file]).relative_to(folder)
+def _too_large(folder: Path, files: Mapping[str, os.stat_result], why: str, fix: str) -> UsageError:
+    largest = sorted(files, key=lambda name: -files[name].st_size)[:3]
+    named = ", ".join(f"{name} ({_size(files[name].st_size)})" for name in largest)
     return UsageError(
-        f"{folder} is too large to travel with the job: {why} (the largest file is {largest})",
-        fix="list the large files in .gitignore, lend the folder with `devkit up --mount DIR`, "
-        "or put the code in an image and pass --image",
+        f"{folder} is too large to travel with the job: {why}. The largest files: {named}", fix=fix
     )
+
+
+def _size(count: int) -> str:
+    return show_bytes(count) if count >= 2**20 else f"{count >> 10} KiB"

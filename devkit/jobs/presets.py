@@ -1,13 +1,18 @@
 """Ready-made jobs. What follows `--` is added to a preset's own command."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from devkit.core import pins
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
+from devkit.core.units import counted, quantity
 from devkit.jobs.spec import JobSpec
 from devkit.pod.agent.contract import CHECKPOINTS, RUN
+
+_NEMO_RL_CHECKOUT = "/opt/nemo-rl"  # in its image
 
 
 @dataclass(frozen=True)
@@ -24,16 +29,36 @@ def _built_in(module: str) -> Callable[[JobSpec], list[str]]:
     return lambda spec: ["python", "-m", f"devkit.pod.workloads.{module}", *spec.command]
 
 
-def _nemo_rl(script: str, smoke_test: str) -> Callable[[JobSpec], list[str]]:
-    """The command for a script of NeMo-RL's. With no config, it has the settings of `smoke_test`."""
+def _sft_smoke_test(gpus: int) -> str:
+    batch = math.lcm(32, gpus)  # each GPU gets an equal share of it
+    return (
+        "sft.max_num_steps=3 sft.val_batches=1 sft.val_period=3"
+        f" policy.train_global_batch_size={batch} sft.val_global_batch_size={batch}"
+        " checkpointing.enabled=true checkpointing.save_period=3"
+    )
+
+
+def _grpo_smoke_test(gpus: int) -> str:
+    batch = math.lcm(4, gpus)  # a step generates two of these
+    return (
+        f"grpo.max_num_steps=2 grpo.num_prompts_per_step={batch // 2} grpo.num_generations_per_prompt=4"
+        f" policy.train_global_batch_size={batch} policy.train_micro_batch_size=1 checkpointing.enabled=false"
+    )
+
+
+def _nemo_rl(script: str, smoke_test: Callable[[int], str]) -> Callable[[JobSpec], list[str]]:
+    """The command for a script of NeMo-RL's. With no config, it has what `smoke_test` sets for its GPUs."""
 
     def command(spec: JobSpec) -> list[str]:
         workers, gpus = spec.shape()
-        words = ["uv", "run", f"examples/{script}"]
+        words = ["uv", "run", "--directory", _NEMO_RL_CHECKOUT, f"examples/{script}"]
+        if spec.code and Path(spec.code, "examples", script).expanduser().exists():  # the user's own checkout
+            words = ["uv", "run", f"examples/{script}"]
         if spec.config:
             words += ["--config", spec.config]
         else:
-            words += ["policy.model_name=Qwen/Qwen3-0.6B", *smoke_test.split(), "logger.wandb_enabled=false"]
+            settings = smoke_test(workers * gpus).split()
+            words += ["policy.model_name=Qwen/Qwen3-0.6B", *settings, "logger.wandb_enabled=false"]
         words += [
             f"cluster.num_nodes={workers}",
             f"cluster.gpus_per_node={gpus}",
@@ -62,20 +87,12 @@ PRESETS = {
         many_workers=False,
     ),
     "nemo-rl-sft": Preset(
-        _nemo_rl(
-            "run_sft.py",
-            "sft.max_num_steps=3 sft.val_batches=1 sft.val_period=3"
-            " checkpointing.enabled=true checkpointing.save_period=3",
-        ),
+        _nemo_rl("run_sft.py", _sft_smoke_test),
         ["train/loss@3 < 5.9"],
         nemo_rl=True,
     ),
     "nemo-rl-grpo": Preset(
-        _nemo_rl(
-            "run_grpo.py",
-            "grpo.max_num_steps=2 grpo.num_prompts_per_step=2 grpo.num_generations_per_prompt=4"
-            " policy.train_global_batch_size=4 policy.train_micro_batch_size=1 checkpointing.enabled=false",
-        ),
+        _nemo_rl("run_grpo.py", _grpo_smoke_test),
         [
             "max(train/gen_kl_error) < 0.002",
             "min(train/probs_ratio_clamped_min) > 0.79",
@@ -86,6 +103,16 @@ PRESETS = {
         nemo_rl=True,
     ),
 }
+
+
+def least_cpus(spec: JobSpec) -> int:
+    """The CPUs that Ray needs on a worker.
+
+    NeMo-RL reserves up to two for each GPU, and then waits without end for one more on each node.
+    """
+    preset = PRESETS.get(spec.preset or "")
+    _, gpus = spec.shape()
+    return 2 * gpus + 1 if preset and preset.nemo_rl else 1
 
 
 def expand(spec: JobSpec) -> JobSpec:
@@ -105,6 +132,11 @@ def expand(spec: JobSpec) -> JobSpec:
         raise UsageError(f"the preset {spec.preset} trains on one GPU", fix="pass --gpus 1")
     if preset.nemo_rl and not gpus:
         raise UsageError("NeMo-RL needs a GPU", fix="pass --gpus 1 or more")
+    if spec.cpus and math.ceil(quantity(spec.cpus)) < least_cpus(spec):
+        raise UsageError(
+            f"NeMo-RL would wait for ever on {spec.cpus} CPUs for a worker with {counted(gpus, 'GPU')}",
+            fix=f"pass --cpus {least_cpus(spec)} or more, or leave it out",
+        )
     own_expectations = [] if spec.config else preset.expect  # the bounds fit one model alone
     own_image = pins.table()["nemo_rl"]["image"] if preset.nemo_rl else None
     update = {

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass
 
 from devkit.core.units import quantity
+from devkit.jobs import presets
 from devkit.jobs.spec import DEFAULT_TOPOLOGY, JobSpec, SecretReference
 
 HEAD = "head"
@@ -32,13 +33,14 @@ class Role:
     cpus: str | None = None
     memory: str | None = None
     service: Service | None = None
+    least_cpus: int = 1  # that Ray must have to hand out, whatever the pod requests
 
     @property
     def whole_cpus(self) -> int:
         """The CPUs that Ray may hand out on one pod: by default, one for each GPU."""
         if self.cpus:
             return math.ceil(quantity(self.cpus))
-        return max(self.gpus, 1)
+        return max(self.gpus, self.least_cpus)
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,8 @@ class JobEnvironment:
     mounts: tuple[str, ...]
     pvc: str | None
     patch: str | None
+    tolerate: tuple[str, ...] = ()
+    pull_secrets: tuple[str, ...] = ()
 
     def role(self, name: str) -> Role:
         """The role of this name. Every job has a head and a worker."""
@@ -86,6 +90,7 @@ class Invocation:
     timeout: float | None
     expect: list[str]
     scrape: list[str]
+    each_worker: bool = False
 
 
 @dataclass(frozen=True)
@@ -110,6 +115,8 @@ def resolve(spec: JobSpec) -> ResolvedJob:
         mounts=tuple(spec.mount),
         pvc=spec.pvc,
         patch=spec.patch,
+        tolerate=tuple(spec.tolerate),
+        pull_secrets=tuple(spec.pull_secret),
     )
     invocation = Invocation(
         command=spec.command,
@@ -121,13 +128,16 @@ def resolve(spec: JobSpec) -> ResolvedJob:
         timeout=spec.timeout,
         expect=spec.expect,
         scrape=spec.scrape,
+        each_worker=spec.runs_on_each_worker(),
     )
     return ResolvedJob(spec.queue, spec.priority, environment, invocation)
 
 
 def _roles(spec: JobSpec) -> tuple[Role, ...]:
     workers, gpus = spec.shape()
-    roles = [Role(HEAD), Role(WORKER, pods=workers, gpus=gpus, cpus=spec.cpus, memory=spec.memory)]
+    least_cpus = presets.least_cpus(spec)
+    worker = Role(WORKER, pods=workers, gpus=gpus, cpus=spec.cpus, memory=spec.memory, least_cpus=least_cpus)
+    roles = [Role(HEAD), worker]
     if spec.gym:
         roles.append(Role(GYM, service=Service(spec.gym, spec.gym_port)))
     return tuple(roles)

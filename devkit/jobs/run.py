@@ -7,7 +7,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypedDict, TypeVar, cast
 
@@ -57,6 +57,13 @@ class Event(TypedDict):
     annotations: dict[str, str]
 
 
+class GitState(TypedDict):
+    """The commit that a run's code was at."""
+
+    commit: str
+    changed: bool  # the tree had edits or new files
+
+
 def _read_as(looser_type: Any) -> GetPydanticSchema:
     """Check a stored value only this far, so that what a later devkit adds does not count as damage."""
     return GetPydanticSchema(lambda _, handler: handler(looser_type))
@@ -78,6 +85,22 @@ class Record:
     uid: str | None = None  # the backend's id for the job, once it exists
     created: _Time = field(default_factory=time.time)
     backend: str = KUBERNETES
+    command: list[str] = field(default_factory=list)  # with its preset spelt out
+    git: Annotated[GitState | None, _read_as(dict[str, Any] | None)] = None
+    owner: str = ""  # the login name on the machine that submitted it
+    login: str = ""  # and the name by which someone else's cluster knew that user
+    adopted: bool = False  # it was submitted from another machine, and this folder is a copy
+    token: str = ""  # tells it from an earlier run of the same name
+    by_config_map: bool = False  # its pods cannot reach this folder
+    folder_in_pods: str = contract.RUN
+    checkpoints_in_pods: str = contract.CHECKPOINTS
+    warm_cluster: str | None = None  # the one that it runs on, which is a run too. `uid` is then that one's.
+    warm_environment: dict[str, str] | None = None  # if it is a warm cluster: a digest of each part of it
+
+    @property
+    def job_name(self) -> str:
+        """The name of the backend's job that has its pods."""
+        return self.warm_cluster or self.name
 
 
 @dataclass(frozen=True)
@@ -92,6 +115,10 @@ class Outcome:
     evictions: Annotated[list[EvictionRecord], _read_as(list[dict[str, Any]])] = field(default_factory=list)
     steps_lost: Annotated[int, Field(ge=0)] = 0
     finished: _Time = field(default_factory=time.time)
+
+
+class NoSuchRun(UsageError):
+    """No folder on this machine is that run's."""
 
 
 class Run:
@@ -112,6 +139,8 @@ class Run:
         record = _parse(Record, stored)
         if not record:
             raise UsageError(f"{folder / RUN_FILE} is missing or damaged", fix="name a run's folder")
+        if record.git is not None and not _has(record.git, commit=str, changed=bool):
+            record = replace(record, git=None)
         self.record = record
 
     @classmethod
@@ -147,9 +176,7 @@ class Run:
         for folder in (paths.runs_dir() / name, Path(name)):
             if name and os.path.exists(_record_file(folder)):  # noqa: PTH110 - it never raises
                 return cls(folder.resolve())
-        raise UsageError(
-            f"there is no run named {name!r}", fix=suggest(name, (run.name for run in cls.all()))
-        )
+        raise NoSuchRun(f"there is no run named {name!r}", fix=suggest(name, (run.name for run in cls.all())))
 
     @classmethod
     def all(cls) -> list["Run"]:
@@ -214,6 +241,10 @@ class Run:
         """The file that holds an attempt's output. Attempts count from 1."""
         return self.folder / contract.LOGS / contract.attempt_log_name(attempt)
 
+    def gap_file(self, attempt: int) -> Path:
+        """Exists while a part of an attempt's log has not come from its cluster, and says from which byte."""
+        return self.folder / ownfiles.HIDDEN / f"gap-{attempt}"
+
     def attempts(self) -> list[dict[str, Any]]:
         """Like `attempt_records`, but each as the JSON that the runner wrote."""
         records = filter(None, map(_read_attempt, self._attempt_files()))
@@ -274,9 +305,8 @@ class Run:
         logged = (re.fullmatch(r"attempt-(\d{1,9})\.log", log.name) for log in self.folder.glob("logs/*"))
         numbers = {int(found[1]) for found in logged if found} | {one["number"] for one in self.attempts()}
         for attempt in sorted(numbers):
-            if not self.log(attempt).is_file():
+            if not self.log(attempt).is_file() or self.gap_file(attempt).exists():
                 yield attempt, metrics.MetricReport.missing()
-                continue
             for report in reader.reports(metrics.file_lines(self.log(attempt))):
                 yield attempt, report
 
@@ -293,6 +323,11 @@ class Run:
             history.add(attempt, report)
         found = history.series()
         return {name: found.get(name, {}) for name in names}
+
+
+def record_from_json(text: str) -> Record | None:
+    """Read a record that another machine has left in a cluster. None if it is damaged."""
+    return _parse(Record, _json_object(text))
 
 
 def has_ended(run: Run) -> bool:

@@ -17,8 +17,8 @@ from devkit.core.names import check_name
 from devkit.core.settings import Count, Quantity, Words
 from devkit.core.units import counted, duration, quantity
 from devkit.jobs import expectations
-from devkit.jobs.options import ENVIRONMENT, GYM, SHAPE, WHAT, Option
-from devkit.pod.agent.contract import CODE_FILE, REQUIREMENTS_FILE
+from devkit.jobs.options import ENVIRONMENT, GYM, SEQUENCE, SHAPE, WHAT, Option
+from devkit.pod.agent.contract import CODE_FILE, CONFIG_FILE, REQUIREMENTS_FILE
 
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
 DEFAULT_TOPOLOGY = "devkit:nvidia.com/gpu.clique"
@@ -29,9 +29,9 @@ _OBJECT = r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
 
 
 def _text(value: Any) -> str:
-    """YAML would have changed how 2e-5 or `yes` is spelt, so those must be quoted."""
+    """A float or a boolean no longer knows how it was spelt."""
     if type(value) not in (str, int):
-        raise ValueError(f"put quotes around {value!r}, so that YAML leaves it as text")
+        raise ValueError("write one piece of text; put quotes around one that has brackets or a colon")
     if "\0" in str(value) or re.search("[\ud800-\udfff]", str(value)):
         raise ValueError("it must be UTF-8 text")
     return str(value)
@@ -52,7 +52,7 @@ def _env(value: Any) -> dict[str, str]:
 
 
 def _seconds(value: Any) -> Any:
-    has_unit = isinstance(value, str) and not value.replace(".", "").isdigit()
+    has_unit = isinstance(value, str) and not re.fullmatch(r"[\d._]+([eE][-+]?\d+)?", value)
     return duration(value) if has_unit else value
 
 
@@ -105,6 +105,13 @@ _Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 _Topology = Annotated[str, _matching(rf"{_OBJECT}:\S+", "write NAME:LEVEL")]
 _Image = Annotated[str, _matching(r"\S+", "name an image, with no spaces")]
 _GymCommand = Annotated[str, _matching(r"(?s).*\S.*", "give the command that starts the Gym")]
+_Taint = Annotated[
+    str,
+    _matching(
+        r"[\w./-]+(=[\w.-]*)?(:(NoSchedule|PreferNoSchedule|NoExecute))?",
+        "write KEY, KEY=VALUE or KEY=VALUE:NoSchedule",
+    ),
+]
 _Url = Annotated[str, _matching(r"https?://[^\s@]+", "write http://HOST:PORT, with no password")]
 
 
@@ -143,9 +150,10 @@ class JobSpec(BaseModel):
         list[str], BeforeValidator(_command), Option(WHAT, "COMMAND", "What follows `--`.")
     ] = []
     preset: Annotated[str | None, Option(WHAT, "NAME", "One of: {presets}.")] = None
-    config: Annotated[str | None, Option(WHAT, "FILE", "A NeMo-RL preset's config, as the pod sees it.")] = (
-        None
-    )
+    config: Annotated[
+        str | None,
+        Option(WHAT, "FILE", "A NeMo-RL preset's config: yours, or one in the image.", copied_to=CONFIG_FILE),
+    ] = None
     file: Annotated[
         str | None,
         Option(
@@ -189,7 +197,14 @@ class JobSpec(BaseModel):
     topology: Annotated[_Topology | None, Option(SHAPE, "NAME:LEVEL", "What counts as a rack.")] = None
 
     image: Annotated[
-        _Image | None, Option(ENVIRONMENT, "IMAGE", "It needs bash, python and ray[default].")
+        _Image | None,
+        Option(
+            ENVIRONMENT,
+            "IMAGE",
+            "It needs bash, python and ray[default].",
+            applies_to_file=True,
+            from_defaults_to_file=False,
+        ),
     ] = None
     env: Annotated[
         dict[str, str],
@@ -212,7 +227,12 @@ class JobSpec(BaseModel):
     ] = None
     requirements: Annotated[
         str | None,
-        Option(ENVIRONMENT, "FILE", "Packages to add with pip. Cached.", copied_to=REQUIREMENTS_FILE),
+        Option(
+            ENVIRONMENT,
+            "FILE",
+            "requirements.txt, pyproject.toml or uv.lock. Cached.",
+            copied_to=REQUIREMENTS_FILE,
+        ),
     ] = None
     patch: Annotated[
         str | None,
@@ -250,7 +270,9 @@ class JobSpec(BaseModel):
     ] = None
     pvc: Annotated[
         ObjectName | None,
-        Option(ENVIRONMENT, "NAME", "Keep checkpoints on this claim.", applies_to_file=True),
+        Option(
+            ENVIRONMENT, "NAME", "Keep checkpoints, logs and large code on this claim.", applies_to_file=True
+        ),
     ] = None
 
     gym: Annotated[
@@ -258,6 +280,49 @@ class JobSpec(BaseModel):
     ] = None
     gym_port: Annotated[_Port, Option(GYM, "PORT", "Where that Gym listens. 9090 if not given.")] = 9090
     gym_url: Annotated[_Url | None, Option(GYM, "URL", "A Gym that already runs.")] = None
+
+    each_worker: Annotated[
+        bool, Option(SHAPE, None, "Run the command on every worker. Implied by torchrun.")
+    ] = False
+    tolerate: Annotated[
+        list[_Taint],
+        _OneOrMore,
+        Option(
+            SHAPE,
+            "KEY[=VALUE]",
+            "Also use nodes with this taint. Repeatable.",
+            adds_up=True,
+            applies_to_file=True,
+            is_setting=True,
+        ),
+    ] = []
+    pull_secret: Annotated[
+        list[ObjectName],
+        _OneOrMore,
+        Option(
+            ENVIRONMENT,
+            "NAME",
+            "A Secret with the login to the image's registry. Repeatable.",
+            adds_up=True,
+            applies_to_file=True,
+            is_setting=True,
+        ),
+    ] = []
+
+    warm: Annotated[
+        bool, Option(SEQUENCE, None, "Keep the Ray cluster for the next run with the same environment.")
+    ] = False
+    warm_for: Annotated[
+        _Seconds,
+        Option(SEQUENCE, "TIME", "How long a warm cluster may idle. 10m if not given.", is_setting=True),
+    ] = 600
+    after: Annotated[
+        str | None,
+        Option(SEQUENCE, "RUN", "Start once that run has succeeded.", applies_to_file=True, rerun=False),
+    ] = None
+    resume: Annotated[
+        str | None, Option(SEQUENCE, "RUN", "Start from that run's checkpoints.", applies_to_file=True)
+    ] = None
 
     def check(self) -> None:
         """Refuse what is wrong only in combination."""
@@ -270,6 +335,24 @@ class JobSpec(BaseModel):
             raise UsageError("a pair cannot have segments", fix="run the Gym apart, and pass --gym-url")
         if "gym_port" in self.model_fields_set and not self.gym:
             raise UsageError("--gym-port applies to --gym", fix="add --gym")
+        if self.each_worker and (self.driver or self.preset):
+            other = "--driver" if self.driver else "--preset"
+            raise UsageError(f"--each-worker does not go with {other}", fix="pass only one of them")
+        if "warm_for" in self.model_fields_set and not self.warm:
+            raise UsageError("--warm-for applies to --warm", fix="add --warm")
+        if self.warm and self.gym:
+            raise UsageError("a pair cannot be kept warm", fix="run the Gym apart, and pass --gym-url")
+        if self.warm and self.after:
+            raise UsageError(
+                "a run that waits holds no GPUs, and a warm cluster does", fix="leave out --warm or --after"
+            )
+
+    def runs_on_each_worker(self) -> bool:
+        """Whether it was asked for, or the command is torchrun."""
+        if self.each_worker or self.driver or self.preset or not self.command:
+            return self.each_worker
+        is_python_launcher = self.command[1:3] == ["-m", "torch.distributed.run"]
+        return Path(self.command[0]).name == "torchrun" or is_python_launcher
 
     def shape(self) -> tuple[int, int]:
         """The number of workers, and the GPUs of each. By default one worker has all the GPUs."""

@@ -46,8 +46,8 @@ def test_a_small_job_is_not_held_to_the_default_size_of_a_worker():
     ("text", "problem", "fix"),
     [
         ("jobs:\n  tune:\n    gpsu: 1", "devkit.yaml:3: gpsu is not a setting", "'gpus'"),
-        ("jobs:\n  tune:\n    command: [train, 2e-5]", "devkit.yaml:3: command", "quotes"),
-        ("jobs:\n  tune:\n    env: {LR: 1.0}", "devkit.yaml:3: env", "quotes"),
+        ("jobs:\n  tune:\n    command: [train, {a: b}]", "devkit.yaml:3: command", "quotes"),
+        ("jobs:\n  tune:\n    env: {LR: [1]}", "devkit.yaml:3: env", "quotes"),
         ("jobs:\n  tune:\n    timeout: soon", "timeout cannot be 'soon'", "15m"),
         ("jobs:\n  tune:\n    gpus: 0.5", "gpus cannot be", "write a whole number; a job gets a part"),
         ("jobs:\n  tune:\n    memory: 8", "memory cannot be", "8 bytes; write a size such as 8Gi"),
@@ -108,3 +108,38 @@ def test_a_saved_run_with_an_option_of_a_later_devkit_is_refused_by_name():
     Run.create(Record("later", "default", "team-a", {"hologram": True}, [], 1, True), {})
     with pytest.raises(UsageError, match="hologram"):
         describe({}, saved_run="later")
+
+
+@pytest.mark.parametrize(
+    "typed", ["010", "3.10", "1e-4", "0x1F", "1_000", "yes", "Off", "null", "~", "+1", ".5"]
+)
+def test_a_value_reaches_the_job_as_it_was_typed(typed):
+    Path("devkit.yaml").write_text(
+        f"queue: 010\ndefaults: &all\n  env: {{A: {typed}}}\n"
+        f"jobs:\n  tune:\n    <<: *all\n    command: [fit, {typed}]\n"
+        "    gpus: 2\n    driver: yes\n    timeout: 1e3\n    pvc:"
+    )
+    spec = describe({}, job="tune")
+    assert (spec.command, spec.env, spec.queue) == (["fit", typed], {"A": typed}, "010")
+    assert (spec.gpus, spec.driver, spec.timeout, spec.pvc) == (2, True, 1000, None)
+
+
+@pytest.mark.parametrize("file", ["pack/train.py", "src/pack/train.py", "src/pack/train/__main__.py"])
+def test_the_folder_travels_with_a_module_that_the_command_names(file):
+    command = {"command": ["python", "-m", "pack.train"]}
+    assert describe(command).code is None
+    Path(file).parent.mkdir(parents=True)
+    Path(file).touch()
+    assert describe(command).code == str(Path.cwd())
+
+
+def test_a_default_image_is_left_out_of_a_file_and_a_default_warmth_out_of_a_wait():
+    Path("devkit.yaml").write_text("warm_for: 5m\ndefaults: {image: usual, warm: true}")
+    assert (describe({"file": "job.yaml"}).image, describe({"file": "job.yaml", "image": "mine"}).image) == (
+        None,
+        "mine",
+    )
+    assert (describe({"command": ["a"]}).warm, describe({"command": ["a"]}).warm_for) == (True, 300)
+    waiting = describe({"command": ["a"], "after": "earlier"})
+    waiting.check()
+    assert not waiting.warm

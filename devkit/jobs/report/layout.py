@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timezone
 from typing import Literal
@@ -10,6 +11,7 @@ from devkit.core.objects import Obj
 from devkit.core.units import counted, show_seconds
 from devkit.jobs.report import timeline
 from devkit.jobs.report.evidence import Evidence, TrainingStep
+from devkit.jobs.run import GitState
 from devkit.monitoring.page import Page, Panel, charts
 
 _BARS = 200
@@ -30,6 +32,10 @@ def _note_on_gaps(curves: list[dict[int, float]]) -> str:
     if not broken:
         return ""
     return f"{counted(len(broken), 'value')} not finite, the first at step {min(broken)}."
+
+
+def show_commit(git: GitState) -> str:
+    return git["commit"][:12] + (", with changes" if git["changed"] else "")
 
 
 class Report:
@@ -71,6 +77,18 @@ class Report:
                 sums[name] = sums.get(name, 0) + seconds
         return {name: total / len(self.steps) for name, total in sums.items()}
 
+    def command(self) -> list[str]:
+        """What the run ran. An earlier release saved only what was typed."""
+        record = self.evidence.record
+        typed = record.spec.get("command")
+        return record.command or ([str(word) for word in typed] if isinstance(typed, list) else [])
+
+    def _command(self) -> Iterator[Panel]:
+        if self.command():
+            git = self.evidence.record.git
+            note = f"At commit {show_commit(git)}." if git else ""
+            yield Panel("Command", note, text=shlex.join(self.command()), wide=True)
+
     def summary(self) -> str:
         """A few sentences on how the run ended, where it ran and who evicted it."""
         record, ended = self.evidence.record, self.evidence.outcome
@@ -95,6 +113,7 @@ class Report:
             for one in self.stretches
         ]
         panels = [
+            *self._command(),
             Panel("Timeline", figure=charts.bands(bands, _COLOURS, x=self._unit), wide=True),
             *self._curves(),
             *self._phases(),
@@ -118,25 +137,27 @@ class Report:
         )
 
     def _curves(self) -> Iterator[Panel]:
-        """Loss and reward, then the others that were expected of the run, or else the first few."""
+        """Loss and reward, then the metrics that were expected of the run, then all others."""
         curves = self.evidence.curves
         groups = {
             title: [name for name in curves if re.search(rf"(^|[/_]){title.lower()}$", name)][:_MOST_LINES]
             for title in ("Loss", "Reward")
         }
-        rest = [
-            name
-            for name in curves
-            if not any(name in group for group in groups.values()) and len(curves[name]) > 1
-        ]
-        others = [name for name in rest if any(name in claim for claim in self.evidence.record.expect)]
-        if not others and not any(groups.values()):
-            others = rest
-        groups |= {name: [name] for name in others[:_MOST_LINES]}
-        for title, names in groups.items():
+        rest = [name for name in curves if not any(name in group for group in groups.values())]
+        rest.sort(key=lambda name: not any(name in claim for claim in self.evidence.record.expect))
+        panels = [*groups.items(), *((name, [name]) for name in rest if len(curves[name]) > 1)]
+        for title, names in panels:
             figure = charts.lines({name: sorted(curves[name].items()) for name in names}, x="step")
             if figure:
                 yield Panel(title, _note_on_gaps([curves[name] for name in names]), figure)
+        once = [
+            [name, f"{value:.6g}"]
+            for name in rest
+            if len(curves[name]) == 1
+            for value in curves[name].values()
+        ]
+        if once:
+            yield Panel("Reported once", table=[["Metric", "Value"], *once])
 
     def _phases(self) -> Iterator[Panel]:
         numbers = sorted(self.steps)
@@ -176,6 +197,14 @@ class Report:
         figure = self._over_time({f"GPU {index}": points for index, points in series.items()}, unit="percent")
         if figure:
             yield Panel("GPU use", figure=figure)
+        megabytes = self._highest("ray_node_gram_used", "GpuIndex")
+        used = {
+            f"GPU {index}": [(time, size * 2**20) for time, size in points]
+            for index, points in megabytes.items()
+        }
+        figure = self._over_time(used, unit="bytes")
+        if figure:
+            yield Panel("GPU memory", "In use, on the fullest of the nodes.", figure)
 
     def _highest(self, name: str, label: str) -> dict[str, list[tuple[float, float]]]:
         """For each value of a label, the highest reading in each second."""
