@@ -12,8 +12,8 @@ from devkit.cli import app
 
 # Python and the consoles read variables such as these once, as the process starts.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TERM", "COLUMNS", "FORCE_COLOR", "NO_COLOR", "_DEVKIT_COMPLETE")
-# `kubectl` replaces its process, and `--verbose` sets up the process's logging.
-_TAKE_THE_PROCESS = {"kubectl", "--verbose", "-v"}
+# `kubectl` and `shell` replace their process, and `--verbose` sets up the process's logging.
+_TAKE_THE_PROCESS = {"kubectl", "shell", "--verbose", "-v"}
 
 
 def run(*args, code=0, env=None, stdin="", timeout=600, own_process=False):

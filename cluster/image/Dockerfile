@@ -14,6 +14,8 @@ RUN pip install --no-cache-dir --no-deps --require-hashes --only-binary :all: -r
 
 # Without this file Ray probes the cloud's metadata address.
 RUN echo 'max_workers: 0' >/root/ray_bootstrap_config.yaml
+# Under Pod Security's `restricted`, jobs run as another user with this same home.
+RUN chmod 1777 /root
 
 # KubeRay's submitter takes the head's image but not its variables, so these belong to the image.
 ENV PYTHONPATH=/opt/devkit/lib

@@ -72,7 +72,7 @@ class DashboardCommands(SessionBase):
                 f"{found.name} has ended, and its Ray with it", fix=f"run `devkit report {found.name}`"
             )
         cluster = cluster_of(found, self.cluster, self.context)
-        console = consoles.ray(cluster.kube, found.record.namespace, found.name)
+        console = consoles.ray(cluster.kube, found.record.namespace, found.record.job_name)
         if not console:
             raise DevkitError(
                 f"{found.name} has not started", fix=f"see what it waits for: devkit why {found.name}"

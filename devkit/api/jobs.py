@@ -1,7 +1,8 @@
-"""Running jobs: `submit`, `dry_run`, `run`, `jobs`, `logs`, `cancel` and `report`."""
+"""Running jobs: `submit`, `dry_run`, `run`, `jobs`, `logs`, `wait`, `cancel` and `report`."""
 
 import math
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,16 +10,16 @@ from typing import Any
 
 from devkit.api.base import PathLike, SessionBase, scoped
 from devkit.core import paths, scope, settings
-from devkit.core.errors import DevkitError, TimedOut, UsageError
+from devkit.core.errors import Declined, DevkitError, TimedOut, UsageError
 from devkit.core.log import passed_over
 from devkit.jobs import following, ownfiles
 from devkit.jobs.backend import Backend, DryRun
 from devkit.jobs.describe import describe, flags_from_python
-from devkit.jobs.entries import Entry, entry_of
-from devkit.jobs.logs import LogReader
-from devkit.jobs.run import Outcome, Run
+from devkit.jobs.entries import Entry, entry_of, is_listed
+from devkit.jobs.logs import LogReader, of_worker
+from devkit.jobs.run import GitState, NoSuchRun, Outcome, Run
 from devkit.jobs.spec import JobSpec
-from devkit.lifecycle.backends import backend_at, backend_of
+from devkit.lifecycle.backends import backend_at, backend_of, lacks_evidence
 from devkit.lifecycle.connect import NoCluster
 
 Command = Sequence[PathLike | float] | PathLike | None  # its words, or one line to split as a shell would
@@ -39,10 +40,13 @@ class RunLog:
     name: str
     outcome: Outcome | None  # None while the run goes on
     _run: Run = field(repr=False, compare=False)
+    worker: int | None = None  # the only one whose lines are given
 
     def lines(self) -> Iterator[str]:
         """One line at a time, with its ending, however large the log."""
-        return LogReader(self._run).read(to_the_end=True)
+        return filter(
+            None, map(of_worker(self._run, self.worker), LogReader(self._run).read(to_the_end=True))
+        )
 
     @property
     def text(self) -> str:
@@ -63,6 +67,30 @@ class RunReport:
     failed_sources: dict[str, str]  # the sources of metrics that never answered, each with its first error
     missing: list[str]  # a sentence for each thing that the folder lacks
     files: list[Path]
+    command: list[str] = field(default_factory=list)
+    git: GitState | None = None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` found, and the page that it wrote."""
+
+    outcomes: dict[str, Outcome | None]  # by the runs' names, like the rest
+    differences: dict[str, dict[str, str]]  # for each option or fact in which they differ, each run's value
+    last_values: dict[str, dict[str, float]]  # for each metric, the last value of each run that has it
+    missing: list[str]
+    files: list[Path]
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How the runs that `wait` was given have ended."""
+
+    outcomes: dict[str, Outcome]
+
+    @property
+    def succeeded(self) -> bool:
+        return all(outcome.outcome == "succeeded" for outcome in self.outcomes.values())
 
 
 @dataclass(frozen=True)
@@ -86,7 +114,8 @@ class RunHandle:
 
     def wait(self, timeout: float | None = None) -> Outcome:
         """Return the outcome. After `timeout` seconds raise TimedOut, and leave the job running."""
-        outcome = self.follow(lambda line: None, timeout=timeout)
+        _check_timeout(timeout)
+        outcome = self.saved.outcome or self.follow(lambda line: None, timeout=timeout)
         assert outcome, "only `until` ends a follow with no outcome"
         return outcome
 
@@ -96,16 +125,22 @@ class RunHandle:
         *,
         until: Callable[[], bool] = lambda: False,
         timeout: float | None = None,
+        worker: int | None = None,
     ) -> Outcome | None:
         """Like `wait`, but pass each line of output to `show`. Return None as soon as `until()` is true."""
         _check_timeout(timeout)
         run = self.saved
         if run.outcome:
-            for line in LogReader(run).read(to_the_end=True):
+            for line in self.logs(worker=worker).lines():
                 show(line)
             return run.outcome
 
+        keep = of_worker(run, worker)
         stopped = False
+
+        def show_kept(line: str) -> None:
+            if kept := keep(line):
+                show(kept)
 
         def should_stop() -> bool:
             nonlocal stopped
@@ -113,9 +148,11 @@ class RunHandle:
             return stopped
 
         with scope.entered(self._session._scope):
-            watching = self._backend(run).watch(run)
             progress = self._session.progress
-            outcome = following.follow(watching, run, progress, show=show, until=should_stop, timeout=timeout)
+            watching = self._backend(run).watch(run, progress)
+            outcome = following.follow(
+                watching, run, progress, show=show_kept, until=should_stop, timeout=timeout
+            )
         if not outcome and not stopped:
             raise TimedOut(
                 f"{self.name} has not ended after {timeout:g} s, and goes on",
@@ -123,19 +160,35 @@ class RunHandle:
             )
         return outcome
 
-    def logs(self) -> RunLog:
-        """The output so far. It needs no cluster once the run is over."""
+    def logs(self, *, worker: int | None = None) -> RunLog:
+        """The output so far, or one worker's. A finished run needs its cluster only to read a claim."""
+        of_worker(self.saved, worker)
+        self._bring_up_to_date()
+        run = self.saved
+        return RunLog(self.name, run.outcome, run, worker)
+
+    def _bring_up_to_date(self) -> None:
         try:
             self.poll()
+            run = self.saved
+            with scope.entered(self._session._scope):
+                if lacks_evidence(run):
+                    self._backend(run).retrieve(run, self._session.progress)
         except DevkitError as error:
             self._session.progress.note(f"This may not be all: {error.problem}; {error.fix}")
-        run = self.saved
-        return RunLog(self.name, run.outcome, run)
 
-    def cancel(self) -> Outcome:
-        """End the run and free its GPUs. A run that has already ended keeps its outcome."""
+    def cancel(self, *, approve: Callable[[str], bool] | None = None) -> Outcome:
+        """End the run and free its GPUs. A run that has already ended keeps its outcome.
+
+        If it is someone else's, `approve` is first told whose, and may say no.
+        """
         run = self.saved
         with scope.entered(self._session._scope):
+            if approve and run.record.adopted and self._backend(run).is_someone_elses(run):
+                if outcome := self.poll():
+                    return outcome
+                if not approve(run.record.owner or run.record.login or "someone else"):
+                    raise Declined(f"{run.name} was not cancelled", fix="agree to it, or pass --yes")
             outcome = run.outcome
             if not outcome:
                 return self._backend(run).cancel(run, _BY_CANCEL)
@@ -191,35 +244,72 @@ class JobCommands(SessionBase):
 
     @scoped
     def run(self, run: RunReference) -> RunHandle:
-        """The handle of a run that was submitted earlier, by its name or the path of its folder."""
-        found = Run.find(_name_or_path(run))
+        """The handle of a run, by its name or the path of its folder. It may be one of another machine's."""
+        name = _name_or_path(run)
+        try:
+            found = Run.find(name)
+        except NoSuchRun:
+            adopted = self._adopt(name)
+            if not adopted:
+                raise
+            found = adopted
         return RunHandle(found.name, found.folder, self)
+
+    def _adopt(self, name: str) -> Run | None:
+        """Look on the cluster for a run that this machine has no folder of."""
+        if self.context is not None:
+            return backend_at(None, self.context, self._settings()).adopt(name)
+        with passed_over("looking for the run on the cluster", DevkitError):
+            return backend_at(self.cluster, None, self._settings()).adopt(name)
+        return None
 
     @scoped
     def jobs(self) -> JobList:
         """Live and past runs. Past runs need no cluster. What cannot be read is named, and passed over."""
         runs, problems = Run.survey()
         problems += [sentence for run in runs for sentence in run.damage()]
-        loaded = self._settings() if self.context is None else None
+        loaded = self._settings()
         try:
-            entries = backend_at(self.cluster, self.context).entries()
+            entries = backend_at(self.cluster, self.context, loaded).entries()
         except (DevkitError, OSError) as error:
-            if not loaded:
+            if self.context is not None:
                 raise
             if not isinstance(error, NoCluster):
                 problems.append(f"the cluster {loaded.cluster!r} could not be asked: {error}")
-            entries = [entry_of(run) for run in runs]
+            entries = [entry_of(run) for run in runs if is_listed(run)]
         for problem in problems:
             self.progress.note(f"Passed over: {problem}")
         return JobList(entries, problems)
 
-    def logs(self, run: RunReference) -> RunLog:
-        """The output of a run so far. It needs no cluster once the run is over."""
-        return self.run(run).logs()
+    def logs(self, run: RunReference, *, worker: int | None = None) -> RunLog:
+        """The output of a run so far, or of one of its workers."""
+        return self.run(run).logs(worker=worker)
 
-    def cancel(self, run: RunReference) -> Outcome:
-        """End a run and free its GPUs. Its folder stays."""
-        return self.run(run).cancel()
+    def wait(
+        self,
+        *runs: RunReference,
+        timeout: float | None = None,
+        on_outcome: Callable[[str, Outcome], object] | None = None,
+    ) -> Outcomes:
+        """Wait until each run has ended. After `timeout` seconds raise TimedOut, and leave them running."""
+        _check_timeout(timeout)
+        deadline = None if timeout is None else time.monotonic() + timeout
+        outcomes = {}
+        for handle in [self.run(run) for run in runs]:
+            try:
+                outcome = handle.wait(None if deadline is None else max(deadline - time.monotonic(), 0))
+            except TimedOut as error:
+                raise TimedOut(
+                    f"{handle.name} has not ended after {timeout:g} s, and goes on", fix=error.fix
+                ) from error
+            outcomes[handle.name] = outcome
+            if on_outcome:
+                on_outcome(handle.name, outcome)
+        return Outcomes(outcomes)
+
+    def cancel(self, run: RunReference, *, approve: Callable[[str], bool] | None = None) -> Outcome:
+        """End a run and free its GPUs. Its folder stays. `approve` is asked about someone else's."""
+        return self.run(run).cancel(approve=approve)
 
     @scoped
     def report(
@@ -232,8 +322,7 @@ class JobCommands(SessionBase):
         # Imported here so that the other commands do not wait for Prometheus's client library.
         from devkit.jobs.report import evidence, files, layout, samples, timeline
 
-        saved = evidence.find(_name_or_path(run))
-        _observe_if_local(saved)
+        saved = self._run_to_report(run)
         found = evidence.Evidence(saved)
         report = layout.Report(found)
         page_file = Path(output) if output else ownfiles.to_write(saved.folder, ownfiles.REPORT)
@@ -253,7 +342,50 @@ class JobCommands(SessionBase):
             failed_sources=found.samples.failed_sources(),
             missing=found.missing,
             files=[page_file, *exported],
+            command=report.command(),
+            git=saved.record.git,
         )
+
+    @scoped
+    def compare(self, *runs: RunReference, output: PathLike | None = None) -> Comparison:
+        """`report` of several runs: one page with their curves together, by default comparison.html."""
+        from devkit.jobs.report import comparison, evidence, files
+
+        if not 2 <= len(runs) <= comparison.MOST_RUNS:
+            raise UsageError(
+                f"{len(runs)} runs cannot be compared", fix=f"name from 2 to {comparison.MOST_RUNS}"
+            )
+        compared = comparison.ComparedRuns([evidence.Evidence(self._run_to_report(run)) for run in runs])
+        page_file = Path(output or "comparison.html").absolute()
+        files.write_page(compared.page(), page_file)
+        return Comparison(
+            outcomes={name: found.outcome for name, found in compared.runs.items()},
+            differences=compared.differences(),
+            last_values=compared.last_values(),
+            missing=compared.missing(),
+            files=[page_file],
+        )
+
+    def _run_to_report(self, run: RunReference) -> Run:
+        """A detached run may have ended unseen. A copy of a folder is left as it is."""
+        from devkit.jobs.report import evidence
+
+        try:
+            saved = evidence.find(_name_or_path(run))
+        except NoSuchRun:
+            saved = self.run(run).saved
+        if saved.folder == paths.runs_dir() / saved.name and saved.record.created:
+            if saved.record.cluster and not lacks_evidence(saved):
+                with passed_over(f"asking the cluster about {saved.name}", DevkitError):
+                    if not saved.outcome:
+                        backend_of(saved, None, None).observe(saved)
+            else:
+                RunHandle(saved.name, saved.folder, self)._bring_up_to_date()
+        return saved
+
+    def _name_or_folder(self, run: RunReference) -> str:
+        handle = self.run(run)
+        return handle.name if handle.folder == paths.runs_dir() / handle.name else str(handle.folder)
 
     def _describe_job(
         self, command: Command, job: str | None, saved_run: RunReference | None, options: dict[str, Any]
@@ -263,6 +395,9 @@ class JobCommands(SessionBase):
         job = str(job) if job else None
         source = _name_or_path(saved_run) if saved_run else None
         stem = Path(source).name if source else job
+        for key in ("after", "resume"):
+            if flags.get(key):  # it may be a handle, a folder, or a run of another machine's
+                flags[key] = self._name_or_folder(options[key])
         file = settings.SettingsFile.read()
         loaded = file.settings(cluster=self.cluster)
         spec = describe(flags, job=job, saved_run=source, file=file)
@@ -282,10 +417,3 @@ def _check_timeout(timeout: object) -> None:
         return
     if not isinstance(timeout, int | float) or math.isnan(timeout) or timeout < 0:
         raise UsageError(f"timeout cannot be {timeout!r}", fix="pass a number of seconds, or None")
-
-
-def _observe_if_local(run: Run) -> None:
-    """A detached run may have ended unseen. A copy of a folder is left as it is."""
-    if not run.outcome and run.record.cluster and run.folder == paths.runs_dir() / run.name:
-        with passed_over(f"asking the cluster about {run.name}", DevkitError):
-            backend_of(run, None, None).observe(run)

@@ -4,11 +4,11 @@ from devkit.api.apply import ApplyCommands
 from devkit.api.checks import CheckCommands
 from devkit.api.clusters import ClusterCommands
 from devkit.api.dashboard import DashboardCommands
-from devkit.api.jobs import JobCommands
 from devkit.api.judge import JudgeCommands
 from devkit.api.lint import LintCommands
 from devkit.api.plan import PlanCommands
 from devkit.api.queues import QueueCommands
+from devkit.api.runs import RunCommands
 from devkit.api.status import StatusCommands
 from devkit.api.why import WhyCommands
 
@@ -18,11 +18,11 @@ class Session(
     CheckCommands,
     ClusterCommands,
     DashboardCommands,
-    JobCommands,
     JudgeCommands,
     LintCommands,
     PlanCommands,
     QueueCommands,
+    RunCommands,
     StatusCommands,
     WhyCommands,
 ):

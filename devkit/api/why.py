@@ -2,14 +2,18 @@
 
 from dataclasses import asdict, dataclass, field, replace
 
-from devkit.api.base import SessionBase, scoped
+from devkit.api.base import scoped
+from devkit.api.jobs import JobCommands
+from devkit.backends.kubernetes import ownership, sequence
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.errors import UsageError
+from devkit.core.log import passed_over
 from devkit.core.names import check_name
 from devkit.jobs.run import Run
 from devkit.lifecycle.backends import backend_of, cluster_of
 from devkit.pod.agent.contract import PythonStack, RayDemand
+from devkit.system.api import Forbidden
 from devkit.why import finished, gather, preparation, silence
 
 
@@ -24,7 +28,7 @@ class Explanation(Diagnosis):
     stacks_taken: float | None = None  # in seconds since 1970
 
 
-class WhyCommands(SessionBase):
+class WhyCommands(JobCommands):
     """The method of Session that explains a job."""
 
     @scoped
@@ -34,6 +38,9 @@ class WhyCommands(SessionBase):
         A run is preferred to an object of the same name. `KIND/NAME` always means an object.
         """
         run = self._run_named(name, namespace)
+        if not run and not namespace and all(other.name != name for other in Run.all()):
+            with passed_over("looking for another machine's run", Forbidden):
+                run = self._adopt(name)
         if not run:
             cluster = self._connect()
             diagnosis = _explain_object(cluster, name, namespace)
@@ -65,7 +72,10 @@ class WhyCommands(SessionBase):
         if unprepared:
             return unprepared
         cluster = cluster_of(run, self.cluster, self.context)
-        found = _explain_object(cluster, f"RayJob/{run.name}", run.record.namespace)
+        rayjob = ownership.rayjob_of(cluster.kube, run) if run.record.spec.get("after") else None
+        if rayjob and (earlier := sequence.awaited(rayjob)):
+            return sequence.explain(earlier)
+        found = _explain_object(cluster, f"RayJob/{run.record.job_name}", run.record.namespace)
         report = silence.report_of(run)
         if report and found.reason == "running":
             return silence.explain(run, report)

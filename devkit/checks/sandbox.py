@@ -6,7 +6,8 @@ lie under a root with no quota and no weight, which may use idle GPUs but can ne
 
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +18,7 @@ from devkit.clusters.cluster import Cluster
 from devkit.core import paths
 from devkit.core.log import passed_over
 from devkit.core.objects import (
+    GPU,
     HOST_LABEL,
     RUN_LABEL,
     SCHEDULER,
@@ -26,14 +28,15 @@ from devkit.core.objects import (
     is_bound,
     is_finished,
     is_leaving,
-    is_schedulable,
     name_of,
     requested,
+    takes_jobs,
 )
 from devkit.core.progress import Progress
 from devkit.core.units import counted
 from devkit.jobs.run import Run
 from devkit.jobs.spec import JobSpec
+from devkit.queues.nodes import Node, Placement
 from devkit.system.kube import Kube
 
 TIMEOUT = 30  # seconds for KAI to act; it needs about 2
@@ -48,12 +51,31 @@ class CannotRun(Exception):
     """The check proves nothing here, one way or the other."""
 
 
+@dataclass(frozen=True)
+class PodAccess:
+    """What the checks' pods need on a strict cluster."""
+
+    tolerate: Sequence[str] = ()  # taints, as `submit --tolerate` takes them
+    pull_secrets: Sequence[Obj] = ()  # Secrets of another namespace, to copy
+
+    @property
+    def tolerations(self) -> list[Obj]:
+        return [builders.toleration(text) for text in self.tolerate]
+
+
 class Sandbox:
     """Makes objects for one check, collects its evidence, and removes the objects in `close`."""
 
     def __init__(
-        self, cluster: Cluster, check: str, *, only_node: str | None = None, timeout: float = TIMEOUT
+        self,
+        cluster: Cluster,
+        check: str,
+        *,
+        only_node: str | None = None,
+        timeout: float = TIMEOUT,
+        access: PodAccess = PodAccess(),
     ) -> None:
+        self.access = access
         self.cluster = cluster
         self.kube = cluster.kube
         self.profile = cluster.profile
@@ -73,7 +95,7 @@ class Sandbox:
     @cached_property
     def node(self) -> Obj:
         """The idle node that the check's pods are pinned to. It is chosen on first use."""
-        node = idle_node(self.kube, self._only_node)
+        node = idle_node(self.kube, self._only_node, self.access.tolerations)
         self.evidence["node"] = name_of(node)
         self.evidence["gpus"] = int(allocatable(node))
         return node
@@ -101,6 +123,20 @@ class Sandbox:
         self.kube.wait(
             "ServiceAccount", self.name, until=bool, what="a default account", seconds=self.timeout
         )
+        if self.access.pull_secrets:  # every pod gets those of the default account, and so does each job
+            for secret in self.access.pull_secrets:
+                metadata = builders.metadata(name_of(secret), self.name)
+                self.create(
+                    {
+                        "apiVersion": "v1",
+                        "kind": "Secret",
+                        "metadata": metadata,
+                        "type": secret["type"],
+                        "data": secret["data"],
+                    }
+                )
+            names = [{"name": name_of(secret)} for secret in self.access.pull_secrets]
+            self.kube.patch("ServiceAccount", "default", self.name, merge={"imagePullSecrets": names})
         return self.name
 
     def queues(self, limit: int, **quotas: int) -> list[str]:
@@ -122,7 +158,8 @@ class Sandbox:
 
     def idle_pod(self, gpus: int, *, scheduler: str = SCHEDULER) -> Obj:
         """The spec of a pod that holds `gpus` GPUs on the check's node and only sleeps."""
-        return builders.idle_pod_spec(self.profile, gpus, node=self._hostname, scheduler=scheduler)
+        spec = builders.idle_pod_spec(self.profile, gpus, node=self._hostname, scheduler=scheduler)
+        return spec | {"tolerations": [*spec["tolerations"], *self.access.tolerations]}
 
     def start_gang(self, name: str, queue: str, size: int, gpus_each: int) -> str:
         """Create a gang of sleeping pods, and return the value of their group label."""
@@ -132,7 +169,9 @@ class Sandbox:
 
     def submit(self, name: str, **spec: Any) -> Run:
         """Submit a job on the check's node. The keywords are fields of JobSpec."""
-        job = JobSpec(name=f"{self.name}-{name}", namespace=self.namespace, **spec)
+        job = JobSpec(
+            name=f"{self.name}-{name}", namespace=self.namespace, tolerate=list(self.access.tolerate), **spec
+        )
         draft = jobs.draft(job, self.profile, patches=[{"spec": builders.pinned_to(self._hostname)}])
         self.runs.append(jobs.submit(self.cluster, draft, Progress()))
         return self.runs[-1]
@@ -206,15 +245,20 @@ def bound(pods: Iterable[Obj]) -> int:
     return sum(is_bound(pod) and not is_leaving(pod) for pod in pods)
 
 
-def idle_node(kube: Kube, only: str | None = None) -> Obj:
+def idle_node(kube: Kube, only: str | None = None, tolerations: Sequence[Obj] = ()) -> Obj:
     """The node with the most GPUs among those that hold no GPU work, and nothing that KAI could evict."""
     busy = busy_nodes(kube)
     nodes = [node for node in kube.each("Node") if allocatable(node) and only in (None, name_of(node))]
-    nodes = [node for node in nodes if is_schedulable(node)]
+    placement = Placement.of({"tolerations": [{"key": GPU, "operator": "Exists"}, *tolerations]})
+    objections = [placement.objection(Node.from_object(node)) for node in nodes if takes_jobs(node)]
+    nodes = [node for node in nodes if not placement.objection(Node.from_object(node))]
     idle = [node for node in nodes if name_of(node) not in busy]
     if idle:
         return max(idle, key=allocatable)
     if not nodes:
+        for text in filter(None, objections):
+            if text.startswith("tainted "):
+                raise CannotRun(f"the GPU nodes are {text}; pass --tolerate {text.removeprefix('tainted ')}")
         raise CannotRun("no ready node has a GPU")
     raise CannotRun(f"every GPU node holds other work, such as {busy[name_of(nodes[0])]}; wait for it to end")
 

@@ -19,7 +19,7 @@ from devkit.checks import (
     topology,
 )
 from devkit.checks.evidence import CheckEvidence
-from devkit.checks.sandbox import TIMEOUT, CannotRun, Failed, Sandbox
+from devkit.checks.sandbox import TIMEOUT, CannotRun, Failed, PodAccess, Sandbox
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError, TimedOut, UsageError
 from devkit.core.log import passed_over
@@ -82,6 +82,7 @@ def run(
     *,
     node: str | None = None,
     timeout: float = TIMEOUT,
+    access: PodAccess = PodAccess(),  # noqa: B008 - it is frozen
 ) -> Iterator[Result]:
     """Run the checks in turn, and yield the result of each as it ends.
 
@@ -89,7 +90,7 @@ def run(
     """
     namespaces = set()
     for name, check in checks.items():
-        box = Sandbox(cluster, name, only_node=node, timeout=timeout)
+        box = Sandbox(cluster, name, only_node=node, timeout=timeout, access=access)
         namespaces.add(box.name)
         with progress.step(f"Checking {name}", expect=check.seconds, quiet=True):
             result = _run_one(name, check, box)

@@ -5,6 +5,7 @@ no such racks gets four fake nodes for as long as the check runs: binding a pod 
 """
 
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import datetime, timezone
 
 from devkit.backends.kubernetes import submit as jobs
@@ -84,7 +85,10 @@ def _start(
     }
     patch = {
         "metadata": {"labels": {GROUP_LABEL: name}},
-        "spec": {"affinity": {"nodeAffinity": required}, "tolerations": [rehearsal.TAINT]},
+        "spec": {
+            "affinity": {"nodeAffinity": required},
+            "tolerations": [rehearsal.TAINT, *box.access.tolerations],
+        },
     }
     spec = JobSpec(
         name=name,
@@ -108,7 +112,7 @@ def _idle_racks(box: Sandbox) -> list[Obj]:
     # The idle nodes by rack, kept apart by whether they are fake and by their number of GPUs.
     kinds: dict[tuple[bool, float], dict[str, list[Obj]]] = defaultdict(lambda: defaultdict(list))
     for node in box.kube.each("Node", labels=RACK_LABEL):
-        if allocatable(node) and name_of(node) not in busy and _is_usable(node):
+        if allocatable(node) and name_of(node) not in busy and _is_usable(node, box.access.tolerations):
             kinds[is_fake(node), allocatable(node)][_rack(node)].append(node)
     for racks in kinds.values():
         pairs = [nodes[:2] for nodes in racks.values() if len(nodes) >= 2]
@@ -143,9 +147,9 @@ def _send_heartbeats(box: Sandbox, nodes: list[Obj]) -> None:
             box.kube.patch("Node", name_of(node), part="status", merge={"status": {"conditions": beats}})
 
 
-def _is_usable(node: Obj) -> bool:
-    """Whether a node is schedulable for pods that tolerate the taint of fake nodes."""
-    return is_schedulable(node, tolerating=[KWOK_TAINT])
+def _is_usable(node: Obj, tolerations: Sequence[Obj] = ()) -> bool:
+    """Whether a node is schedulable for pods that tolerate these taints, and that of fake nodes."""
+    return is_schedulable(node, tolerating=[KWOK_TAINT, *(one["key"] for one in tolerations)])
 
 
 def _rack(node: Obj) -> str:

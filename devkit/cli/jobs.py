@@ -30,10 +30,11 @@ def jobs(cluster: ClusterName = None, context: ContextName = None, json: Json = 
 
 
 def _show_table(entries: list[Entry]) -> None:
-    table = output.table("NAME", "QUEUE", "GPUS", "STATE", "ATTEMPTS", "AGE", "")
+    table = output.table("NAME", "OWNER", "QUEUE", "GPUS", "STATE", "ATTEMPTS", "AGE", "")
     for entry in entries:
         table.add_row(
             entry.name,
+            entry.owner,
             entry.queue,
             "" if entry.gpus is None else f"{entry.gpus:g}",
             Text(entry.state, STYLES.get(entry.state, "")),

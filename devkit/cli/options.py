@@ -30,6 +30,12 @@ ContextName = Annotated[
 ]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
+RunNames = Annotated[
+    list[str], typer.Argument(metavar="RUN...", help="Their names, or the paths of their folders.")
+]
+Worker = Annotated[
+    int | None, typer.Option("--worker", min=0, metavar="N", help="Only this worker. They count from 0.")
+]
 ProviderName = Annotated[
     str | None,
     typer.Option(

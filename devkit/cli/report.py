@@ -1,18 +1,24 @@
 import contextlib
 import gc
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from rich.text import Text
 
-from devkit.api.jobs import JobCommands, RunReport
-from devkit.cli.options import Json, RunName, command_app
+from devkit.api.jobs import Comparison, JobCommands, RunReport
+from devkit.cli.options import ClusterName, ContextName, Json, RunName, command_app
 from devkit.cli.render import output, runs
 from devkit.cli.render.steps import Steps
+from devkit.core.errors import UsageError
+from devkit.jobs.report.layout import show_commit
 
 app = command_app()
+
+_MOST_METRICS = 12  # in the terminal; the page has them all
 
 
 @app.command()
@@ -21,17 +27,34 @@ def report(
     file: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", metavar="FILE", help="The page.", show_default="report.html in the run"
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="The page.",
+            show_default="report.html in the run; comparison.html",
         ),
     ] = None,
     export: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write OpenMetrics and a Grafana dashboard there.")
     ] = None,
     json: Json = False,
+    others: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[RUN...]", help="More runs, to compare with it.", show_default=False),
+    ] = None,
+    cluster: ClusterName = None,
+    context: ContextName = None,
 ) -> None:
-    """Sum up a run, and write one HTML page of its charts. It needs only the run's folder."""
+    """Sum up a run, and write one HTML page of its charts. With several, lay their curves over each other."""
+    session = JobCommands(cluster, context=context, progress=Steps())
+    if others:
+        if export:
+            raise UsageError("--export is for one run", fix="export each by itself")
+        with _no_garbage_collection():
+            _show_comparison(session.compare(name, *others, output=file), json=json)
+        return
     with _no_garbage_collection():
-        found = JobCommands(progress=Steps()).report(name, output=file, export=export)
+        found = session.report(name, output=file, export=export)
     if json:
         outcome = asdict(found.outcome) if found.outcome else {"outcome": None}
         output.as_json(
@@ -42,6 +65,8 @@ def report(
                 "seconds_per_step": found.seconds_per_step,
                 "missing": found.missing,
                 "files": found.files,
+                "command": found.command,
+                "git": found.git,
             }
         )
     else:
@@ -58,6 +83,30 @@ def _no_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
+def _show_comparison(found: Comparison, *, json: bool) -> None:
+    if json:
+        output.as_json(asdict(found))
+        return
+    table = output.table("", *found.outcomes)
+    words = [outcome.outcome if outcome else "no verdict" for outcome in found.outcomes.values()]
+    table.add_row(Text("outcome", "dim"), *(Text(word, runs.STYLES.get(word, "yellow")) for word in words))
+    for key, values in found.differences.items():
+        table.add_row(Text(key, "dim"), *values.values())
+    for metric, last in list(found.last_values.items())[:_MOST_METRICS]:
+        table.add_row(
+            Text(metric, "dim"), *(f"{last[run]:.4g}" if run in last else "-" for run in found.outcomes)
+        )
+    for column in table.columns:
+        column.overflow = "fold"
+    output.out.print(table)
+    for run, outcome in found.outcomes.items():
+        if outcome and outcome.reason:
+            runs.show_ending(run, outcome)
+    for sentence in found.missing:
+        output.line((sentence, "yellow"))
+    output.line(str(found.files[0]))
+
+
 def _show(found: RunReport) -> None:
     word = found.outcome.outcome if found.outcome else "has no verdict"
     output.line((found.name, "bold"), " ", (word, f"bold {runs.STYLES.get(word, 'yellow')}"))
@@ -65,7 +114,10 @@ def _show(found: RunReport) -> None:
     if found.outcome:
         runs.show_verdicts(found.outcome.verdicts)
     runs.show_sparklines(found.curves)
-    facts = dict(found.facts)
+    facts = {"command": shlex.join(found.command)} if found.command else {}
+    if found.git:
+        facts["commit"] = show_commit(found.git)
+    facts |= found.facts
     if found.seconds_per_step:
         phases = [f"{phase} {seconds:.3g} s" for phase, seconds in found.seconds_per_step.items()]
         facts["a step"] = ", ".join(phases)

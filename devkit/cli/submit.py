@@ -50,7 +50,7 @@ def _submit(
         Text, _typer_option("--from", Option(WHAT, "RUN", "A saved run, to run again."))
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the manifests. Needs no cluster.")
+        bool, typer.Option("--dry-run", help="Print the manifests, and create nothing.")
     ] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return as soon as the job is created.")] = False,
     cluster: ClusterName = None,

@@ -26,6 +26,14 @@ def test(
     context: ContextName = None,
     yes: Yes = False,
     json: Json = False,
+    tolerate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY[=VALUE]", help="Also use nodes with this taint. Repeatable."),
+    ] = None,
+    pull_secret: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A Secret with the login to the image's registry."),
+    ] = None,
 ) -> None:
     """Prove that the cluster does what it should. Each check has a control, and evicts no one's work."""
 
@@ -35,7 +43,14 @@ def test(
         return yes or output.agrees("Go on?")
 
     session = CheckCommands(cluster, context=context, progress=Steps())
-    results = session.test(*(names or []), junit=junit, approve=approve, on_result=None if json else _show)
+    results = session.test(
+        *(names or []),
+        junit=junit,
+        approve=approve,
+        on_result=None if json else _show,
+        tolerate=tolerate or (),
+        pull_secret=pull_secret or (),
+    )
     if json:
         output.as_json(asdict(results))
     else:

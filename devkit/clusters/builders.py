@@ -53,6 +53,14 @@ def pinned_to(node: str) -> Obj:
     return {"nodeSelector": {HOST_LABEL: node}, "tolerations": [ON_GPU_NODES]}
 
 
+def toleration(text: str) -> Obj:
+    """The toleration of a taint that is written KEY[=VALUE][:EFFECT]."""
+    rest, _, effect = text.partition(":")
+    key, has_value, value = rest.partition("=")
+    match: Obj = {"operator": "Equal", "value": value} if has_value else {"operator": "Exists"}
+    return {"key": key, **match, **({"effect": effect} if effect else {})}
+
+
 def pod(name: str, namespace: str, spec: Obj, *, group: str, queue: str) -> Obj:
     """A Pod, labelled with its group and queue."""
     labels = {GROUP_LABEL: group, QUEUE_LABEL: queue}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from devkit.clusters import profile
 from devkit.clusters.local import LocalCluster
+from devkit.core import paths
 from devkit.core.log import passed_over
 from devkit.core.objects import Obj, allocatable, dig, takes_jobs
 from devkit.system.api import Forbidden
@@ -28,6 +29,8 @@ class Cluster:
             return None
 
         stored = profile.Profile.from_config_map(read(profile.NAME))
+        if not local and stored.home not in (None, str(paths.home())):  # its folders are another user's
+            stored = stored.without_the_host()
         address = dig(read(profile.OWN_PROMETHEUS), "data", "address", default=stored.prometheus)
         return cls(kube, replace(stored, prometheus=address), local)
 

@@ -1,7 +1,7 @@
 """What differs between clusters. Code outside the providers reads this, and never asks for the provider."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from pydantic import TypeAdapter
 
@@ -36,6 +36,11 @@ class Profile:
     mounts: dict[str, str] = field(default_factory=dict)  # a path on the nodes and in pods: its host folder
     prometheus: str = "http://prometheus-operated.monitoring:9090"  # as pods reach it
     notes: list[str] = field(default_factory=list)  # what is off or limited, for `status`
+    home: str | None = None  # the DEVKIT_HOME that `runs_path` belongs to
+
+    def without_the_host(self) -> "Profile":
+        """For a job whose pods get none of the host's folders, as on someone else's cluster."""
+        return replace(self, runs_path=None, model_path=None, host_root=None, mounts={})
 
     def why_no_fractions(self) -> str | None:
         """Why a pod that asks for a part of a GPU can never start here. None if it may."""

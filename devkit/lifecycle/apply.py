@@ -25,6 +25,7 @@ from devkit.stack import (
     queue_release,
     records,
     upstream,
+    versions,
 )
 from devkit.stack.changes import Change
 from devkit.stack.helmfile import Helmfile, Release
@@ -115,6 +116,9 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
             queue_release.note_fake_gpus(kube, progress)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
             _compare(plan, chosen)
+        for name, found in versions.too_old(kube).items():
+            if all(release.name != name for release in plan.releases):
+                progress.note(f"Warning: {found.problem}; {found.fix}")
         has_new_image = request.image not in (None, cluster.profile.image)
         if has_new_image and any(release.name == BASE for release in chosen):
             if cluster.profile.pulls_images:

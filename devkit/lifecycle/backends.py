@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import replace
 
+from devkit.backends.kubernetes import remotelogs
 from devkit.backends.kubernetes.backend import KubernetesBackend
 from devkit.clusters.cluster import Cluster
 from devkit.clusters.profile import Profile
@@ -25,13 +26,19 @@ def backend_at(cluster: str | None, context: str | None, loaded: Settings | None
     def offline_profile() -> Profile:
         return with_chosen_image(profile_without_asking(cluster, context, loaded), loaded)
 
-    return KubernetesBackend(connected, offline_profile)
+    namespace = loaded.namespace if loaded else None
+    return KubernetesBackend(connected, offline_profile, is_foreign=context is not None, namespace=namespace)
 
 
 def backend_of(run: Run, cluster: str | None, context: str | None) -> Backend:
     """The backend that a run was submitted to. `cluster` and `context` are what the user named."""
     _check_place(run, cluster, context)
     return backend_at(run.record.cluster, run.record.context)
+
+
+def lacks_evidence(run: Run) -> bool:
+    """Whether the run's backend may have logs or telemetry that its folder has not. It contacts nothing."""
+    return run.record.backend == KUBERNETES and remotelogs.lacks_anything(run)
 
 
 def cluster_of(run: Run, cluster: str | None, context: str | None) -> Cluster:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from devkit.clusters.cluster import Cluster, count_gpus
 from devkit.providers.base import Component
 from devkit.providers.registry import provider
-from devkit.stack import upstream
+from devkit.stack import upstream, versions
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ def status(cluster: Cluster) -> Status:
         components += upstream.components(kube)
     elif not local:
         components += upstream.apis(kube)
+    outdated = {} if local else versions.too_old(kube)
+    for name, found in outdated.items():  # plain jobs may well run on an old KAI
+        detail = f"{found.problem}; {found.fix}"
+        components.append(Component(name, "", ready=False, detail=detail, optional=found is versions.OLD_KAI))
     return Status(
         cluster=cluster.name,
         ready=finished and all(component.ready or component.optional for component in components),

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from devkit.clusters.cluster import Cluster
@@ -63,6 +64,7 @@ def _install_stack(
     local: LocalCluster, profile: Profile, queues: list[Manifest], progress: Progress
 ) -> Cluster:
     kube = local.connect()
+    profile = replace(profile, home=str(paths.home()))
     if provider(local.provider).NEEDS_DEVICE_PLUGIN:
         _start_device_plugin(local, kube, progress)
     environment = "kind" if profile.runs_charts else provider(local.provider).ENVIRONMENT

@@ -140,7 +140,7 @@ def _context(checked: _ShapeCheck, cluster: ClusterObjects | None, kuberay_plugi
     return LintContext(
         tree=QueueTree([*existing_queues, *own_queues]),
         unreadable=frozenset(queue.name for queue in unreadable),
-        complete=bool(cluster or own_queues),
+        complete=cluster.knows_queues if cluster else bool(own_queues),
         priorities=priorities,
         pod_groups={
             (fit.namespace_of(obj), name_of(obj)): obj for obj in _objects(checked.sound, "PodGroup")

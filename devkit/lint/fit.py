@@ -26,7 +26,9 @@ def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
     if not by_hand or (pod_group and len(scene.grouped[group]) == 1):
         yield from _budgets(gang, keys, scene)
     if scene.cluster.nodes:
-        yield from _nodes(gang, scene)
+        for fault in _nodes(gang, scene):
+            fix = f"it waits unless an autoscaler adds nodes; else {fault.fix}"
+            yield warning(fault.keys, fault.message, fix) if scene.cluster.may_grow else fault
 
 
 def check_pod_group(pod_group: Obj, scene: LintContext) -> Iterator[Fault]:

@@ -108,6 +108,10 @@ def trace_of(kube: Kube, release: str) -> str | None:
             )
     if upstream.offers_gpus and any(map(allocatable, kube.each("Node"))):
         return "the nodes offer GPUs"
+    if upstream.offers_gpus:  # a managed cluster has its own device plugin, even with its GPU pool at zero
+        for found in kube.each("DaemonSet", "kube-system"):
+            if re.search("nvidia.*device-plugin", name_of(found)):
+                return f"the DaemonSet {name_of(found)} is in kube-system"
     return None
 
 

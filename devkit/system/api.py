@@ -56,7 +56,23 @@ class Conflict(ApiError):
     """The object exists already, or has changed since it was read."""
 
 
-_ERRORS = {401: Unauthorized, 403: Forbidden, 404: NotFound, 409: Conflict}
+class Unavailable(ApiError):
+    """The server is overloaded, or has failed within."""
+
+    advice = "try again in a moment"
+
+
+_ERRORS = {401: Unauthorized, 403: Forbidden, 404: NotFound, 409: Conflict, 429: Unavailable}
+
+
+class _Retry(urllib3.Retry):
+    """A server that answers 429 has done nothing, so any request may be sent again."""
+
+    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
+        return status_code == 429 or super().is_retry(method, status_code, has_retry_after)
+
+
+_RETRIES = _Retry(total=6, connect=0, read=2, other=2, backoff_factor=0.25, raise_on_status=False)
 
 
 class Api:
@@ -66,11 +82,15 @@ class Api:
         self.context = context
         self.kubeconfig = str(kubeconfig or scope.variable("KUBECONFIG") or Path.home() / ".kube/config")
         self._own_file = bool(kubeconfig)
-        direct = login.direct(context, Path(kubeconfig)) if kubeconfig else None
-        self._connection = direct or login.through_official_client(context, self.kubeconfig)
-        if plugin := self._connection.failed_plugin:
-            raise Unauthorized(401, f"the login of context {context!r} failed in `{plugin}`")
+        self._connection = self._log_in()
         self.namespace = self._connection.namespace
+
+    def _log_in(self) -> login.Connection:
+        direct = login.direct(self.context, Path(self.kubeconfig)) if self._own_file else None
+        connection = direct or login.through_official_client(self.context, self.kubeconfig)
+        if plugin := connection.failed_plugin:
+            raise Unauthorized(401, f"the login of context {self.context!r} failed in `{plugin}`")
+        return connection
 
     def open(
         self,
@@ -83,9 +103,18 @@ class Api:
         timeout: float | None = 60,
     ) -> urllib3.BaseHTTPResponse:
         """Send a request and return the unread response. Query values of None are left out."""
-        headers = {"Content-Type": content_type, "User-Agent": "devkit", **self._connection.headers()}
         given = {key: value for key, value in (query or {}).items() if value is not None}
         target = f"{path}?{urlencode(given)}" if given else path
+        try:
+            return self._send(method, target, body, content_type, timeout)
+        except Unauthorized:  # the client reads most kinds of login only once, and they expire
+            self._connection = self._log_in()
+            return self._send(method, target, body, content_type, timeout)
+
+    def _send(
+        self, method: str, target: str, body: Any, content_type: str, timeout: float | None
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {"Content-Type": content_type, "User-Agent": "devkit", **self._connection.headers()}
         try:
             response = self._connection.pool.request(
                 method,
@@ -93,7 +122,7 @@ class Api:
                 body=None if body is None else _encode(body),
                 headers=headers,
                 timeout=urllib3.Timeout(connect=5, read=timeout),
-                retries=urllib3.Retry(total=2, connect=0, raise_on_status=False),
+                retries=_RETRIES,
                 preload_content=False,
             )
         except urllib3.exceptions.HTTPError as error:
@@ -141,7 +170,8 @@ class Api:
             message = text.strip() or f"HTTP {response.status}"
         if response.status == 401:
             message = f"the cluster does not accept the login of context {self.context!r} (401 {message})"
-        return _ERRORS.get(response.status, ApiError)(response.status, message)
+        kind = Unavailable if response.status >= 500 else _ERRORS.get(response.status, ApiError)
+        return kind(response.status, message)
 
 
 def _encode(body: Any) -> bytes:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -20,7 +20,10 @@ T = TypeVar("T")
 Objects = list[Obj]
 
 _API_VERSIONS = {
-    "v1": "ConfigMap Event Namespace Node PersistentVolumeClaim Pod Secret Service ServiceAccount",
+    "v1": (
+        "ConfigMap Event LimitRange Namespace Node PersistentVolumeClaim Pod ResourceQuota Secret Service"
+        " ServiceAccount"
+    ),
     "admissionregistration.k8s.io/v1": "ValidatingAdmissionPolicy ValidatingAdmissionPolicyBinding",
     "apiextensions.k8s.io/v1": "CustomResourceDefinition",
     "apps/v1": "DaemonSet Deployment StatefulSet",
@@ -35,6 +38,12 @@ _API_VERSIONS = {
     "scheduling.run.ai/v2alpha2": "PodGroup",
 }
 API_VERSION = {kind: version for version, kinds in _API_VERSIONS.items() for kind in kinds.split()}
+
+
+def kind_of(obj: Obj) -> str:
+    """An object's kind, as `Kube` takes it."""
+    is_known = API_VERSION.get(obj["kind"]) == obj["apiVersion"]
+    return str(obj["kind"]) if is_known else f"{obj['apiVersion']}/{obj['kind']}"
 
 
 class Kube:
@@ -180,6 +189,10 @@ class Kube:
             return False
         return True
 
+    def is_namespaced(self, kind: str) -> bool:
+        """Raises NotFound if the kind is unknown."""
+        return "/namespaces/any/" in self.path(kind, namespace="any")
+
     def wait_established(self, crd: str, *, seconds: float = 120) -> None:
         """Wait until the cluster serves the kind that a CRD defines."""
         self.wait(
@@ -190,11 +203,25 @@ class Kube:
             seconds=seconds,
         )
 
-    def logs(self, pod: str, namespace: str, container: str, *, follow: bool = False) -> Iterator[str]:
-        """A container's output, line by line."""
+    def logs(
+        self,
+        pod: str,
+        namespace: str,
+        container: str,
+        *,
+        follow: bool = False,
+        since: str | None = None,
+        silence: float | None = None,
+    ) -> Generator[str, None, None]:
+        """A container's output, line by line. A follow ends after `silence` seconds with none.
+
+        With `since`, a time or "" for the start, each line begins with its own time and a space.
+        """
         query = {"container": container, "follow": "true" if follow else None}
+        if since is not None:
+            query |= {"timestamps": "true", "sinceTime": since or None}
         path = f"{self.path('Pod', pod, namespace)}/log"
-        response = self.api.open("GET", path, query=query, timeout=None if follow else 60)
+        response = self.api.open("GET", path, query=query, timeout=silence if follow else 60)
         tolerant = passed_over(f"reading the log of {pod}, whose stream broke", urllib3.exceptions.HTTPError)
         with contextlib.closing(response), tolerant:
             for line in response:
@@ -244,7 +271,8 @@ class Kube:
             return
         query = query | {"watch": "true", "timeoutSeconds": math.ceil(seconds)}
         response = self.api.open("GET", path, query=query, timeout=seconds + 10)
-        with contextlib.closing(response), passed_over(f"watching {path}", urllib3.exceptions.HTTPError):
+        broken = (urllib3.exceptions.HTTPError, json.JSONDecodeError)  # a proxy may cut a line short
+        with contextlib.closing(response), passed_over(f"watching {path}", *broken):
             for line in response:
                 event = json.loads(line)
                 if event["type"] == "ERROR":

@@ -6,10 +6,12 @@ import shlex
 import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from pathlib import Path
+from typing import IO
 
 from devkit.core import scope, threads
 from devkit.core.errors import DevkitError
@@ -105,6 +107,38 @@ def run(
     if process.returncode:
         raise ProgramFailed(argv, f"exited with status {process.returncode}", errors or output)
     return output
+
+
+@contextlib.contextmanager
+def streaming(argv: Argv, *, env: Mapping[str, str | Path]) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Run a program for the length of a block, which gets its stdin and stdout. It is for large streams.
+
+    If the program fails, its error replaces any that the broken stream has caused in the block.
+    """
+    logger.debug("running %s", _for_log(argv))
+    pipe = subprocess.PIPE
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=errors, env=_environ(env)) as process,
+    ):
+        assert process.stdin and process.stdout
+        try:
+            yield process.stdin, process.stdout
+            process.stdin.close()
+            process.stdout.read()
+            process.wait()
+        finally:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=1)
+            status = process.returncode
+            process.kill()
+            with contextlib.suppress(BrokenPipeError):
+                process.stdin.close()
+            if status:
+                errors.seek(0)
+                raise ProgramFailed(
+                    argv, f"exited with status {status}", errors.read().decode(errors="replace")
+                )
 
 
 @contextlib.contextmanager

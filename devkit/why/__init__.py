@@ -66,6 +66,9 @@ def _progress(case: WorkloadFacts, now: float) -> Diagnosis:
         return Diagnosis("running", "it is placed on kwok nodes, whose pods run nothing", NO_FIX)
     starting = [pod for pod in case.alive if not condition_holds(pod, "Ready")]
     if starting:
+        pull = pods.pulling(case)
+        if pull:
+            return pull
         cause = f"it has its place, and waits for {counted(len(starting), 'pod')} to be ready"
         describe = case.kubectl(f"describe pod {name_of(starting[0])}")
         return Diagnosis("starting", cause, f"wait, or see {describe}")

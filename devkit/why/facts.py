@@ -35,6 +35,7 @@ class WorkloadFacts:
     snapshot: Snapshot | None = None  # only while pods wait, and if the reader may list the cluster
     on_fake_nodes: bool = False
     profile: Profile = field(default_factory=Profile)
+    pulls: Sequence[Obj] = ()  # the namespace's Pulling and Pulled events, while a pod is starting
 
     @property
     def kind(self) -> str:

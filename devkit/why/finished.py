@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line
+from devkit.jobs.logs import of_worker
 from devkit.jobs.run import Outcome, Run
 from devkit.pod.agent import fate
 from devkit.why import failures, output, preparation, silence
@@ -48,6 +49,13 @@ def _failure(run: Run, outcome: Outcome) -> Diagnosis:
         return silence.before_the_timeout(run, cause) or Diagnosis("failed", cause, "raise --timeout")
     if outcome.exit_code in (None, failures.KILLED) and "memory" in outcome.reason:
         return Diagnosis("memory", cause, "raise --memory, or make the job use less")
+    if last and last.worker is not None and outcome.exit_code is not None:
+        plain = Diagnosis(
+            "failed",
+            f"it failed: worker {last.worker} exited with status {outcome.exit_code}",
+            f"{fix} --worker {last.worker}",
+        )
+        return _by_log(run, outcome.attempts, outcome.exit_code, plain, worker=last.worker)
     if outcome.exit_code is None or (last and last.reason):  # the command did not fail by itself
         return Diagnosis("failed", cause, fix)
     if outcome.exit_code == failures.KILLED:
@@ -56,9 +64,10 @@ def _failure(run: Run, outcome: Outcome) -> Diagnosis:
     return _by_log(run, outcome.attempts, outcome.exit_code, Diagnosis("failed", cause, fix))
 
 
-def _by_log(run: Run, attempt: int, exit_code: int, plain: Diagnosis) -> Diagnosis:
+def _by_log(run: Run, attempt: int, exit_code: int, plain: Diagnosis, worker: int | None = None) -> Diagnosis:
     """Add to the plain diagnosis what the end of the attempt's log says."""
-    lines = output.split(output.end_of(run.log(attempt)))
+    text = output.end_of(run.log(attempt))
+    lines = output.split("".join(map(of_worker(run, worker), text.splitlines(keepends=True))))
     found = failures.by_error(plain.cause, lines, plain.fix, exit_code)
     if found:
         # Scripts know a run that raised an exception by the reason `failed`.

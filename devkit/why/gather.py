@@ -10,7 +10,7 @@ from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.log import logger, passed_over
 from devkit.core.names import suggest
-from devkit.core.objects import Obj, dig, is_bound, is_fake, name_of
+from devkit.core.objects import Obj, condition_holds, dig, is_bound, is_fake, name_of
 from devkit.queues import gangs, live
 from devkit.queues.snapshot import Snapshot
 from devkit.system.api import ApiError, Forbidden, NotFound
@@ -99,7 +99,18 @@ def _read_facts(cluster: Cluster, workload: Obj) -> WorkloadFacts:
         log=_crash_log(kube, case),
         snapshot=_snapshot(cluster) if case.waiting and pod_group else None,
         on_fake_nodes=_is_on_fake_nodes(kube, case),
+        pulls=_pulls(kube, case, namespace),
     )
+
+
+def _pulls(kube: Kube, case: WorkloadFacts, namespace: str) -> list[Obj]:
+    if case.waiting or all(condition_holds(pod, "Ready") for pod in case.alive):
+        return []
+    return [
+        event
+        for reason in ("Pulling", "Pulled")
+        for event in _each(kube, "Event", namespace, f"reason={reason}")
+    ]
 
 
 def _is_on_fake_nodes(kube: Kube, case: WorkloadFacts) -> bool:

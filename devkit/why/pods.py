@@ -36,6 +36,24 @@ def stuck(case: WorkloadFacts) -> Diagnosis | None:
     return None
 
 
+def pulling(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a pod whose node has begun to pull an image, and has not finished."""
+    for pod in case.alive:
+        own = [event for event in case.pulls if event["involvedObject"].get("uid") == pod["metadata"]["uid"]]
+        pulled = {event["involvedObject"].get("fieldPath") for event in own if event["reason"] == "Pulled"}
+        for event in own:
+            if event["involvedObject"].get("fieldPath") not in pulled:
+                cause = (
+                    f"it has its place, and the node of pod {name_of(pod)} is {one_line(event['message'])}"
+                )
+                return Diagnosis(
+                    "pulling",
+                    cause.replace("is Pulling", "is pulling"),
+                    "wait: a large image takes minutes on each new node",
+                )
+    return None
+
+
 def killed(case: WorkloadFacts) -> Diagnosis | None:
     """Explain a pod that its node ended, if there is one."""
     for pod in case.suspects:
@@ -83,6 +101,9 @@ def crashed(case: WorkloadFacts) -> Diagnosis | None:
     if "running" in status["state"]:
         logs += " --previous"
     output = ending.get("message") or case.log
+    if "exec format error" in output:
+        cause += ": its image is built for another kind of processor than its node has"
+        return Diagnosis("image", cause, "build the image for both, with --platform linux/amd64,linux/arm64")
     return failures.by_output(cause, output, f"read the rest with {case.kubectl(logs)}")
 
 

@@ -15,7 +15,7 @@ from devkit.jobs.run import Record, Run
 
 def test_paths_and_numbers_are_taken_and_the_settings_are_read_once():
     Path("devkit.yaml").write_text("queue: team-a")
-    with mock.patch.object(documents, "read", wraps=documents.read) as read:
+    with mock.patch.object(documents, "read_text", wraps=documents.read_text) as read:
         rendered = Session().dry_run((Path("train"), "--lr", 0.5), cpus=1.5, env={"N": 2.5})
     (config_map,) = (obj for obj in rendered.manifests if obj["kind"] == "ConfigMap")
     assert json.loads(config_map["data"]["job.json"])["command"] == ["train", "--lr", "0.5"]

@@ -1,5 +1,8 @@
 """Reasons to refuse a job that would otherwise hold GPUs and fail, or wait for ever."""
 
+import re
+from collections.abc import Iterator, Sequence
+
 from devkit import lint
 from devkit.backends.kubernetes import otel
 from devkit.backends.kubernetes.raypods import Job
@@ -7,12 +10,12 @@ from devkit.clusters.cluster import Cluster
 from devkit.clusters.local import LocalCluster
 from devkit.clusters.profile import WORKLOAD_IMAGE
 from devkit.core import paths
-from devkit.core.errors import UsageError
+from devkit.core.errors import DevkitError, UsageError
 from devkit.core.imagenames import ImageName
 from devkit.core.log import passed_over
 from devkit.core.manifests import Manifest
 from devkit.core.names import suggest
-from devkit.core.objects import Obj, dig, name_of
+from devkit.core.objects import Obj, allocatable, dig, name_of, requested
 from devkit.core.progress import Progress
 from devkit.jobs.resolved import Segments
 from devkit.jobs.run import name_taken
@@ -20,23 +23,53 @@ from devkit.jobs.spec import SecretReference
 from devkit.lint.live import for_lint
 from devkit.providers.embedded.imagecache import fetch
 from devkit.queues.gangs import RAY_KINDS, members_of
+from devkit.queues.nodes import Node, Placement
+from devkit.stack import versions
 from devkit.system.api import ApiError, Conflict, Forbidden, NotFound
 from devkit.system.kube import Kube
 
 
-def check(cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progress) -> None:
-    """Refuse a job that this cluster would not run, and pull its images. It creates nothing."""
-    folder = paths.runs_dir() / job.name
-    if folder.exists():
-        raise name_taken(job.name, f"by the run in {folder}")
-    check_offline(manifests, progress, for_lint(cluster))
+def check(
+    cluster: Cluster, job: Job, manifests: list[Manifest], progress: Progress, *, secrets: Sequence[Obj] = ()
+) -> None:
+    """Refuse a job that this cluster would not run, and pull its images. It creates nothing.
+
+    `secrets` are those that will be created with the job.
+    """
+    check_name_is_free(job.name)
+    live = for_lint(cluster)
+    check_offline(manifests, progress, live)
+    for warning in _warnings(cluster, live, manifests):
+        progress.note(f"Warning: {warning}")
+    objects = [*(manifest.obj for manifest in manifests), *(secrets or otel.secrets(job))]
     if not cluster.profile.pulls_images:
         _check_images(manifests, cluster.profile.image)
-    _check_references(cluster.kube, job)
-    for obj in [*(manifest.obj for manifest in manifests), *otel.secrets(job)]:
+    _check_references(cluster.kube, job, coming={(obj["kind"], name_of(obj)) for obj in objects})
+    for obj in objects:
         _ask_the_server(cluster.kube, obj)
     if cluster.local and cluster.local.provider == "embedded":
         _pull_images(cluster.local, manifests, progress)
+
+
+def check_name_is_free(name: str) -> None:
+    folder = paths.runs_dir() / name
+    if folder.exists():
+        raise name_taken(name, f"by the run in {folder}")
+
+
+def _warnings(cluster: Cluster, live: lint.ClusterObjects, manifests: list[Manifest]) -> Iterator[str]:
+    """What may keep the job waiting, unless the cluster changes."""
+    if not cluster.local and versions.has_old_kai(cluster.kube):
+        yield f"{versions.OLD_KAI.problem}; {versions.OLD_KAI.fix}"
+    for pod in _pods(manifests):
+        large_enough = [Node.from_object(node) for node in live.nodes if allocatable(node) >= requested(pod)]
+        objections = [Placement.of(pod).objection(node) for node in large_enough]
+        taints = [
+            text.removeprefix("tainted ") for text in objections if text and text.startswith("tainted ")
+        ]
+        if taints and all(objections):
+            yield f"the nodes that could take its pods are tainted, so it waits; pass --tolerate {taints[0]}"
+            return
 
 
 def check_offline(
@@ -83,16 +116,16 @@ def _pull_images(local: LocalCluster, manifests: list[Manifest], progress: Progr
             fetch.newest(ImageName.parse(image), progress, mirror=local.mirror)
 
 
-def _check_references(kube: Kube, job: Job) -> None:
-    """Check that what the job names exists. A user may be allowed to use what they may not read."""
-    if job.environment.pvc:
+def _check_references(kube: Kube, job: Job, coming: set[tuple[str, str]]) -> None:
+    """Check that what the job names exists or is `coming`. A user may use what they may not read."""
+    if job.environment.pvc and ("PersistentVolumeClaim", job.environment.pvc) not in coming:
         with passed_over("checking the PersistentVolumeClaim", Forbidden):
             _check_claim(kube, job.environment.pvc, job.namespace)
     if job.environment.segments:
         with passed_over("checking the Topology", Forbidden):
             _check_topology(kube, job.environment.segments)
-    for secret in job.invocation.secrets:
-        if secret.name != otel.secret_name(job.name):  # that one is made with the job
+    for secret in [*job.invocation.secrets, *map(SecretReference, job.environment.pull_secrets)]:
+        if ("Secret", secret.name) not in coming:
             with passed_over(f"checking the Secret {secret.name}", Forbidden):
                 _check_secret(kube, secret, job.namespace)
 
@@ -104,6 +137,8 @@ def _check_claim(kube: Kube, name: str, namespace: str) -> None:
 
 
 def _check_topology(kube: Kube, segments: Segments) -> None:
+    if versions.has_old_kai(kube):
+        raise UsageError(versions.OLD_KAI.problem, fix=versions.OLD_KAI.fix)
     name, level = segments.topology, segments.level
     known = {name_of(topology): topology["spec"]["levels"] for topology in kube.list("Topology")}
     if name not in known:
@@ -137,6 +172,12 @@ def _ask_the_server(kube: Kube, obj: Obj) -> None:
     except ApiError as error:
         if obj["kind"] == "RoleBinding" and isinstance(error, NotFound):  # its Role was only a dry run
             return
+        if obj["kind"] == "RayJob" and "unknown field" in error.problem and versions.has_old_kuberay(kube):
+            raise DevkitError(versions.OLD_KUBERAY.problem, fix=versions.OLD_KUBERAY.fix) from error
+        if isinstance(error, Forbidden) and re.search(
+            "cannot create resource|attempting to grant", error.problem
+        ):
+            error.fix = "ask the cluster's administrator for the role in manifests/submitter-role.yaml"
         if error.status in (400, 404, 422):
             raise UsageError(f"the cluster refuses the job: {error.problem}", fix=error.fix) from error
         raise

@@ -7,22 +7,16 @@ is saved last of all, so a run with no uid is one whose `submit` has not come to
 from collections.abc import Sequence
 from dataclasses import replace
 
-from devkit.backends.kubernetes import ownership
+from devkit.backends.kubernetes import ownership, sequence
+from devkit.backends.kubernetes.ownership import labelled
 from devkit.core import paths
 from devkit.core.errors import DevkitError
 from devkit.core.log import passed_over
-from devkit.core.objects import RUN_LABEL, Obj, is_leaving, name_of
+from devkit.core.objects import RUN_LABEL, Obj, dig, is_leaving, name_of
 from devkit.jobs.run import Record, Run
 from devkit.pod.agent import contract
-from devkit.system.api import ApiError, NotFound, Unreachable
-from devkit.system.kube import Kube
-
-
-def labelled(obj: Obj, record: Record) -> Obj:
-    """A copy of the object that says which run it belongs to."""
-    ours = {RUN_LABEL: record.name, ownership.SUBMISSION_LABEL: ownership.submission_of(record)}
-    labels = (obj["metadata"].get("labels") or {}) | ours
-    return obj | {"metadata": obj["metadata"] | {"labels": labels}}
+from devkit.system.api import ApiError, Forbidden, NotFound, Unreachable
+from devkit.system.kube import API_VERSION, Kube, kind_of
 
 
 def create(kube: Kube, run: Run, rayjob: Obj, companions: Sequence[Obj]) -> None:
@@ -70,11 +64,11 @@ def take_over(kube: Kube, record: Record, companions: Sequence[Obj]) -> Run | No
     if left.uid or (left.cluster, left.context) != (record.cluster, record.context):
         return None
 
-    rayjob = ownership.rayjob_of(kube, earlier)
+    rayjob = None if left.warm_cluster else ownership.rayjob_of(kube, earlier)
     if rayjob and not is_leaving(rayjob):
         if (left.spec, left.namespace) != (record.spec, record.namespace) or earlier.outcome:
             return None
-        _complete(kube, earlier, rayjob, companions)
+        _complete(kube, earlier, rayjob, _as_created(kube, earlier, companions))
         return earlier
     if _holds_only_inputs(record):
         ownership.delete_objects(kube, earlier)
@@ -98,13 +92,40 @@ def _after_a_lost_reply(kube: Kube, run: Run, error: DevkitError) -> Obj:
 
 def _complete(kube: Kube, run: Run, rayjob: Obj, companions: Sequence[Obj]) -> None:
     """Have the RayJob own the other objects, so that they go with it."""
-    uid = rayjob["metadata"]["uid"]
-    owner = {"apiVersion": rayjob["apiVersion"], "kind": "RayJob", "name": run.name, "uid": uid}
     for obj in companions:
-        change = {"metadata": {"ownerReferences": [owner]}}
-        with passed_over(f"giving {name_of(obj)} its owner", NotFound):  # a Gym may have ended already
-            kube.patch(obj["kind"], name_of(obj), run.record.namespace, merge=change)
-    run.save(replace(run.record, uid=uid))
+        if obj["kind"] != "PersistentVolumeClaim":
+            with passed_over(f"giving {name_of(obj)} its owner", NotFound):  # a Gym may have ended already
+                kube.patch(
+                    kind_of(obj), name_of(obj), run.record.namespace, merge={"metadata": owned_by(rayjob)}
+                )
+    sequence.take_its_place(kube, rayjob)
+    run.save(replace(run.record, uid=rayjob["metadata"]["uid"]))
+
+
+def owned_by(rayjob: Obj) -> Obj:
+    """The metadata that makes an object go when this RayJob does."""
+    uid = rayjob["metadata"]["uid"]
+    return {
+        "ownerReferences": [
+            {"apiVersion": "ray.io/v1", "kind": "RayJob", "name": name_of(rayjob), "uid": uid}
+        ]
+    }
+
+
+def _as_created(kube: Kube, run: Run, drafted: Sequence[Obj]) -> list[Obj]:
+    """The objects that an earlier `submit` has made. It may have renamed some, and found others there."""
+    kinds = dict.fromkeys(
+        kind_of(obj) for obj in [*drafted, *ownership.saved_objects(run)] if obj["kind"] != "RayJob"
+    )
+    labels = f"{RUN_LABEL}={run.name},{ownership.SUBMISSION_LABEL}={ownership.submission_of(run.record)}"
+    found = []
+    for kind in kinds:
+        version, _, bare = kind.rpartition("/")
+        with passed_over(f"listing the run's objects of kind {kind}", Forbidden, NotFound):
+            for obj in kube.list(kind, run.record.namespace, labels=labels):
+                if not dig(obj, "metadata", "ownerReferences"):
+                    found.append(obj | {"kind": bare, "apiVersion": version or API_VERSION[bare]})
+    return found
 
 
 def _holds_only_inputs(record: Record) -> bool:

@@ -32,7 +32,7 @@ def save(kube: Kube, run: Run, uid: str | None) -> None:
     ours = _named_by_devkit(run, uid) | _labelled(kube, run)
     while True:  # the RayJob's events name its clusters, and theirs name their pods
         known |= {event["uid"]: event for event in recent if event["object"] in ours}
-        created = _created_by(known.values(), ours | {f"RayJob/{run.name}"})
+        created = _created_by(known.values(), ours | {f"RayJob/{run.record.job_name}"})
         if created <= ours:
             break
         ours |= created
@@ -42,7 +42,7 @@ def save(kube: Kube, run: Run, uid: str | None) -> None:
 def _named_by_devkit(run: Run, uid: str | None) -> set[str]:
     """KAI puts the RayJob's uid in the name of its PodGroup. A pair has one of its own, and a Gym."""
     record = run.record
-    names = {f"PodGroup/pg-{run.name}-{uid}"}
+    names = {f"PodGroup/pg-{record.job_name}-{uid}"}
     if record.spec.get("gym"):
         names.add(f"PodGroup/{pair.group_name(run.name, record.namespace, record.queue)}")
         names.add(f"RayCluster/{pair.gym_name(run.name)}")

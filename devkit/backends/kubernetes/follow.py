@@ -5,20 +5,20 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from devkit.backends.kubernetes import collect
-from devkit.backends.kubernetes.raypods import SUBMITTER
+from devkit.backends.kubernetes import collect, ownership, remotelogs, sequence
+from devkit.backends.kubernetes.raypods import report_name
 from devkit.clusters.cluster import Cluster
 from devkit.core import threads
 from devkit.core.diagnosis import NO_FIX, Diagnosis, Reason
 from devkit.core.errors import DevkitError
 from devkit.core.log import logger, passed_over
-from devkit.core.objects import GYM_LABEL, RUN_LABEL, dig, name_of
+from devkit.core.objects import Obj, dig
 from devkit.core.progress import Progress
 from devkit.jobs import following
 from devkit.jobs.backend import RunWatch
 from devkit.jobs.run import Outcome, Run
 from devkit.pod.agent import contract, fate
-from devkit.system.api import ApiError, Unreachable
+from devkit.system.api import ApiError, NotAnApi, Unauthorized, Unavailable, Unreachable
 from devkit.why import preparation
 from devkit.why.gather import explain
 
@@ -32,7 +32,10 @@ _TRANSIENT_REASONS: set[Reason] = {
     "stopped",
     "failed",
 }
-_LONGEST_OUTAGE = 120  # seconds for which the API server may be away
+# Seconds for which the API server may be away, or refuse the login.
+_SHORT_OUTAGE = 10  # before the user is told
+_LONGEST_LOCAL_OUTAGE = 120
+_LONGEST_OUTAGE = 3600
 
 
 def follow(
@@ -44,19 +47,26 @@ def follow(
     until: Callable[[], bool] = lambda: False,
 ) -> Outcome | None:
     """Pass each line of output to `show`. Returns the outcome, or None if `until` says to stop first."""
-    return following.follow(watching(cluster, run), run, progress, show=show, until=until)
+    return following.follow(watching(cluster, run, progress), run, progress, show=show, until=until)
 
 
 @contextmanager
-def watching(cluster: Cluster, run: Run) -> Iterator[RunWatch]:
+def watching(cluster: Cluster, run: Run, progress: Progress | None = None) -> Iterator[RunWatch]:
     """Watch the run's RayJob, and copy its output if its pods cannot write to the run's folder."""
-    copier = None if cluster.profile.runs_path else _LogCopier(cluster, run)
-    watch = _RayJobWatch(cluster, run, copier)
+    kube, record = cluster.kube, run.record
     done = threading.Event()
-    threads.start(lambda: _repeat_until_done("watching the RayJob", watch.notice_changes, done))
-    if copier:
-        threads.start(lambda: _repeat_until_done("copying the job's output", copier.copy, done))
+    watch = _RayJobWatch(cluster, run, progress or Progress())
     try:
+        if record.by_config_map or not (record.token or cluster.profile.runs_path):
+            with passed_over("fetching the output so far", Unreachable, Unavailable):
+                remotelogs.complete(kube, run, collect.read_report(kube, run), progress or Progress())
+            copier = remotelogs.LogCopier(kube, run, watch.read_report, done)
+            watch.catch_up = lambda: copier.finish(watch.read_report())
+            threads.start(lambda: _repeat_until_done("copying the job's output", copier.copy, done))
+            threads.start(
+                lambda: _repeat_until_done("watching the job's reports", watch.notice_reports, done)
+            )
+        threads.start(lambda: _repeat_until_done("watching the RayJob", watch.notice_changes, done))
         yield watch
     finally:
         done.set()
@@ -69,57 +79,38 @@ def _repeat_until_done(what: str, work: Callable[[], None], done: threading.Even
         done.wait(0.5)
 
 
-class _LogCopier:
-    """Copies the output from KubeRay's submitter, for a run whose pods cannot reach its folder."""
-
-    def __init__(self, cluster: Cluster, run: Run) -> None:
-        self._kube = cluster.kube
-        self._run = run
-        self._copying = threading.Lock()
-
-    def copy(self) -> None:
-        """Copy for as long as the head pod lives. Copying an attempt twice writes the same bytes again."""
-        namespace = self._run.record.namespace
-        labels = f"{RUN_LABEL}={self._run.name},ray.io/node-type=head,!{GYM_LABEL}"
-        head, *_ = self._kube.wait("Pod", namespace, labels=labels, until=list, what="the head", seconds=30)
-        lines = self._kube.logs(name_of(head), namespace, SUBMITTER, follow=True)
-        for line in lines:
-            begin = contract.BEGIN_MARKER_PATTERN.fullmatch(line)
-            if begin:
-                self._copy_attempt(int(begin[1]), lines)
-
-    def _copy_attempt(self, attempt: int, lines: Iterator[str]) -> None:
-        for number in range(1, attempt + 1):  # readers stop at the first log that is missing
-            self._run.log(number).touch()
-        end_marker = contract.end_marker(attempt)
-        with self._copying, self._run.log(attempt).open("r+b", buffering=0) as log:
-            for line in lines:
-                if line == end_marker:
-                    break
-                log.write(f"{line}\n".encode())
-
-    def catch_up(self) -> None:
-        """Wait until the attempt that is being copied is whole."""
-        if self._copying.acquire(timeout=30):
-            self._copying.release()
-
-
 class _RayJobWatch:
-    def __init__(self, cluster: Cluster, run: Run, copier: _LogCopier | None) -> None:
+    def __init__(self, cluster: Cluster, run: Run, progress: Progress) -> None:
+        self.catch_up: Callable[[], None] | None = None  # set if the output is being copied
         self._cluster = cluster
         self._run = run
-        self._catch_up = copier.catch_up if copier else None
+        self._progress = progress
         self._changed = threading.Event()
-        self._last_answer = time.monotonic()
+        self._reading = threading.RLock()  # or an older report could be saved over a newer one
+        self._failing_since: float | None = None
+        self._has_said_so = False
 
     def notice_changes(self) -> None:
-        namespace, by_name = self._run.record.namespace, f"metadata.name={self._run.name}"
-        previous: list[str | None] = []
-        for rayjobs in self._cluster.kube.watch("RayJob", namespace, fields=by_name, seconds=30):
-            current = [dig(rayjob, "status", "jobDeploymentStatus") for rayjob in rayjobs]
+        def state(rayjob: Obj) -> object:
+            return dig(rayjob, "status", "jobDeploymentStatus"), collect.serving(rayjob)
+
+        self._notice("RayJob", self._run.record.job_name, state)
+
+    def notice_reports(self) -> None:
+        self._notice("ConfigMap", report_name(self._run.name), lambda report: sorted(report.get("data", {})))
+
+    def _notice(self, kind: str, name: str, state: Callable[[Obj], object]) -> None:
+        previous: list[object] = []
+        kube, namespace = self._cluster.kube, self._run.record.namespace
+        for found in kube.watch(kind, namespace, fields=f"metadata.name={name}", seconds=30):
+            current = [state(obj) for obj in found]
             if current != previous:
                 self._changed.set()
             previous = current
+
+    def read_report(self) -> Obj:
+        with self._reading:
+            return collect.read_report(self._cluster.kube, self._run)
 
     def wait_for_change(self, seconds: float) -> bool:
         return self._changed.wait(seconds)
@@ -127,15 +118,28 @@ class _RayJobWatch:
     def observe(self) -> Outcome | None:
         self._changed.clear()
         try:
-            outcome = collect.refresh(self._cluster.kube, self._run, stream=self._catch_up)
-        except Unreachable as error:
+            with self._reading:
+                outcome = collect.refresh(self._cluster.kube, self._run, stream=self.catch_up)
+        except (Unreachable, Unavailable, Unauthorized, NotAnApi) as error:
             outcome = self._run.outcome  # `down` concludes the runs of the cluster that it removes
-            if not outcome and time.monotonic() - self._last_answer > _LONGEST_OUTAGE:
-                raise
-            logger.debug("waiting for the API server: %s", error)
+            if not outcome:
+                self._bear_with(error)
             return outcome
-        self._last_answer = time.monotonic()
+        self._failing_since, self._has_said_so = None, False
         return outcome
+
+    def _bear_with(self, error: DevkitError) -> None:
+        self._failing_since = self._failing_since or time.monotonic()
+        lasted = time.monotonic() - self._failing_since
+        if lasted > (_LONGEST_LOCAL_OUTAGE if self._cluster.local else _LONGEST_OUTAGE):
+            raise error
+        logger.debug("waiting for the API server: %s", error)
+        if lasted > _SHORT_OUTAGE and not self._has_said_so:
+            self._progress.note(
+                f"The job goes on, and so does following it, but {error.problem}; {error.fix}"
+            )
+            self._has_said_so = True
+        threading.Timer(1, self._changed.set).start()
 
     def why_waiting(self) -> Diagnosis | None:
         unprepared = preparation.of_active(self._run)
@@ -148,7 +152,14 @@ class _RayJobWatch:
                 f"run `devkit cancel {self._run.name}`, and check that the image has bash and python",
             )
         with passed_over("asking why the job waits", ApiError, Unreachable):
-            found = explain(self._cluster, f"RayJob/{self._run.name}", self._run.record.namespace)
+            rayjob = (
+                ownership.rayjob_of(self._cluster.kube, self._run)
+                if self._run.record.spec.get("after")
+                else None
+            )
+            if rayjob and (earlier := sequence.awaited(rayjob)):
+                return sequence.explain(earlier)
+            found = explain(self._cluster, f"RayJob/{self._run.record.job_name}", self._run.record.namespace)
             if found and found.reason not in _TRANSIENT_REASONS and found.fix != NO_FIX:
                 return found
         return None

@@ -4,22 +4,22 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from devkit import lint
-from devkit.backends.kubernetes import patches
+from devkit.backends.kubernetes import ownfile, patches, raypods
 from devkit.backends.kubernetes.raypods import Inputs
 from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
-from devkit.core import documents, mounts, pins
+from devkit.core import documents, mounts
 from devkit.core.errors import UsageError
-from devkit.core.manifests import read_manifests
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
-from devkit.jobs import packing
+from devkit.jobs import packing, requirements
+from devkit.jobs.codestore import StoredCode
 from devkit.jobs.resolved import resolve
 from devkit.jobs.spec import SAVED, JobSpec
 from devkit.pod.agent import contract
 from devkit.system import programs
 
 _VENV = f"{contract.ROOT}/venv"  # a second path to it: Ray cannot run a Python whose path has a space
+_CONFIG_MAP_ROOM = 1008 * 2**10  # of its 1 MiB; the rest is for the job's description and record
 _OLDEST_RAY = (2, 52)  # the first with token authentication
 _ABOUT_VENV = """
 import importlib.metadata as m, json, sys
@@ -37,13 +37,12 @@ class _Venv:
     needs: list[str]  # the host's folders without which it does not run
 
 
-def read(spec: JobSpec, profile: Profile) -> Inputs:
-    """Read all that a job needs from the host, except for a RayJob of the user's own."""
+def read(spec: JobSpec, profile: Profile, config: bytes | None = None) -> Inputs:
+    """Read all that a job needs from the host, except for a RayJob of the user's own and its `config`."""
     job = resolve(spec)
     environment = job.environment
     host_folders = mounts.parse(environment.mounts)  # by their paths in the pods
-    nemo_rl = pins.table()["nemo_rl"]
-    ray_version = nemo_rl["ray"] if environment.image == nemo_rl["image"] else None
+    ray_version = raypods.ray_version_of(environment.image)
     if environment.venv:
         _check_image_suits_venv(environment.image or profile.image, profile)
         venv = _inspect_venv(Path(environment.venv).expanduser().absolute())
@@ -57,14 +56,29 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
         )
 
     files = {contract.AGENT_FILE: packing.agent()}
-    workdir = None
+    if environment.requirements:
+        files |= requirements.read(Path(environment.requirements).expanduser())
+    if config:
+        files[contract.CONFIG_FILE] = config
+    room = min(_CONFIG_MAP_ROOM - sum(map(len, files.values())), packing.MAX_PACKED)
+    if room < 0:
+        raise UsageError(
+            "--requirements and --config take more than the 1 MiB that a ConfigMap holds",
+            fix="leave them in the code's folder, and use them from --setup or the command",
+        )
+    workdir = stored_code = None
     if job.invocation.code:
         code = Path(job.invocation.code).expanduser().resolve()
         workdir = _path_in_pods(code, profile.mounts | host_folders)
-        if not workdir:
-            files[contract.CODE_FILE] = _packed_code(code)
-    if environment.requirements:
-        files[contract.REQUIREMENTS_FILE] = documents.read_text(Path(environment.requirements)).encode()
+        packed = (
+            None
+            if workdir
+            else _packed_code(code, room, has_store=bool(profile.runs_path or environment.pvc))
+        )
+        if isinstance(packed, bytes):
+            files[contract.CODE_FILE] = packed
+        else:
+            stored_code = packed
     return Inputs(
         files=files,
         patches=_read_patches(Path(environment.patch)) if environment.patch else [],
@@ -74,28 +88,13 @@ def read(spec: JobSpec, profile: Profile) -> Inputs:
         workdir=workdir,
         python_bin=f"{_VENV}/bin" if environment.venv else None,
         ray_version=ray_version,
+        stored_code=stored_code,
     )
 
 
 def own_rayjob(file: Path) -> Obj:
-    """Read the RayJob of `-f`, and refuse one that devkit could not follow."""
-    found = read_manifests([file])
-    if [manifest.obj["kind"] for manifest in found] != ["RayJob"]:
-        kinds = ", ".join(manifest.obj["kind"] for manifest in found)
-        raise UsageError(
-            f"{file} must hold one RayJob, and holds: {kinds}", fix="apply the rest with kubectl first"
-        )
-    (manifest,) = found
-    finding = next(iter(lint.shape_errors(manifest)), None)
-    if finding:
-        raise UsageError(f"{finding.file}:{finding.line}: {finding.message}", fix=finding.fix)
-    spec = manifest.obj["spec"]
-    if not dig(spec, "entrypoint") or not dig(spec, "rayClusterSpec") or dig(spec, "clusterSelector"):
-        raise UsageError(
-            f"{file} needs an entrypoint and a cluster of its own for devkit to follow it",
-            fix="give it spec.entrypoint and spec.rayClusterSpec, or create it with kubectl",
-        )
-    return manifest.obj
+    """The RayJob in the file of `-f`."""
+    return ownfile.read(file).rayjob
 
 
 def _path_in_pods(folder: Path, host_folders: dict[str, str]) -> str | None:
@@ -106,12 +105,12 @@ def _path_in_pods(folder: Path, host_folders: dict[str, str]) -> str | None:
     return None
 
 
-def _packed_code(path: Path) -> bytes:
+def _packed_code(path: Path, room: int, *, has_store: bool) -> bytes | StoredCode:
     if path.name == SAVED["code"] and path.is_file():  # a saved run's copy
         return packing.saved_code(path)
     if not path.is_dir():
         raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
-    return packing.code(path)
+    return packing.code_of_any_size(path, room=room, has_store=has_store)
 
 
 def _read_patches(file: Path) -> list[Obj]:

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from devkit.core import paths
+from devkit.core import documents, paths
+from devkit.core.errors import UsageError
 from devkit.core.log import passed_over
 from devkit.core.objects import RUN_LABEL, Obj, dig, moment, name_of
 from devkit.core.progress import Progress
 from devkit.jobs.run import Record, Run
-from devkit.system.api import Forbidden
+from devkit.system.api import Forbidden, NotFound
 from devkit.system.cache import store
-from devkit.system.kube import Kube
+from devkit.system.kube import Kube, kind_of
 
 # On each object that `submit` creates. It tells two runs of one name apart.
 SUBMISSION_LABEL = "devkit.dev/submission"
@@ -24,9 +25,24 @@ def submission_of(record: Record) -> str:
     return f"{record.created:.6f}"
 
 
+def labelled(obj: Obj, record: Record) -> Obj:
+    """A copy of the object that says which run it belongs to."""
+    ours = {RUN_LABEL: record.name, SUBMISSION_LABEL: submission_of(record)}
+    labels = (obj["metadata"].get("labels") or {}) | ours
+    return obj | {"metadata": obj["metadata"] | {"labels": labels}}
+
+
 def selector_of(run: Run) -> str:
-    """Selects the run's pods and Ray clusters."""
-    return f"{RUN_LABEL}={run.name}"
+    """Selects the pods and Ray clusters that the run runs on."""
+    return f"{RUN_LABEL}={run.record.job_name}"
+
+
+def saved_objects(run: Run) -> list[Obj]:
+    """What manifest.yaml holds, or nothing if that is damaged."""
+    with passed_over(f"reading the manifests of {run.name}", UsageError):
+        found = documents.read(run.folder / "manifest.yaml")
+        return [obj for obj in found if dig(obj, "kind") and dig(obj, "apiVersion")]
+    return []
 
 
 def is_rayjob_of(run: Run, rayjob: Obj) -> bool:
@@ -43,23 +59,26 @@ def is_rayjob_of(run: Run, rayjob: Obj) -> bool:
 
 
 def rayjob_of(kube: Kube, run: Run) -> Obj | None:
-    """The run's RayJob, or None if it is gone or was never created."""
-    found = kube.find("RayJob", run.name, run.record.namespace)
+    """The run's RayJob, which may be a warm cluster's. None if it is gone or was never created."""
+    found = kube.find("RayJob", run.record.job_name, run.record.namespace)
     return found if found and is_rayjob_of(run, found) else None
 
 
 def delete_objects(kube: Kube, run: Run) -> None:
-    """Delete the run's RayJob and all that came with it. This can be repeated."""
+    """Delete the run's RayJob and all that came with it, except claims. This can be repeated."""
     namespace = run.record.namespace
-    if rayjob_of(kube, run):
-        kube.delete("RayJob", run.name, namespace)
-    if run.record.uid:  # `submit` came to its end, so the RayJob owns the rest
-        return
-    labels = f"{selector_of(run)},{SUBMISSION_LABEL}={submission_of(run.record)}"
-    for kind in _COMPANION_KINDS:
-        with passed_over(f"deleting the run's objects of kind {kind}", Forbidden):
-            for obj in kube.list(kind, namespace, labels=labels):
-                kube.delete(kind, name_of(obj), namespace)
+    if not run.record.warm_cluster:
+        if rayjob_of(kube, run):
+            kube.delete("RayJob", run.name, namespace)
+        if run.record.uid:  # `submit` came to its end, so the RayJob owns the rest
+            return
+    labels = f"{RUN_LABEL}={run.name},{SUBMISSION_LABEL}={submission_of(run.record)}"
+    of_its_file = [kind_of(obj) for obj in saved_objects(run)] if run.record.spec.get("file") else []
+    for kind in dict.fromkeys([*_COMPANION_KINDS, *of_its_file]):
+        if kind not in ("RayJob", "PersistentVolumeClaim"):
+            with passed_over(f"deleting the run's objects of kind {kind}", Forbidden, NotFound):
+                for obj in kube.list(kind, namespace, labels=labels):
+                    kube.delete(kind, name_of(obj), namespace)
 
 
 @contextmanager

@@ -1,8 +1,12 @@
 """`--patch`: a user's changes to the pod templates, merged as kubectl would merge them."""
 
+import re
 from typing import Any
 
+from devkit.core.diagnosis import some
+from devkit.core.documents import line_of
 from devkit.core.errors import UsageError
+from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
 from devkit.jobs.resolved import GYM, HEAD, WORKER
 
@@ -12,10 +16,45 @@ ROLES = (HEAD, WORKER, GYM)
 def apply(template: Obj, patches: list[Obj], role: str) -> Obj:
     """Patch the template of a role. A patch's `metadata` and `spec` go to every role."""
     for patch in patches:
+        names = [container["name"] for container in template["spec"]["containers"]]
         template = _merge(template, {key: value for key, value in patch.items() if key not in ROLES})
         template = _merge(template, patch.get(role) or {})
         _check(template)
+        for container in template["spec"]["containers"]:
+            if container["name"] not in names and not container.get("image"):
+                raise UsageError(
+                    f"the patch names a container {container['name']!r}, which the {role} does not have",
+                    fix=f"name its container {some(map(repr, names))}, or give a new one an image",
+                )
     return template
+
+
+def check_fields(patch: Obj, file: str) -> None:
+    """Refuse a field that no pod template has, as the API server will."""
+    from kubernetes.client import models  # slow to import
+
+    def check(value: Any, kind: str) -> None:
+        many = re.fullmatch(r"[Ll]ist\[(\w+)\]", kind)
+        if many and isinstance(value, list):
+            for entry in value:
+                check(entry, many[1])
+        model = getattr(models, kind, None)
+        if not model or not isinstance(value, dict):
+            return
+        known = {key: model.openapi_types[name] for name, key in model.attribute_map.items()}
+        for key, entry in value.items():
+            if key not in known:
+                fix = (
+                    "a patch is a pod template itself: start with its `spec:`"
+                    if key == "template"
+                    else suggest(key, known)
+                )
+                raise UsageError(f"{file}:{line_of(value, key)}: a pod has no field {key!r} there", fix=fix)
+            check(entry, known[key])
+
+    for part in (patch, *(patch.get(role) or {} for role in ROLES)):
+        check(part.get("metadata"), "V1ObjectMeta")
+        check(part.get("spec"), "V1PodSpec")
 
 
 def _check(template: Obj) -> None:

@@ -1,17 +1,17 @@
 """A job's manifests: a gang-scheduled RayJob, and the ConfigMap that holds its command and its runner."""
 
 import base64
-import copy
 import json
+from collections.abc import Collection
 from dataclasses import dataclass
 
-from devkit.backends.kubernetes import pair, patches, raypods, readings
+from devkit.backends.kubernetes import ownfile, pair, patches, raypods, readings, strict
 from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods
-from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, Obj, dig
+from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, WARM_LABEL, Obj, dig
 from devkit.core.units import quantity
 from devkit.jobs.resolved import GYM, HEAD, WORKER
 from devkit.pod.agent import contract
-from devkit.queues.gangs import RAY_PRIORITY_LABEL
+from devkit.queues.gangs import PREEMPTIBILITY_LABEL, RAY_PRIORITY_LABEL
 
 EVICTIONS_SURVIVED = 1000  # KubeRay's limit. The job's own pods end it if it fails by itself.
 _DEFAULT_OBJECT_STORE = 2**30
@@ -54,17 +54,59 @@ def assemble(job: Job) -> JobObjects:
     else:
         pods = _ray_pods(job)
         rayjob = _rayjob(job, pods)
-    config_maps = [_config_map(job, pods)]
-    rules = [raypods.access_rule("ray.io", "rayjobs", ["get", "patch"], only=job.name)]  # to end itself
-    if job.report_to:
-        config_maps.append({"apiVersion": "v1", "kind": "ConfigMap", "metadata": job.metadata(job.report_to)})
-        rules.append(raypods.access_rule("", "configmaps", ["get", "patch"], only=job.report_to))
+    config_maps, rules = _config_maps(job, sum(role_pods.count for role_pods in pods))
+    verbs = ["get", "patch", "watch"] if job.is_warm_cluster else ["get", "patch"]
+    rules.insert(0, raypods.access_rule("ray.io", "rayjobs", verbs, only=job.name))  # to end itself
     pair_objects = []
     if job.environment.service(GYM):
         pods = [*pods, pair.gym_pods(job)]
         pair_objects = pair.join(job, rayjob, pods)
         rules += pair.rules(job)
-    return JobObjects(rayjob, [*config_maps, *_account(job, rules, pods), *pair_objects], pods)
+    if not job.inputs.rayjob:
+        for role_pods in pods:
+            strict.conform(role_pods, job)
+    accounts = {role_pods.spec.get("serviceAccountName") or "default" for role_pods in pods}
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": job.metadata(job.companion)}
+    access = [account, *grant(job.metadata(job.companion), rules, accounts)]
+    return JobObjects(rayjob, [*config_maps, *access, *pair_objects, *ownfile.companions(job)], pods)
+
+
+def for_warm_cluster(job: Job, accounts: Collection[str]) -> list[Obj]:
+    """The objects of a run that has no pods of its own. `accounts` are those of its warm cluster's pods."""
+    config_maps, rules = _config_maps(job, nodes=1 + job.environment.role(WORKER).pods)
+    rules.append(raypods.access_rule("", "configmaps", ["get", "patch"], only=job.companion))
+    return [*grant(job.metadata(job.companion), rules, accounts), *reversed(config_maps)]  # its inputs last
+
+
+def grant(metadata: Obj, rules: list[Obj], accounts: Collection[str]) -> list[Obj]:
+    """A Role with these rules, and its binding to these ServiceAccounts."""
+    subjects = [
+        {"kind": "ServiceAccount", "name": name, "namespace": metadata["namespace"]}
+        for name in sorted(accounts)
+    ]
+    return [
+        {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
+        {
+            "apiVersion": f"{_RBAC}/v1",
+            "kind": "RoleBinding",
+            "metadata": metadata,
+            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": metadata["name"]},
+            "subjects": subjects,
+        },
+    ]
+
+
+def folders_in_pods(job: Job) -> tuple[str, str]:
+    """Where the pods have the run's folder, and its checkpoints."""
+    if not job.warm_cluster:
+        return contract.RUN, contract.CHECKPOINTS
+    if job.profile.runs_path:
+        folder = f"{contract.RUNS}/{job.name}"
+    elif job.folder_on_claim:
+        folder = f"{contract.CLAIM}/{job.folder_on_claim}"
+    else:
+        folder = f"{contract.RUN}/{job.name}-{job.token}"
+    return folder, f"{contract.CLAIM}/{job.name}" if job.environment.pvc else f"{folder}/checkpoints"
 
 
 def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
@@ -117,14 +159,21 @@ def _ray_pods(job: Job) -> list[RolePods]:
 def _rayjob(job: Job, pods: list[RolePods]) -> Obj:
     metadata = job.metadata(job.name)
     metadata["labels"] |= _scheduling_labels(job)
+    if job.is_warm_cluster:
+        metadata["labels"] |= {WARM_LABEL: job.name, PREEMPTIBILITY_LABEL: "preemptible"}
+    # SidecarMode is the one in which an evicted job queues again on every version of KubeRay. But nothing
+    # can give its sidecar a securityContext.
+    mode, entrypoint = (
+        ("HTTPMode", _ENTRYPOINT) if job.rules.restricted else ("SidecarMode", _SIDECAR_ENTRYPOINT)
+    )
     return {
         "apiVersion": "ray.io/v1",
         "kind": "RayJob",
         "metadata": metadata,
         "spec": {
-            "entrypoint": _SIDECAR_ENTRYPOINT,
+            "entrypoint": entrypoint,
             **_entrypoint_placement(job),
-            "submissionMode": "SidecarMode",  # the one mode in which an evicted job queues again whole
+            "submissionMode": mode,
             "backoffLimit": EVICTIONS_SURVIVED,
             "shutdownAfterJobFinishes": True,
             "rayClusterSpec": cluster_spec(job, pods),
@@ -151,15 +200,18 @@ def _adopt(job: Job, original: Obj) -> tuple[Obj, list[RolePods]]:
     if annotations:
         metadata["annotations"] = annotations
 
-    spec = copy.deepcopy(original["spec"])
+    spec = json.loads(
+        json.dumps(original["spec"], default=str)
+    )  # a copy in which no YAML alias ties two parts
     if "deletionStrategy" not in spec:
         spec.setdefault("shutdownAfterJobFinishes", True)  # by default KubeRay keeps the GPUs
     own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
     can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
     spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT
 
-    rayjob = {"apiVersion": original["apiVersion"], "kind": "RayJob", "metadata": metadata, "spec": spec}
+    rayjob = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}
     pods = raypods.pods_of(rayjob)
+    ownfile.make_runnable(rayjob, pods, job)
     for role_pods in pods:
         raypods.equip(role_pods.template, job)
         role_pods.template.update(patches.apply(role_pods.template, job.inputs.patches, role_pods.role))
@@ -174,45 +226,65 @@ def _scheduling_labels(job: Job) -> dict[str, str]:
     return {key: value for key, value in labels.items() if value}
 
 
-def _config_map(job: Job, ray_pods: list[RolePods]) -> Obj:
-    own_rayjob = job.inputs.rayjob
+def _config_maps(job: Job, nodes: int) -> tuple[list[Obj], list[Obj]]:
+    """The ConfigMap of the job's inputs, then the one that it reports to if any, and the rules for that."""
+    inputs = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": job.metadata(job.companion),
+        "data": {contract.JOB_FILE: json.dumps(_description(job, nodes).to_dict())},
+        "binaryData": {name: base64.b64encode(data).decode() for name, data in job.inputs.files.items()},
+    }
+    if not job.report_to:
+        return [inputs], []
+    report = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": job.metadata(job.report_to)}
+    return [inputs, report], [raypods.access_rule("", "configmaps", ["get", "patch"], only=job.report_to)]
+
+
+def _description(job: Job, nodes: int) -> contract.JobDescription:
+    own_rayjob, stored_code = job.inputs.rayjob, job.inputs.stored_code
     gym = job.environment.service(GYM)
-    description = contract.JobDescription(
-        command=["bash", "-c", own_rayjob["spec"]["entrypoint"]] if own_rayjob else job.invocation.command,
+    folder, checkpoints = folders_in_pods(job)
+    return contract.JobDescription(
+        command=command_of(job),
         workdir=job.inputs.workdir,
         python_bin=job.inputs.python_bin,
         setup=job.environment.setup,
         image=job.image,
         timeout=job.invocation.timeout,
-        nodes=0 if own_rayjob else sum(pods.count for pods in ray_pods),
+        nodes=0 if own_rayjob else nodes,
         kuberay_retries=bool(own_rayjob),
         report_to=job.report_to,
         readings=contract.ReadingSources(**readings.wanted(job, job.queue)),
         gym=contract.GymCommand(gym.command, gym.port) if gym else None,
+        name=job.name,
+        expect=job.invocation.expect,
+        notice_board=None if job.is_warm_cluster else notice_board(job.name, job.warm_cluster),
+        stored_code=stored_code.name if stored_code else None,
+        each_worker=job.invocation.each_worker,
+        resume_from=_earlier_checkpoints(job),
+        idle_limit=job.spec.warm_for if job.is_warm_cluster else None,
+        has_submitter=not job.rules.restricted,
+        folder=folder,
+        checkpoints=checkpoints,
     )
-    return {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": job.metadata(job.companion),
-        "data": {contract.JOB_FILE: json.dumps(description.to_dict())},
-        "binaryData": {name: base64.b64encode(data).decode() for name, data in job.inputs.files.items()},
-    }
 
 
-def _account(job: Job, rules: list[Obj], pods: list[RolePods]) -> list[Obj]:
-    """A ServiceAccount and a Role. The Role also goes to any account that the user has set instead."""
-    metadata = job.metadata(job.companion)
-    accounts = sorted({role_pods.spec.get("serviceAccountName") or "default" for role_pods in pods})
-    return [
-        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
-        {"apiVersion": f"{_RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
-        {
-            "apiVersion": f"{_RBAC}/v1",
-            "kind": "RoleBinding",
-            "metadata": metadata,
-            "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": job.companion},
-            "subjects": [
-                {"kind": "ServiceAccount", "name": name, "namespace": job.namespace} for name in accounts
-            ],
-        },
-    ]
+def command_of(job: Job) -> list[str]:
+    """What the runner runs."""
+    own_rayjob = job.inputs.rayjob
+    return ["bash", "-c", own_rayjob["spec"]["entrypoint"]] if own_rayjob else job.invocation.command
+
+
+def notice_board(run: str, warm_cluster: str | None) -> str:
+    """The object that bears a run's outcome, and the names of the runs that wait for it."""
+    return f"configmaps/{contract.inputs_name(run)}" if warm_cluster else f"rayjobs/{run}"
+
+
+def _earlier_checkpoints(job: Job) -> str | None:
+    earlier = job.inputs.earlier
+    if not earlier:
+        return None
+    if not job.warm_cluster:
+        return contract.RESUME
+    return f"{contract.CLAIM}/{earlier.run}" if earlier.pvc else f"{contract.RUNS}/{earlier.run}/checkpoints"

@@ -1,14 +1,17 @@
 """The pod templates of a job, one for each of its roles."""
 
+import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from devkit.clusters import builders
-from devkit.clusters.profile import Profile
+from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
 from devkit.core import pins
 from devkit.core.objects import GPU, QUEUE_LABEL, RUN_LABEL, SCHEDULER, Obj, dig, requested
+from devkit.jobs import codestore
 from devkit.jobs.resolved import GYM, HEAD, WORKER, Invocation, JobEnvironment, ResolvedJob, Role, resolve
 from devkit.jobs.spec import JobSpec
+from devkit.pod.agent import contract
 from devkit.pod.agent.contract import (
     AGENT_FILE,
     CACHE,
@@ -28,6 +31,7 @@ SUBMITTER = "ray-job-submitter"  # the container that KubeRay adds to the head
 AGENT = ["python", f"{INPUTS}/{AGENT_FILE}"]
 INPUTS_VOLUME = "devkit-job"
 SMALL_OBJECT_STORE = 200_000_000
+ON_CLAIM = "devkit"  # the folder of a claim that holds all of devkit's
 
 # Small enough that two jobs fit on two cores, beside the half core that KubeRay's submitter asks for.
 _DEFAULT_REQUESTS = {
@@ -48,6 +52,28 @@ class Inputs:
     python_bin: str | None = None  # the folder of the user's own Python
     ray_version: str | None = None  # if it is not the workload image's
     rayjob: Obj | None = None  # the user's own manifest
+    companions: list[Obj] = field(default_factory=list)  # the other objects in that file
+    stored_code: codestore.StoredCode | None = None  # if the code is too large for the ConfigMap
+    saved: dict[str, bytes] = field(default_factory=dict)  # for the run's inputs/ alone
+    earlier: "EarlierCheckpoints | None" = None
+
+
+@dataclass(frozen=True)
+class EarlierCheckpoints:
+    """Where the run of --resume has its checkpoints: on a claim, or else in its folder."""
+
+    run: str
+    pvc: str | None
+
+
+@dataclass(frozen=True)
+class NamespaceRules:
+    """What a job's pods must be like to get into their namespace."""
+
+    pull_secrets: tuple[str, ...] = ()  # those of its default account
+    restricted: bool = False  # Pod Security's level of that name
+    ceilings: dict[str, float] | None = None  # set if containers need limits: the highest, for each resource
+    has_tokens: bool = True  # KubeRay is new enough to give Ray one
 
 
 @dataclass(frozen=True)
@@ -59,6 +85,10 @@ class Job:
     spec: JobSpec  # with its preset spelt out
     inputs: Inputs
     profile: Profile
+    rules: NamespaceRules = NamespaceRules()
+    token: str = field(default_factory=lambda: secrets.token_hex(4))  # tells it from a run of the same name
+    is_warm_cluster: bool = False  # its command serves runs
+    warm_cluster: str | None = None  # the one that it runs on, in which case it has no pods of its own
 
     @cached_property
     def resolved(self) -> ResolvedJob:
@@ -80,7 +110,12 @@ class Job:
     @property
     def companion(self) -> str:
         """The name of its ConfigMap, and of its account if it has one."""
-        return f"{self.name}-devkit"
+        return contract.inputs_name(self.name)
+
+    @property
+    def folder_on_claim(self) -> str | None:
+        """Where the claim keeps the run's folder, below ON_CLAIM, if the pods cannot reach the host's."""
+        return f".runs/{self.name}-{self.token}" if self.environment.pvc and self.report_to else None
 
     @property
     def report_to(self) -> str | None:
@@ -149,6 +184,14 @@ def ray_container(pod_template: Obj) -> Obj:
     return container
 
 
+def ray_version_of(image: str | None) -> str | None:
+    """The version of Ray in an image, if devkit knows it."""
+    nemo_rl = pins.table()["nemo_rl"]
+    if image == nemo_rl["image"]:
+        return str(nemo_rl["ray"])
+    return pins.python_version("ray") if image == WORKLOAD_IMAGE else None
+
+
 def head_only_cluster(job: Job, head: RolePods, *, lends_cpus: bool) -> Obj:
     """The spec of a Ray cluster with no workers yet. Tasks can run on its head only if it `lends_cpus`."""
     options = {"include-dashboard": "true"}  # or Ray goes on without one that fails, and takes no job
@@ -188,8 +231,7 @@ def template(job: Job, role: str, gpus: int = 0) -> Obj:
     if job.profile.provider in ("kind", "nvkind"):  # or a loaded image whose tag is `latest` would be pulled
         container["imagePullPolicy"] = "IfNotPresent"
     pod: Obj = {"schedulerName": SCHEDULER, "containers": [container]}
-    if gpus:
-        pod["tolerations"] = [builders.ON_GPU_NODES]
+    pod["tolerations"] = [builders.ON_GPU_NODES]  # the head too, since a cluster may have no other nodes
     if job.resolved.priority:
         pod["priorityClassName"] = job.resolved.priority
     return equip({"spec": pod}, job)
@@ -204,6 +246,9 @@ def equip(pod_template: Obj, job: Job) -> Obj:
     if job.profile.runtime_class and requested(pod):
         pod.setdefault("runtimeClassName", job.profile.runtime_class)
     pod["serviceAccountName"] = pod.get("serviceAccountName") or pod.get("serviceAccount") or job.companion
+    for text in job.environment.tolerate:
+        _append(pod, "tolerations", builders.toleration(text))
+    _add_pull_secrets(pod, job)
     lifecycle = container["lifecycle"] = container.get("lifecycle") or {}
     lifecycle["preStop"] = lifecycle.get("preStop") or {"exec": {"command": [*AGENT, "leave"]}}
     _add_volumes(pod, container, job)
@@ -256,6 +301,9 @@ def _ray_variables(job: Job, role: str) -> dict[str, str]:
         "RAY_enable_worker_prestart": "0",  # a job's processes have its own environment, so none is reused
         "RAY_DEDUP_LOGS": "0",  # it would swallow metrics that look alike
         "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # or the GPUs stay held for 30 s after the end
+        # These two are for a driver that hands its whole environment on to Ray, as NeMo-RL does.
+        "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",  # or Ray refuses the variables that it has set itself
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or an empty CUDA_VISIBLE_DEVICES reaches every actor
     }
     if job.invocation.gym_url:
         values["DEVKIT_GYM_URL"] = job.invocation.gym_url
@@ -266,10 +314,21 @@ def _ray_variables(job: Job, role: str) -> dict[str, str]:
     return values
 
 
+def _add_pull_secrets(pod: Obj, job: Job) -> None:
+    """Kubernetes gives a pod those of its own account, and the job's account is new."""
+    names = [entry["name"] for entry in pod.get("imagePullSecrets") or []]
+    if not names and pod["serviceAccountName"] == job.companion:
+        names += job.rules.pull_secrets
+    names += job.environment.pull_secrets
+    if names:
+        pod["imagePullSecrets"] = [{"name": name} for name in dict.fromkeys(names)]
+
+
 def _add_variables(container: Obj, job: Job) -> None:
     """Where a name comes twice, the later value counts."""
     ours = {"DEVKIT_RUN": job.name, "DEVKIT_RUN_DIR": RUN, "DEVKIT_CHECKPOINT_DIR": CHECKPOINTS}
-    env = [*(container.get("env") or []), *variables(ours | job.invocation.env)]
+    own_name = {"name": "DEVKIT_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    env = [*(container.get("env") or []), own_name, *variables(ours | job.invocation.env)]
     for secret in job.invocation.secrets:
         if secret.variable:
             reference = {"name": secret.name, "key": secret.key}
@@ -292,28 +351,15 @@ def _add_volumes(pod: Obj, container: Obj, job: Job) -> None:
 
 def _append(parent: Obj, key: str, entry: Obj) -> None:
     """Make a new list, as a user's may be null, or be shared between templates by a YAML alias."""
-    parent[key] = [*(parent.get(key) or []), entry]
+    if entry not in (parent.get(key) or []):
+        parent[key] = [*(parent.get(key) or []), entry]
 
 
 def _volumes(job: Job) -> list[_Volume]:
-    environment, runs_path = job.environment, job.profile.runs_path
-    claim = {"persistentVolumeClaim": {"claimName": environment.pvc}}
-    run_folder = _on_node(f"{runs_path}/{job.name}") if runs_path else {"emptyDir": {}}
     volumes = [
         _Volume(INPUTS_VOLUME, {"configMap": {"name": job.companion}}, {"mountPath": INPUTS}),
-        _Volume("devkit-run", run_folder, {"mountPath": RUN}),
+        *_lasting_volumes(job),
     ]
-    if environment.pvc:
-        volumes.append(
-            _Volume("devkit-pvc", claim, {"mountPath": CHECKPOINTS, "subPath": f"devkit/{job.name}"})
-        )
-        locks = {"mountPath": LOCKS, "subPath": f"devkit/.locks/{job.name}"}
-        volumes.append(_Volume("devkit-pvc", claim, locks))
-    if environment.requirements and runs_path:
-        cache = _on_node(f"{runs_path}/.cache", "DirectoryOrCreate")
-        volumes.append(_Volume("devkit-cache", cache, {"mountPath": CACHE}))
-    elif environment.requirements and environment.pvc:
-        volumes.append(_Volume("devkit-pvc", claim, {"mountPath": CACHE, "subPath": "devkit/.cache"}))
     if job.profile.model_path:
         model = _on_node(job.profile.model_path)
         volumes.append(_Volume("devkit-model", model, {"mountPath": MODEL, "readOnly": True}))
@@ -327,7 +373,60 @@ def _volumes(job: Job) -> list[_Volume]:
         volumes.append(
             _Volume(f"devkit-secret-{index}", {"secret": source}, {"mountPath": f"{SECRETS}/{index}"})
         )
+    of_the_file = [obj for obj in job.inputs.companions if obj["kind"] == "Secret"]
+    for index, obj in enumerate(of_the_file, len(job.invocation.secrets)):
+        source = {"secret": {"secretName": obj["metadata"]["name"]}}
+        volumes.append(_Volume(f"devkit-secret-{index}", source, {"mountPath": f"{SECRETS}/{index}"}))
     return volumes
+
+
+def _lasting_volumes(job: Job) -> list[_Volume]:
+    """For the run's folder, checkpoints, cache and code: on the host if it is in reach, else on the claim."""
+    pvc, runs_path, earlier = job.environment.pvc, job.profile.runs_path, job.inputs.earlier
+    needs_code_store = job.inputs.stored_code or job.is_warm_cluster
+    if runs_path:
+        volumes = [
+            _Volume("devkit-run", _on_node(f"{runs_path}/{job.name}"), {"mountPath": RUN}),
+            _Volume(
+                "devkit-cache", _on_node(f"{runs_path}/.cache", "DirectoryOrCreate"), {"mountPath": CACHE}
+            ),
+        ]
+        if needs_code_store:
+            store = _on_node(f"{runs_path}/{codestore.FOLDER}", "DirectoryOrCreate")
+            volumes.append(
+                _Volume("devkit-code", store, {"mountPath": contract.CODE_STORE, "readOnly": True})
+            )
+        if job.is_warm_cluster:
+            volumes.append(_Volume("devkit-runs", _on_node(runs_path), {"mountPath": contract.RUNS}))
+    elif pvc:
+        volumes = [_on_claim(pvc, f"/{job.folder_on_claim}", RUN), _on_claim(pvc, "/.cache", CACHE)]
+        if needs_code_store:
+            volumes.append(_on_claim(pvc, f"/{codestore.FOLDER}", contract.CODE_STORE, read_only=True))
+    else:
+        volumes = [_Volume("devkit-run", {"emptyDir": {}}, {"mountPath": RUN})]
+
+    if pvc and job.is_warm_cluster:
+        volumes.append(_on_claim(pvc, "", contract.CLAIM))
+    elif pvc:
+        volumes += [_on_claim(pvc, f"/{job.name}", CHECKPOINTS), _on_claim(pvc, f"/.locks/{job.name}", LOCKS)]
+    if earlier and earlier.pvc:
+        name = "devkit-pvc" if earlier.pvc == pvc else "devkit-resume"
+        volumes.append(_on_claim(earlier.pvc, f"/{earlier.run}", contract.RESUME, read_only=True, name=name))
+    elif earlier:
+        checkpoints = _on_node(f"{runs_path}/{earlier.run}/checkpoints")
+        volumes.append(
+            _Volume("devkit-resume", checkpoints, {"mountPath": contract.RESUME, "readOnly": True})
+        )
+    return volumes
+
+
+def _on_claim(
+    pvc: str, below: str, path: str, *, read_only: bool = False, name: str = "devkit-pvc"
+) -> _Volume:
+    mount: Obj = {"mountPath": path, "subPath": f"{ON_CLAIM}{below}"}
+    if read_only:
+        mount["readOnly"] = True
+    return _Volume(name, {"persistentVolumeClaim": {"claimName": pvc}}, mount)
 
 
 def _on_node(path: str, kind: str = "Directory") -> Obj:

@@ -15,7 +15,7 @@ def wanted(job: Job, queue: str) -> dict[str, Any]:
     """The `readings` of job.json: which Prometheus to ask for which series, and which ports to scrape."""
     namespace = _quoted(job.namespace)
     pods = _quoted(OWN_PODS)
-    group = _quoted(f"(pg-)?{re.escape(job.name)}-([-0-9a-f]{{36}}|pair-.*)")
+    group = _quoted(f"(pg-)?{re.escape(job.warm_cluster or job.name)}-([-0-9a-f]{{36}}|pair-.*)")
     selectors = [
         *(f"{name}{{queue_metadata_name={_quoted(queue)}}}" for name in _OF_THE_QUEUE),
         f"kai_pod_group_evicted_pods_total{{namespace={namespace},podgroup=~{group}}}",

@@ -54,6 +54,12 @@ def show(run: Run, outcome: Outcome | None, *, json: bool) -> None:
         _show_outcome(run, outcome)
 
 
+def show_ending(name: str, outcome: Outcome) -> None:
+    """Print a run's outcome and its reason on one line."""
+    word = (outcome.outcome, f"bold {STYLES.get(outcome.outcome, 'yellow')}")
+    output.line(f"{name} ", word, f": {outcome.reason}" if outcome.reason else "")
+
+
 def hints(run: Run) -> None:
     """Print the commands that follow and cancel a run."""
     where = f" --context {shlex.quote(run.record.context)}" if run.record.context else ""

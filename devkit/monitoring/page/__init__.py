@@ -11,7 +11,7 @@ from devkit.core.objects import Obj
 
 @dataclass(frozen=True)
 class Panel:
-    """One box of a page: a figure, a table or text. With none of them it says that there is no data."""
+    """One box of a page: a figure, a table or text. With none of them it says `when_empty`."""
 
     title: str
     note: str = ""
@@ -19,6 +19,7 @@ class Panel:
     table: Sequence[Sequence[str]] = ()  # the first row is its head
     text: str = ""
     wide: bool = False
+    when_empty: str = "No data"
 
 
 @dataclass(frozen=True)

@@ -38,14 +38,17 @@ def lines(
     unit: str = "",
     style: Literal["curve", "level", "stairs", "stack"] = "curve",
     span: tuple[float, float] | None = None,
+    fixed_colours: bool = False,
 ) -> Obj | None:
-    """Draw a line for each series, or return None if all are empty. Every style but `curve` starts at 0."""
+    """Draw a line for each series, or return None if all are empty. Every style but `curve` starts at 0.
+
+    With `fixed_colours` an empty series keeps its colour, so that the others have the same in every chart.
+    """
     filled = {name: points for name, points in series.items() if points}
     if not filled:
         return None
-    traces = [
-        _trace(name, points, index, x=x, style=style) for index, (name, points) in enumerate(filled.items())
-    ]
+    order = list(series if fixed_colours else filled)
+    traces = [_trace(name, points, order.index(name), x=x, style=style) for name, points in filled.items()]
     xaxis = _axis(x, span)
     if x == "step" and _widest_range(filled) < 8:
         xaxis["dtick"] = 1  # no ticks between whole steps
@@ -110,7 +113,9 @@ def bands(
         )
     rows = list(dict.fromkeys(_text(row) for row, *_ in stretches))
     yaxis = {"categoryarray": rows[::-1], "automargin": True, "ticksuffix": "  ", "fixedrange": True}
-    return _figure(traces, xaxis=_axis(x), yaxis=yaxis, barmode="overlay", height=36 + 30 * len(rows))
+    margin = {"l": 90, "r": 8, "t": 8, "b": 28, "pad": 5}  # Plotly makes no room for labels in so low a chart
+    height = 40 + 30 * len(rows)
+    return _figure(traces, xaxis=_axis(x), yaxis=yaxis, barmode="overlay", height=height, margin=margin)
 
 
 def thin(points: Points) -> Points:

@@ -75,7 +75,8 @@ def control(proxy_mode: str | None) -> list[Process]:
         _kubernetes(
             "kube-controller-manager",
             f"{alone} --service-account-private-key-file {CONFIG}/service-accounts.key"
-            f" --root-ca-file {CONFIG}/ca.crt --flex-volume-plugin-dir /var/lib/kubelet/flex",
+            f" --root-ca-file {CONFIG}/ca.crt --flex-volume-plugin-dir /var/lib/kubelet/flex"
+            " --enable-hostpath-provisioner",  # a claim becomes a folder of the node
             user=("system:kube-controller-manager", "system:masters"),
         ),
         _kubernetes("kube-scheduler", alone, user=("system:kube-scheduler", "system:authenticated")),

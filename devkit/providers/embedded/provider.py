@@ -25,6 +25,12 @@ from devkit.system.kube import Kube
 ENVIRONMENT = "embedded"
 NEEDS_DEVICE_PLUGIN = False  # it runs its own
 _OWN_MEMORY = GIB  # what the control plane takes
+_STORAGE_CLASS = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    "provisioner": "kubernetes.io/host-path",
+}
 
 examine = preflight.examine
 
@@ -103,6 +109,7 @@ def start(cluster: LocalCluster, progress: Progress) -> profile.Profile:
         elif as_processes:
             kyverno.unhook(kube)
         kwok.set_nodes(kube, cluster)
+        kube.apply(_STORAGE_CLASS)
 
     return profile.Profile(
         provider="embedded",

@@ -1,6 +1,8 @@
 """From a job's description to its manifests, with no cluster."""
 
+import io
 import json
+import tarfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -77,6 +79,7 @@ SETTINGS = {
     "config": ("my.yaml", '"--config", "my.yaml"', {"preset": "nemo-rl-sft"}),
     "file": (str(paths.SHIPPED / "manifests/sft.yaml"), '"kuberay_retries": true', {}),
     "driver": (True, "entrypointResources", {}),
+    "expect": (["loss < 1"], '"expect": ["loss < 1"]', {}),
     "scrape": (["8000"], '"scrape": ["8000"]', {}),
     "gpus": (4, "nvidia.com/gpu: 4", {}),
     "gpus_per_worker": (2, "nvidia.com/gpu: 2", {}),
@@ -100,10 +103,13 @@ SETTINGS = {
     "gym": ("serve", '"gym": {"command": "serve"', {}),
     "gym_port": (81, "job-gym-head-svc:81", {"gym": "serve"}),
     "gym_url": ("http://gym:1", "value: http://gym:1", {}),
+    "each_worker": (True, '"each_worker": true', {}),
+    "tolerate": (["pool=training"], "value: training", {}),
+    "pull_secret": (["registry"], "- name: registry", {}),
 }
 
 
-@pytest.mark.parametrize("key", sorted(JobSpec.model_fields.keys() - {"expect"}))  # the host judges those
+@pytest.mark.parametrize("key", sorted(SETTINGS))
 @pytest.mark.parametrize("profile", [LOCAL, replace(REMOTE, host_root="/host")], ids=["local", "remote"])
 def test_each_setting_changes_the_manifests_and_they_pass_lint(key, profile):
     Path("requirements.txt").write_text("six")
@@ -118,6 +124,11 @@ def test_each_setting_changes_the_manifests_and_they_pass_lint(key, profile):
     assert text in documents.dump(*drafted.objects)
     assert text not in documents.dump(*build(profile, **spec))
     assert lint(drafted.manifests()) == []
+
+
+def test_every_option_is_tried():
+    of_the_backend = {"warm", "warm_for", "after", "resume"}  # see test_sequence.py
+    assert SETTINGS.keys() | of_the_backend == JobSpec.model_fields.keys()
 
 
 def test_expectations_reach_the_invocation():
@@ -175,7 +186,8 @@ def test_nemo_rl_is_fitted_to_the_workers_and_overrides_come_last():
     spec = JobSpec(queue="q", preset="nemo-rl-sft", gpus=16, gpus_per_worker=8, command=["sft.seed=7"])
     drafted = draft(spec, REMOTE)
     command = described(drafted.objects)["command"]
-    assert command[:3] == ["uv", "run", "examples/run_sft.py"] and command[-1] == "sft.seed=7"
+    assert command[:5] == ["uv", "run", "--directory", "/opt/nemo-rl", "examples/run_sft.py"]
+    assert command[-1] == "sft.seed=7"
     assert {"cluster.num_nodes=2", "cluster.gpus_per_node=8", "policy.model_name=Qwen/Qwen3-0.6B"} <= set(
         command
     )
@@ -183,10 +195,54 @@ def test_nemo_rl_is_fitted_to_the_workers_and_overrides_come_last():
     assert drafted.objects[0]["spec"]["rayClusterSpec"]["rayVersion"] == "2.55.1"
 
 
+@pytest.mark.parametrize("preset", ["nemo-rl-sft", "nemo-rl-grpo"])
+@pytest.mark.parametrize(("workers", "each"), [(1, 1), (1, 3), (1, 8), (3, 4), (8, 8)])
+def test_nemo_rl_gets_a_batch_that_its_gpus_divide_and_the_cpus_that_it_reserves(preset, workers, each):
+    objects = build(REMOTE, preset=preset, workers=workers, gpus_per_worker=each, command=[])
+    settings = dict(word.split("=") for word in described(objects)["command"] if "=" in word)
+    batch = int(settings["policy.train_global_batch_size"])
+    assert batch % (workers * each) == 0 and int(settings.get("sft.val_global_batch_size", batch)) == batch
+    if preset == "nemo-rl-grpo":
+        generated = int(settings["grpo.num_prompts_per_step"]) * int(
+            settings["grpo.num_generations_per_prompt"]
+        )
+        assert generated == 2 * batch
+    (group,) = objects[0]["spec"]["rayClusterSpec"]["workerGroupSpecs"]
+    assert int(group["rayStartParams"]["num-cpus"]) == 2 * each + 1
+    with pytest.raises(UsageError, match="wait for ever"):
+        build(REMOTE, preset=preset, gpus=each, cpus=2 * each, command=[])
+
+
+def test_a_config_travels_with_its_parents_and_one_that_is_missing_is_named():
+    Path("recipes").mkdir()
+    Path("recipes/mine.yaml").write_bytes(b"\xef\xbb\xbfdefaults: [../base.yaml, /opt/nemo-rl/sft.yaml]\r\n")
+    with pytest.raises(UsageError, match=r"mine.yaml:1: there is no .*base.yaml"):
+        build(preset="nemo-rl-sft", config="recipes/mine.yaml")
+    Path("base.yaml").write_text("defaults: recipes/mine.yaml\nlr: 1e-4")
+    drafted = draft(JobSpec(queue="q", preset="nemo-rl-sft", config="recipes/mine.yaml"), REMOTE)
+    assert "/tmp/devkit/config/recipes/mine.yaml" in described(drafted.objects)["command"]
+    with tarfile.open(fileobj=io.BytesIO(drafted.job.inputs.files["config.tar.gz"])) as archive:
+        assert archive.extractfile("base.yaml").read().endswith(b"lr: 1e-4")
+
+
+@pytest.mark.parametrize(
+    ("command", "options", "implied"),
+    [
+        ("torchrun train.py", {}, True),
+        ("/venv/bin/torchrun train.py", {}, True),
+        ("python -m torch.distributed.run train.py", {}, True),
+        ("torchrun train.py", {"driver": True}, False),
+        ("python train.py torchrun", {}, False),
+    ],
+)
+def test_torchrun_implies_each_worker(command, options, implied):
+    assert described(build(command=command, workers=2, **options))["each_worker"] is implied
+
+
 def test_a_config_of_ones_own_drops_the_smoke_tests_model_and_bounds():
     drafted = draft(JobSpec(queue="q", preset="nemo-rl-grpo", config="mine.yaml"), REMOTE)
     command = described(drafted.objects)["command"]
-    assert command[3:5] == ["--config", "mine.yaml"] and "Qwen" not in " ".join(command)
+    assert command[5:7] == ["--config", "mine.yaml"] and "Qwen" not in " ".join(command)
     assert drafted.job.spec.expect == []
 
 

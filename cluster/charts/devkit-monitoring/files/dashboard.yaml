@@ -132,4 +132,5 @@ panels:
       - refId: A
         legendFormat: "{{alertname}} {{queue_metadata_name}}"
         expr: max by (alertname, queue_metadata_name) (ALERTS{alertname=~"QueueStarved|SchedulerDown", alertstate="firing"})
-    fieldConfig: *stairs
+    fieldConfig:
+      defaults: {min: 0, noValue: No alerts, custom: {lineInterpolation: stepAfter, lineWidth: 2}}

@@ -26,6 +26,10 @@ def registry(tmp_path_factory):
     with Registry(login=("ada", "secret")) as running, pytest.MonkeyPatch.context() as patch:
         for add in (mirror.add_kai, mirror.add_kuberay, mirror.add_kyverno):
             add(running, scratch)
+        if shutil.which("cc"):
+            source = Path(mirror.__file__).with_name("nvml.c")
+            subprocess.run(["cc", "-shared", "-fPIC", "-o", scratch / "nvml.so", source], check=True)
+            mirror.add_kai_reservation(running, scratch / "nvml.so")
         (scratch / "config.json").write_text(json.dumps(running.docker_config()))
         patch.setenv("DOCKER_CONFIG", str(scratch))
         patch.setenv("HTTPS_PROXY", "http://127.0.0.1:9")  # so that no other registry can be reached
@@ -66,10 +70,7 @@ def test_the_checks_pass_on_the_charts(cluster, devkit):
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="the driver's stand-in needs a C compiler")
-def test_two_halves_share_one_gpu(cluster, namespace, registry, tmp_path):
-    source = Path(mirror.__file__).with_name("nvml.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "nvml.so", source], check=True)
-    mirror.add_kai_reservation(registry, tmp_path / "nvml.so")
+def test_two_halves_share_one_gpu(cluster, namespace):
     spec = builders.idle_pod_spec(cluster.profile, 0)
     spec["containers"][0]["command"] = ["bash", "-c", "echo $NVIDIA_VISIBLE_DEVICES $GPU_PORTION; sleep 600"]
     for name in ("first", "second"):

@@ -1,0 +1,89 @@
+"""The ways into a run that is on a cluster: a shell, a debugger, and a copy of its files."""
+
+from pathlib import Path, PurePosixPath
+
+from devkit.backends.kubernetes import ownership, volumes
+from devkit.backends.kubernetes.raypods import AGENT
+from devkit.core.errors import DevkitError, UsageError
+from devkit.core.objects import Obj
+from devkit.core.progress import Progress
+from devkit.jobs.backend import ShellCommand
+from devkit.jobs.run import Run
+from devkit.jobs.spec import JobSpec
+from devkit.pod.agent import contract
+from devkit.system import podexec, programs
+from devkit.system.kube import Kube
+
+_IN_THE_JOB = f'[ -r {contract.SHELL_FILE} ] && . {contract.SHELL_FILE}; exec env "$@"'
+
+
+def shell(
+    kube: Kube, run: Run, command: list[str], progress: Progress, *, worker: int | None, terminal: bool
+) -> ShellCommand:
+    """By default it leads to where the job's command runs."""
+    record = run.record
+    variables = [
+        f"DEVKIT_RUN={run.name}",
+        f"DEVKIT_RUN_DIR={record.folder_in_pods}",
+        f"DEVKIT_CHECKPOINT_DIR={record.checkpoints_in_pods}",
+    ]
+    argv = ["bash", "-c", _IN_THE_JOB, "devkit", *variables, *(command or ["bash"])]
+    return ShellCommand(
+        *podexec.command(kube.api, _pods(kube, run, worker)[0], argv, progress, terminal=terminal)
+    )
+
+
+def debugger(kube: Kube, run: Run, progress: Progress, *, worker: int | None) -> ShellCommand:
+    """It leads to the first pod in which a process waits at a breakpoint."""
+    for pod in _pods(kube, run, worker):
+        argv, variables = podexec.command(kube.api, pod, [*AGENT, "debugger", "ask"], progress)
+        try:
+            programs.run(argv, env=variables, timeout=120)
+        except programs.ProgramFailed as error:
+            if f"status {contract.NO_BREAKPOINT}" not in error.problem:
+                raise
+        else:
+            return ShellCommand(argv[:-1], variables)
+    raise UsageError(
+        f"no process of {run.name} waits at a breakpoint", fix="call breakpoint() in the job's code"
+    )
+
+
+def copy(kube: Kube, run: Run, path: str, destination: Path, progress: Progress) -> list[Path]:
+    """Copy a path of the run's folder, as its pods see that."""
+    top, *rest = PurePosixPath(path).parts or ["."]
+    if top == "checkpoints":
+        source = str(PurePosixPath(run.record.checkpoints_in_pods, *rest))
+    else:
+        source = str(PurePosixPath(run.record.folder_in_pods, path))
+    with volumes.files_of(kube, run, source, progress) as files:
+        if not files:
+            raise UsageError(
+                f"{run.name} has no pod, and no claim that keeps its {path}",
+                fix="submit with --pvc to keep them",
+            )
+        with progress.step(f"Copying {path} of {run.name}", quiet=True), files.read(source) as archive:
+            return volumes.unpack(archive, destination)
+
+
+def _pods(kube: Kube, run: Run, worker: int | None) -> list[Obj]:
+    """The pod of this worker. With None, all the run's pods, and first that of its command."""
+    heads, workers = volumes.running_pods(kube, run) if ownership.rayjob_of(kube, run) else ([], [])
+    if not heads and not workers:
+        if run.outcome:
+            raise UsageError(
+                f"{run.name} has ended, and its pods with it",
+                fix=f"keep them next time: devkit submit --from {run.name} --warm",
+            )
+        raise DevkitError(
+            f"{run.name} has no pod that runs yet", fix=f"see what it waits for: devkit why {run.name}"
+        )
+    if worker is not None:
+        if not 0 <= worker < len(workers):
+            fix = f"name one from 0 to {len(workers) - 1}" if workers else "leave out --worker"
+            raise UsageError(f"{run.name} has no worker {worker} that runs", fix=fix)
+        return [workers[worker]]
+    if JobSpec.model_construct(**run.record.spec).runs_on_each_worker():
+        return [*workers, *heads]
+    first = volumes.commands_pod(run, heads, workers)
+    return sorted([*heads, *workers], key=lambda pod: pod is not first)

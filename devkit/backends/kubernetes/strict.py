@@ -1,0 +1,213 @@
+"""Namespaces with rules: Pod Security, a ResourceQuota, a LimitRange.
+
+KubeRay makes the pods long after `submit`, and tries for ever if they are refused. So they are tried first.
+"""
+
+import copy
+import json
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from devkit.backends.kubernetes import raypods
+from devkit.backends.kubernetes.raypods import Job, NamespaceRules, RolePods
+from devkit.core.errors import UsageError
+from devkit.core.log import logger, passed_over
+from devkit.core.objects import QUEUE_LABEL, Obj, dig, name_of, requested
+from devkit.core.units import GIB, quantity
+from devkit.jobs.resolved import HEAD, WORKER
+from devkit.system.api import ApiError, Forbidden
+from devkit.system.kube import Kube
+
+USER = 1000  # as in Ray's own images
+
+# KubeRay's own, which it adds to the head in SidecarMode.
+_SUBMITTER_RESOURCES = {
+    "requests": {"cpu": "500m", "memory": "200Mi"},
+    "limits": {"cpu": "1", "memory": "1Gi"},
+}
+_NEEDS_LIMITS = re.compile(
+    r"must specify.* limits\.|less than or equal to (cpu|memory) limit|No limit is specified"
+)
+_NOT_ABOUT_THE_PODS = re.compile(
+    r'cannot create resource "pods"|serviceaccount "default" not found|exceeded quota'
+)
+
+
+def conform(pods: RolePods, job: Job) -> None:
+    """Give a template what the namespace's rules ask for, in place. What a patch has set stays."""
+    containers = [*pods.spec["containers"], *(pods.spec.get("initContainers") or [])]
+    if job.rules.restricted:
+        ours = {"runAsNonRoot": True, "runAsUser": USER, "seccompProfile": {"type": "RuntimeDefault"}}
+        pods.spec["securityContext"] = ours | (pods.spec.get("securityContext") or {})
+        for container in containers:
+            ours = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+            container["securityContext"] = ours | (container.get("securityContext") or {})
+        # torch asks for the user's name, which an image may not have for this id.
+        containers[0]["env"] = [{"name": "USER", "value": "devkit"}, *(containers[0].get("env") or [])]
+    if job.rules.ceilings is not None:
+        _set_limits(containers[0], pods.role, job)
+        for container in containers[1:]:
+            _set_limits(container, "", job)
+
+
+def _set_limits(container: Obj, role: str, job: Job) -> None:
+    assert job.rules.ceilings is not None
+    if role == WORKER:
+        wanted = {"cpu": float(job.environment.role(WORKER).whole_cpus), "memory": 8.0 * GIB}
+    else:
+        wanted = {"cpu": 1.0, "memory": 4.0 * GIB} if role else {"cpu": 0.25, "memory": 0.25 * GIB}
+    resources = container["resources"] = container.get("resources") or {}
+    limits = resources["limits"] = dict(resources.get("limits") or {})
+    for name, amount in wanted.items():
+        request = quantity(dig(resources, "requests", name, default=0))
+        limit = max(request, min(amount, job.rules.ceilings.get(name, math.inf)))
+        limits.setdefault(
+            name, f"{math.ceil(limit * 1000)}m" if name == "cpu" else f"{math.ceil(limit / 2**20)}Mi"
+        )
+
+
+def pull_secrets(kube: Kube, namespace: str) -> tuple[str, ...]:
+    """Those that the namespace's other pods get from its default account."""
+    with passed_over("reading the default account", Forbidden):
+        account = kube.find("ServiceAccount", "default", namespace)
+        return tuple(entry["name"] for entry in dig(account, "imagePullSecrets", default=[]))
+    return ()
+
+
+def refusal(kube: Kube, job: Job, rayjob: Obj, pods: list[RolePods]) -> str | None:
+    """Create a pod of each kind as a dry run. Return the server's words if it would never admit one."""
+    tried = set()
+    for role_pods in pods:
+        pod = _as_kuberay_makes_it(role_pods, job, rayjob)
+        if json.dumps(pod["spec"]) in tried:
+            continue
+        tried.add(json.dumps(pod["spec"]))
+        words = _try(kube, pod)
+        if words and "denied" in words:  # a policy may be against pods that have no owner, as real ones have
+            owner = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "name": job.name, "uid": job.token}
+            pod["metadata"]["ownerReferences"] = [owner]
+            words = _try(kube, pod) and words
+        if words:
+            return f"its {role_pods.role} pod: {words.partition(' is forbidden: ')[2] or words}"
+    return None
+
+
+def remedy(kube: Kube, job: Job, pods: list[RolePods], words: str) -> tuple[NamespaceRules, str] | None:
+    """Rules under which devkit's own pods may pass, with a note for the user. None if it knows of none."""
+    if job.inputs.rayjob:
+        return None
+    if 'PodSecurity "restricted' in words and not job.rules.restricted:
+        note = f"The namespace is `restricted`, so the job runs as user {USER}, and in KubeRay's HTTPMode"
+        return replace(job.rules, restricted=True), note
+    if _NEEDS_LIMITS.search(words) and job.rules.ceilings is None:
+        note = (
+            "The namespace wants CPU and memory limits, so the pods have small ones; see --cpus and --memory"
+        )
+        return replace(job.rules, ceilings=_ceilings(kube, job.namespace, pods)), note
+    return None
+
+
+def as_error(words: str, job: Job) -> UsageError:
+    """The refusal, with its fix."""
+    edit = "edit the file" if job.inputs.rayjob else "use --patch"
+    if 'PodSecurity "restricted' in words and job.inputs.rayjob:
+        fix = "give each container a securityContext, and use HTTPMode; or use a namespace that is `baseline`"
+    elif "PodSecurity" in words:
+        fix = "take out what the message names, or use a namespace with a lower level of Pod Security"
+    elif re.search("quota|limit|usage per", words):
+        fix = f"change what the pods ask for: {edit}" + ("" if job.inputs.rayjob else ", --cpus or --memory")
+    else:
+        fix = f"correct what the message names: {edit}"
+    return UsageError(f"the namespace {job.namespace} would never admit {words}", fix=fix)
+
+
+def check_quotas(kube: Kube, job: Job, rayjob: Obj, pods: list[RolePods]) -> Iterator[str]:
+    """Refuse a gang that is larger than a quota. Yield a note for each quota that it has to wait for."""
+    specs = [(role_pods.count, _as_kuberay_makes_it(role_pods, job, rayjob)["spec"]) for role_pods in pods]
+    for quota in _quotas(kube, job.namespace):
+        for key, hard in dig(quota, "spec", "hard", default={}).items():
+            need = sum(count * _usage(spec, key) for count, spec in specs)
+            subject = f"the ResourceQuota {name_of(quota)} allows {hard} of {key}"
+            shown = f"{need / GIB:.3g}Gi" if "memory" in key else f"{need:g}"
+            if need > quantity(hard) + 1e-9:
+                raise UsageError(
+                    f"the job needs {shown} at once, and {subject}", fix="ask for less, or for a larger quota"
+                )
+            used = dig(quota, "status", "used", key, default=0)
+            if need and need + quantity(used) > quantity(hard) + 1e-9:
+                yield f"The job waits for {shown} to be free: {subject}, and {used} are in use"
+
+
+def _try(kube: Kube, pod: Obj) -> str | None:
+    try:
+        kube.create(pod, dry_run=True)
+    except ApiError as error:
+        if error.status not in (400, 403, 404, 422):
+            raise
+        if not _NOT_ABOUT_THE_PODS.search(error.problem):
+            return error.problem
+        logger.debug("the dry run of a pod tells nothing: %s", error.problem)
+    return None
+
+
+def _as_kuberay_makes_it(pods: RolePods, job: Job, rayjob: Obj) -> Obj:
+    template = copy.deepcopy(pods.template)
+    spec = template["spec"]
+    if pods.role == HEAD and rayjob["spec"].get("submissionMode") == "SidecarMode":
+        image = raypods.ray_container(template).get("image")
+        spec["containers"].append(
+            {"name": raypods.SUBMITTER, "image": image, "resources": _SUBMITTER_RESOURCES}
+        )
+    yet_to_be_made = [name_of(obj) for obj in job.inputs.companions if obj["kind"] == "ServiceAccount"]
+    if spec["serviceAccountName"] in (job.companion, *yet_to_be_made):
+        spec["serviceAccountName"] = spec["serviceAccount"] = "default"
+    metadata = {
+        "generateName": f"{job.name}-{pods.role}-",
+        "namespace": job.namespace,
+        "labels": dig(template, "metadata", "labels", default={}) | {QUEUE_LABEL: job.queue},
+        "annotations": dig(template, "metadata", "annotations", default={}),
+    }
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _usage(pod_spec: Obj, key: str) -> float:
+    """What one pod takes of a quota's resource."""
+    if key in ("pods", "count/pods"):
+        return 1
+    if key.startswith("limits."):
+        limits = (
+            dig(one, "resources", "limits", key.removeprefix("limits."), default=0)
+            for one in pod_spec["containers"]
+        )
+        return sum(map(quantity, limits))
+    return requested(pod_spec, key.removeprefix("requests."))
+
+
+def _quotas(kube: Kube, namespace: str) -> list[Obj]:
+    """Those that count every pod. One with scopes is left to the server."""
+    with passed_over("listing the ResourceQuotas", Forbidden):
+        found = kube.list("ResourceQuota", namespace)
+        return [
+            one for one in found if not dig(one, "spec", "scopes") and not dig(one, "spec", "scopeSelector")
+        ]
+    return []
+
+
+def _ceilings(kube: Kube, namespace: str, pods: list[RolePods]) -> dict[str, float]:
+    """The highest limits with which each container passes the LimitRanges, and the whole gang the quotas."""
+    bounds: list[tuple[str, float]] = []
+    with passed_over("listing the LimitRanges", Forbidden):
+        for limit_range in kube.each("LimitRange", namespace):
+            for item in dig(limit_range, "spec", "limits", default=[]):
+                bounds += [(name, quantity(most)) for name, most in dig(item, "max", default={}).items()]
+    containers = sum(role_pods.count * len(role_pods.spec["containers"]) for role_pods in pods)
+    for quota in _quotas(kube, namespace):
+        for name, of_the_submitter in _SUBMITTER_RESOURCES["limits"].items():
+            if hard := dig(quota, "spec", "hard", f"limits.{name}"):
+                share = (quantity(hard) - quantity(of_the_submitter)) / containers
+                bounds.append(
+                    (name, math.floor(share * 1000) / 1000 if name == "cpu" else share // 2**20 * 2**20)
+                )
+    return {name: min(most for other, most in bounds if other == name) for name, _ in bounds}
