@@ -2,17 +2,19 @@
 
 from devkit import lint
 from devkit.clusters.cluster import Cluster
-from devkit.core.log import passed_over
 from devkit.core.objects import takes_jobs
 from devkit.queues.live import list_if_allowed, queue_objects
 from devkit.system.api import Forbidden
 
 
-def for_lint(cluster: Cluster) -> lint.ClusterObjects:
-    """Read the objects that lint checks against. Those that the login may not list are left out."""
-    queues = None
-    with passed_over("listing the queues", Forbidden):
+def for_lint(cluster: Cluster, *, needs_queues: bool = True) -> lint.ClusterObjects:
+    """Read the objects that lint checks against. Others than the queues are left out if forbidden."""
+    try:
         queues = queue_objects(cluster)
+    except Forbidden:
+        if needs_queues:
+            raise
+        queues = None
     return lint.ClusterObjects(
         queues=queues or [],
         knows_queues=queues is not None,

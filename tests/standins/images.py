@@ -90,9 +90,13 @@ def save(file, name, settings, layers, *, architecture="amd64", digests=None):
 
 
 def save_with_ray(file, name, environment):
-    """An image with Python and Ray from a conda environment, less torch, that runs as the user `ray`."""
+    return save(file, name, *with_ray(file.parent, name, environment))
+
+
+def with_ray(scratch, name, environment):
+    """Settings and layers with Python and Ray from a conda environment, less torch, for the user `ray`."""
     heavy = re.compile(r"/(include|share|torch\w*|libtorch[^/]*|transformers|pandas|pyarrow|uv)$")
-    packed = file.with_suffix(".layer")
+    packed = scratch / "ray.layer"
     with tarfile.open(packed, "w") as tar:
         tar.add(
             environment, "opt/devkit/workload", filter=lambda info: None if heavy.search(info.name) else info
@@ -102,7 +106,7 @@ def save_with_ray(file, name, environment):
     system = {str(libc / library).lstrip("/"): libc / library for library in names}
     env = ["PATH=/opt/devkit/workload/bin:/usr/bin", "LD_LIBRARY_PATH=/opt/devkit/workload/lib"]
     layers = [shell_layer("grep uname"), layer(files=system | {"etc/image-name": name.encode()}), packed]
-    return save(file, name, {"User": "ray", "Env": env, "WorkingDir": "/home/ray"}, layers)
+    return {"User": "ray", "Env": env, "WorkingDir": "/home/ray"}, layers
 
 
 def _digest(content):

@@ -31,6 +31,8 @@ class Registry:
     def __init__(self, login: tuple[str, str] | None = None) -> None:
         self.login = login
         self.requests: list[tuple[str, str]] = []  # method and path, in order
+        self.sends_blobs = threading.Event()  # clear it, and each pull hangs until it is set
+        self.sends_blobs.set()
         self._blobs: dict[str, bytes] = {}
         self._manifests: dict[tuple[str, str], bytes] = {}  # by repository, and tag or digest
         self._server = _Server(("127.0.0.1", 0), _Handler)
@@ -42,6 +44,7 @@ class Registry:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.sends_blobs.set()
         self._server.shutdown()
         self._server.server_close()
 
@@ -155,6 +158,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         if self.command == "GET":
+            if "/blobs/" in self.path:
+                self.server.registry.sends_blobs.wait()
             self.wfile.write(content)
 
 

@@ -37,7 +37,7 @@ def check(
     `secrets` are those that will be created with the job.
     """
     check_name_is_free(job.name)
-    live = for_lint(cluster)
+    live = for_lint(cluster, needs_queues=False)
     check_offline(manifests, progress, live)
     for warning in _warnings(cluster, live, manifests):
         progress.note(f"Warning: {warning}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import getpass
 import json
 import signal
 import socket
@@ -63,7 +64,7 @@ def dashboard_command(*args):
 
 
 @pytest.mark.embedded_only("where Grafana runs, `dashboard` opens that and not its own page")
-def test_the_check_passes_and_the_page_follows_the_cluster(cluster, session, visit):
+def test_the_check_passes_and_the_page_follows_the_cluster(cluster, namespace, session, visit):
     (check,) = session.test("monitoring").checks
     assert check.passed, check.reason
     assert check.evidence["claims"][-1].startswith("control: a misspelt metric")
@@ -74,7 +75,12 @@ def test_the_check_passes_and_the_page_follows_the_cluster(cluster, session, vis
         page.locator("section:has(h2:text-is('Evictions by action')) .legend :text('reclaim')").wait_for()
         cluster.kube.create(builders.queue("newcomer", quota=-1))
         try:
+            run = session.submit("sleep 600", queue="newcomer", namespace=namespace, gpus=2)
             page.locator("tr:has-text('newcomer'):has-text('unlimited')").wait_for()
+            row = page.locator(f"section:has(h2:text-is('Who runs what')) tr:has-text('{run.name}')")
+            cells = row.filter(has_text="running").inner_text().split()
+            assert cells == [run.name, getpass.getuser(), "newcomer", "2", "running"]
+            run.cancel()
         finally:
             cluster.kube.delete("Queue", "newcomer")
 

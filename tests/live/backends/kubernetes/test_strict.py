@@ -3,12 +3,13 @@
 import base64
 import contextlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from devkit.clusters import builders
-from devkit.core import documents
+from devkit.core import documents, paths
 from devkit.core.objects import dig, name_of
 from tests.live import pods
 
@@ -171,8 +172,30 @@ def test_a_dry_run_reads_the_clusters_profile(cluster, namespace, visitor):
     assert not any("hostPath" in volume for volume in head["volumes"])
 
 
+def test_lint_does_not_pass_a_job_whose_queue_it_may_not_read(visitor):
+    assert "queues" in visitor("ada")("lint", paths.SHIPPED / "manifests/sft.yaml", code=3).stderr
+
+
 @pytest.mark.full
 def test_a_local_job_in_a_baseline_namespace_runs_as_on_another_cluster(cluster, namespace, submit):
     enforce(cluster, namespace, "baseline")
     result = submit("--expect=loss < 1", "echo", '{"loss": 0}')
     assert "as on another cluster" in result["log"] and '{"loss": 0}' in result["log"]
+
+
+@pytest.mark.full
+def test_the_checks_use_tainted_nodes_and_a_pull_secret_when_told_to(cluster, namespace, create, devkit):
+    add_pull_secret(cluster, create, namespace)
+    options = {"env": {"DEVKIT_NAMESPACE": namespace}, "code": None}
+    with tainted(cluster):
+        refused = devkit("test", "gang", **options)
+        assert refused.returncode and "--tolerate pool=training" in refused.stdout
+        assert "no Secret 'typo'" in devkit("test", "gang", "--pull-secret=typo", **options).stderr
+        with ThreadPoolExecutor() as pool:
+            words = ["test", "gang", "--tolerate=pool=training"]
+            done = pool.submit(devkit, *words, own_process=True, **options)
+            sleepers = cluster.kube.wait(
+                "Pod", None, labels=builders.GROUP_LABEL, until=bool, what="the check's pods", seconds=60
+            )
+        assert done.result().returncode == 0, done.result().stdout
+    assert sleepers[0]["spec"]["imagePullSecrets"] == [{"name": "registry"}]

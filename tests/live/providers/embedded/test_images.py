@@ -8,6 +8,7 @@ import stat
 import tarfile
 import tempfile
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -238,3 +239,30 @@ print("saw", open("/etc/image-name").read(), importlib.util.find_spec("torch"), 
         "submit", "--queue=team-a", "--namespace", namespace, "--image", image, "--", "python", "-c", code
     )
     assert f"saw {image} None None" in done.stdout
+
+
+@pytest.mark.full
+def test_a_job_outlasts_a_slow_pull_and_why_says_that_it_pulls(
+    cluster, repository, namespace, devkit, tmp_path, monkeypatch
+):
+    """Only the worker's image is slow, so the head runs all the while. `--context` leaves the pull to it."""
+    monkeypatch.setenv("KUBECONFIG", cluster.kube.api.kubeconfig)
+    there = ["--context", cluster.kube.api.context]
+    with Registry() as registry:
+        image = f"{registry.address}/{repository}:1"
+        registry.add_image(repository, "1", *images.with_ray(tmp_path, image, workload.item().path))
+        registry.sends_blobs.clear()
+        patch = {"worker": {"spec": {"containers": [{"name": "ray", "image": image}]}}}
+        Path("patch.yaml").write_text(json.dumps(patch))
+        job = ["--queue=team-a", "--name=slow", "--namespace", namespace, "--patch=patch.yaml", "--detach"]
+        devkit("submit", *there, *job, "cat", "/etc/image-name")
+
+        def why():
+            return json.loads(devkit("why", "slow", *there, "--json").stdout)
+
+        pods.eventually(lambda: why()["reason"] == "pulling")
+        time.sleep(100)  # past the time that the head gives a missing worker, and that Ray gives a job
+        assert (why()["reason"], image in why()["cause"]) == ("pulling", True)
+        registry.sends_blobs.set()
+        outcome = json.loads(devkit("wait", "slow", *there, "--json").stdout)
+    assert outcome["runs"][0]["attempts"] == 1 and image in devkit("logs", "slow", *there).stdout
