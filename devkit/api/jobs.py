@@ -238,7 +238,7 @@ class JobCommands(SessionBase):
         saved_run: RunReference | None = None,
         **options: Any,
     ) -> DryRun:
-        """The manifests that `submit` would create from the same arguments. Only `context` needs a cluster."""
+        """The manifests that `submit` would create. It needs a cluster only with `context`."""
         backend, spec, stem = self._describe_job(command, job, saved_run, options)
         return backend.render(spec, self.progress, stem=stem)
 
