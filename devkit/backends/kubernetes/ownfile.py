@@ -120,7 +120,7 @@ def make_runnable(rayjob: Obj, pods: list[RolePods], job: Job) -> None:
     version = raypods.ray_version_of(raypods.ray_container(pods[0].template).get("image"))
     if version:
         cluster["rayVersion"] = version
-    _settle_authentication(cluster, pods, job)
+    _settle_authentication(rayjob["spec"], pods, job)
     if dig(rayjob, "spec", "metadata") or dig(cluster, "authOptions", "mode") == "token":
         cluster.setdefault(
             "rayVersion", _FIRST_RAY_WITH_TOKENS
@@ -141,19 +141,27 @@ def _replace_images(rayjob: Obj, pods: list[RolePods], image: str) -> None:
                 container["image"] = image
 
 
-def _settle_authentication(cluster: Obj, pods: list[RolePods], job: Job) -> None:
+def _settle_authentication(spec: Obj, pods: list[RolePods], job: Job) -> None:
     """A recent Ray does not start unless it has a token or is told to do without. KubeRay does neither."""
+    cluster = spec["rayClusterSpec"]
     containers = [raypods.ray_container(role_pods.template) for role_pods in pods]
-    names = {entry["name"] for container in containers for entry in container.get("env") or []}
+    own = {
+        entry["name"]: entry.get("value") for container in containers for entry in container.get("env") or []
+    }
+    own |= job.invocation.env
     mode = dig(cluster, "authOptions", "mode")
-    if mode == "token" or "RAY_AUTH_MODE" in names | job.invocation.env.keys():
+    if mode == "token" or own.get("RAY_AUTH_MODE", "disabled") != "disabled":
         return
     version = tuple(map(int, re.findall(r"\d{1,9}", cluster.get("rayVersion") or _FIRST_RAY_WITH_TOKENS)[:2]))
-    if not mode and job.rules.has_tokens and version >= (2, 52):
+    if not mode and "RAY_AUTH_MODE" not in own and job.rules.has_tokens and version >= (2, 52):
         cluster["authOptions"] = dig(cluster, "authOptions", default={}) | {"mode": "token"}
         return
-    for container in containers:
-        container["env"] = [*(container.get("env") or []), {"name": "RAY_AUTH_MODE", "value": "disabled"}]
+    submitters = dig(spec, "submitterPodTemplate", "spec", "containers", default=[])[:1]
+    for container in [*containers, *submitters]:
+        others = [entry for entry in container.get("env") or [] if entry["name"] != "RAY_AUTH_MODE"]
+        container["env"] = [*others, {"name": "RAY_AUTH_MODE", "value": "disabled"}]
+    if version >= (2, 52) and not submitters and spec.get("submissionMode") != "InteractiveMode":
+        spec["submissionMode"] = "HTTPMode"  # nothing can tell KubeRay's own submitter to do without
 
 
 def around_what_exists(kube: Kube, job: Job, progress: Progress) -> Job:

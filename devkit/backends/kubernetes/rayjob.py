@@ -205,13 +205,13 @@ def _adopt(job: Job, original: Obj) -> tuple[Obj, list[RolePods]]:
     )  # a copy in which no YAML alias ties two parts
     if "deletionStrategy" not in spec:
         spec.setdefault("shutdownAfterJobFinishes", True)  # by default KubeRay keeps the GPUs
-    own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
-    can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
-    spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT
 
     rayjob = {"apiVersion": "ray.io/v1", "kind": "RayJob", "metadata": metadata, "spec": spec}
     pods = raypods.pods_of(rayjob)
     ownfile.make_runnable(rayjob, pods, job)
+    own_port = dig(spec, "rayClusterSpec", "headGroupSpec", "rayStartParams", "dashboard-agent-listen-port")
+    can_wait = spec.get("submissionMode") == "SidecarMode" and not own_port
+    spec["entrypoint"] = _SIDECAR_ENTRYPOINT if can_wait else _ENTRYPOINT
     for role_pods in pods:
         raypods.equip(role_pods.template, job)
         role_pods.template.update(patches.apply(role_pods.template, job.inputs.patches, role_pods.role))

@@ -58,8 +58,9 @@ def stop_this_job() -> None:
 
 
 def login() -> dict[str, str]:
-    """The HTTP header with the token of the Ray cluster."""
-    return {"Authorization": f"Bearer {os.environ.get('RAY_AUTH_TOKEN', '')}"}
+    """The HTTP header with the token of the Ray cluster. One that has no token refuses any such header."""
+    token = os.environ.get("RAY_AUTH_TOKEN")
+    return {"Authorization": f"Bearer {token}"} if token else {}
 
 
 def _call(method: str, path: str) -> Any:

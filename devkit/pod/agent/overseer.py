@@ -108,6 +108,8 @@ class Overseer:
         if time.monotonic() - self._stuck_since < PLATFORM_LAG:
             return None
         if not (has_exited or fate.decide(history)):
+            if not ours and self._platform.ray_jobs() is None:  # Ray has not answered in all this time
+                return Restart(self._submitter_gave_up())
             return Restart()  # the attempt was lost, and only a new head has a new submitter
         self._end_job("the command has ended, and a worker is still missing")
         return None
@@ -116,7 +118,7 @@ class Overseer:
         if self._submitter_said is not None:
             ray_jobs = self._platform.ray_jobs()
             if ray_jobs == []:
-                return f"KubeRay's submitter gave up: {self._submitter_said}".rstrip(": ")
+                return self._submitter_gave_up()
             for ray_job in ray_jobs or []:
                 if str(ray_job.get("error_type")).startswith(_CANNOT_START):
                     lines = str(ray_job.get("message")).splitlines()
@@ -128,6 +130,9 @@ class Overseer:
                 return f"Ray had not taken the job after {START_PATIENCE} s"
             self._born = time.monotonic()
         return ""
+
+    def _submitter_gave_up(self) -> str:
+        return f"KubeRay's submitter gave up: {self._submitter_said}".rstrip(": ")
 
     def _hold_to_timeout(self, history: fate.RunHistory, is_ignored: bool) -> None:
         """A command that is to run on a missing worker has no runner yet to do this."""

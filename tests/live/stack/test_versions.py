@@ -40,7 +40,7 @@ def test_apply_status_and_submit_name_what_is_too_old(start_cluster, devkit, mon
 
         status = json.loads(devkit("status", *there, "--json", code=None).stdout)
         assert not status["ready"]
-        applied = devkit("apply", "--env=prod", *there, "--only=devkit-base", "--dry-run").stderr
+        applied = devkit("apply", "--env=prod", *there, "--only=devkit-base", "--dry-run", code=2).stderr
         refused = devkit("submit", *there, "--queue=team-a", "true", code=3).stderr
         for said in (documents.dump(status), applied, refused):
             words = " ".join(said.split())

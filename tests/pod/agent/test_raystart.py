@@ -132,6 +132,7 @@ def test_the_head_ends_a_finished_job_only_if_kuberay_ignores_it(folders, platfo
     ("ray_jobs", "false_start"),
     [
         ([], "KubeRay's submitter gave up: RuntimeError: No available agent"),
+        (None, "KubeRay's submitter gave up: RuntimeError: No available agent"),
         (
             [{"error_type": "RUNTIME_ENV_SETUP_FAILURE", "message": "no pip"}],
             "Ray could not run the job: no pip",

@@ -85,7 +85,7 @@ def test_a_file_with_its_companions_runs_under_kai_and_owns_all_but_its_claim(
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("mode", "auth"), [("HTTPMode", None), ("SidecarMode", {"mode": "disabled"})])
+@pytest.mark.parametrize(("mode", "auth"), [("K8sJobMode", None), ("SidecarMode", {"mode": "disabled"})])
 def test_a_job_with_no_token_of_its_own_runs(submit, namespace, mode, auth):
     (rayjob,) = documents.read(CASES / "no-auth-options.yaml")
     rayjob["spec"]["submissionMode"] = mode

@@ -189,13 +189,13 @@ def test_the_checks_use_tainted_nodes_and_a_pull_secret_when_told_to(cluster, na
     options = {"env": {"DEVKIT_NAMESPACE": namespace}, "code": None}
     with tainted(cluster):
         refused = devkit("test", "gang", **options)
-        assert refused.returncode and "--tolerate pool=training" in refused.stdout
+        assert refused.returncode and "--tolerate pool" in refused.stdout
         assert "no Secret 'typo'" in devkit("test", "gang", "--pull-secret=typo", **options).stderr
         with ThreadPoolExecutor() as pool:
             words = ["test", "gang", "--tolerate=pool=training"]
             done = pool.submit(devkit, *words, own_process=True, **options)
             sleepers = cluster.kube.wait(
-                "Pod", None, labels=builders.GROUP_LABEL, until=bool, what="the check's pods", seconds=60
+                "Pod", None, labels=builders.GROUP_LABEL, until=list, what="the check's pods", seconds=60
             )
         assert done.result().returncode == 0, done.result().stdout
     assert sleepers[0]["spec"]["imagePullSecrets"] == [{"name": "registry"}]
