@@ -95,6 +95,13 @@ releases:
     condition: prometheus.enabled
     version: '{{ .Values.charts | get "kube-prometheus-stack" }}'
 
+  - name: dynamo-platform
+    namespace: dynamo-system
+    inherit: [template: upstream, template: dynamo]
+    labels: {key: dynamo}
+    condition: dynamo.enabled
+    version: '{{ .Values.charts | get "dynamo-platform" }}'
+
   - name: devkit-base
     inherit: [template: ours]
     labels: {key: base}

@@ -1,5 +1,5 @@
 # Every pinned version, except those of the Go programs, which are in tools/go.mod.
-# After a change under `conda` or `python`, run scripts/lock.
+# After a change under `conda`, `python` or `dynamo`, run scripts/lock.
 
 conda:  # environments of conda-forge packages
   client:
@@ -52,6 +52,13 @@ charts:  # those of KAI, KubeRay and the device plugin follow their Go modules
   gpu-operator: v26.3.3
   kyverno: 3.8.2
   kube-prometheus-stack: 88.5.3
+  dynamo-platform: &dynamo 1.6.1
+
+dynamo:  # what the built-in server needs from PyPI, besides the workload's packages
+  ai-dynamo: *dynamo
+  ai-dynamo-runtime: *dynamo
+  msgspec: 0.23.0
+  uvloop: 0.24.0
 
 model:
   name: HuggingFaceTB/SmolLM2-135M-Instruct

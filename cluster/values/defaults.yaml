@@ -34,6 +34,10 @@ prometheus:
   enabled: true
   chart: oci://ghcr.io/prometheus-community/charts/kube-prometheus-stack
   values: {}
+dynamo:  # its operator, for `submit --serve FILE`
+  enabled: false
+  chart: dynamo/dynamo-platform
+  values: {}
 
 base:
   enabled: true

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from devkit.api.base import PathLike, SessionBase, scoped
 from devkit.core import paths, scope, settings
@@ -21,6 +21,10 @@ from devkit.jobs.run import GitState, NoSuchRun, Outcome, Run
 from devkit.jobs.spec import JobSpec
 from devkit.lifecycle.backends import backend_at, backend_of, lacks_evidence
 from devkit.lifecycle.connect import NoCluster
+from devkit.pod.agent import contract, rollouts
+
+if TYPE_CHECKING:
+    from devkit.jobs.report.analysis import Analysis
 
 Command = Sequence[PathLike | float] | PathLike | None  # its words, or one line to split as a shell would
 
@@ -69,6 +73,7 @@ class RunReport:
     files: list[Path]
     command: list[str] = field(default_factory=list)
     git: GitState | None = None
+    rollouts: "Analysis | None" = None
 
 
 @dataclass(frozen=True)
@@ -317,34 +322,44 @@ class JobCommands(SessionBase):
     ) -> RunReport:
         """Sum up a run, and write its page of charts to `output`, by default report.html in its folder.
 
-        `export` is a folder for its metrics as OpenMetrics, and a Grafana dashboard.
+        `export` is a folder for its metrics as OpenMetrics, and a Grafana dashboard. `run` may also be any
+        folder that holds rollouts.
         """
         # Imported here so that the other commands do not wait for Prometheus's client library.
-        from devkit.jobs.report import evidence, files, layout, samples, timeline
+        from devkit.api import reports
 
+        page_file = Path(output) if output else None
+        folder = reports.plain_folder(_name_or_path(run))
+        if folder:
+            if export:
+                raise UsageError(
+                    f"{folder} is not a run, so it has no saved metrics", fix="leave out --export"
+                )
+            return reports.of_folder(folder, page_file)
         saved = self._run_to_report(run)
-        found = evidence.Evidence(saved)
-        report = layout.Report(found)
-        page_file = Path(output) if output else ownfiles.to_write(saved.folder, ownfiles.REPORT)
-        files.write_page(report.page(), page_file)
-        exported = []
-        if export:
-            with files.explaining_write_errors("--export", Path(export)):
-                exported = samples.export(found.samples, Path(export))
-        return RunReport(
-            name=saved.name,
-            outcome=found.outcome,
-            summary=report.summary(),
-            facts=report.facts(),
-            seconds=timeline.totals(report.stretches),
-            seconds_per_step=report.phases(),
-            curves=found.curves,
-            failed_sources=found.samples.failed_sources(),
-            missing=found.missing,
-            files=[page_file, *exported],
-            command=report.command(),
-            git=saved.record.git,
-        )
+        self._fetch_rollouts(saved)
+        return reports.of_run(saved, page_file, Path(export) if export else None)
+
+    def _fetch_rollouts(self, run: Run) -> None:
+        """Those of a finished run on another cluster are on its claim."""
+        record, folder = run.record, run.folder / contract.ROLLOUTS
+        is_ours = run.folder == paths.runs_dir() / run.name
+        if (
+            not (is_ours and run.outcome and record.by_config_map and record.spec.get("pvc"))
+            or folder.exists()
+        ):
+            return
+        if any(
+            name.startswith(rollouts.PREFIX)
+            for row in run.rows("metrics.jsonl")
+            for name in row.get("values", ())
+        ):
+            draft = run.folder / ownfiles.HIDDEN / contract.ROLLOUTS
+            try:
+                backend_of(run, self.cluster, self.context).copy(run, contract.ROLLOUTS, draft, self.progress)
+                draft.rename(folder)
+            except (DevkitError, OSError) as error:
+                self.progress.note(f"The rollouts of {run.name} are left out: {error}")
 
     @scoped
     def compare(self, *runs: RunReference, output: PathLike | None = None) -> Comparison:

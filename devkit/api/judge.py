@@ -1,6 +1,7 @@
 """Judging what has already run: `judge`."""
 
 import io
+import math
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.jobs import expectations, saved_output
 from devkit.jobs.run import Run, VerdictRecord
-from devkit.pod.agent import verdicts
+from devkit.pod.agent import rollouts, verdicts
 from devkit.pod.agent.contract import RUN_FILE
 from devkit.pod.agent.metrics import History
 
@@ -51,15 +52,23 @@ class JudgeCommands(SessionBase):
 
     @scoped
     def judge(self, run_or_log: RunReference, *, expect: Sequence[str] | str = ()) -> Judgement:
-        """Apply claims to a finished run, a log file, or `-` for stdin. With no claim, list the metrics.
+        """Apply claims to a finished run, a folder of rollouts, a log, or `-`. With none, list the metrics.
 
         It needs no cluster, and changes nothing.
         """
         claims = [expectations.parse(str(text)) for text in ([expect] if isinstance(expect, str) else expect)]
         new_history: Callable[[], History] = partial(verdicts.history_for, claims) if claims else History
         name = _name_or_path(run_or_log)
-        run = None if _is_a_log(name) else _find_run(name)
-        history = saved_output.read_run(run, new_history) if run else _read_log(name, new_history())
+        run = None
+        if _is_a_log(name):
+            history = _read_log(name, new_history())
+        elif _is_a_plain_folder(name) and (found := rollouts.read(Path(name))).each:
+            history = self._with_rollouts(new_history(), found)
+        else:
+            run = _find_run(name)
+            history = saved_output.read_run(run, new_history)
+            if not any(metric.startswith(rollouts.PREFIX) for metric in history.names):
+                history = self._with_rollouts(history, rollouts.read(run.folder))
 
         judged = verdicts.judge_all(claims, history)
         reasons = [f"{one['expectation']}: {one['detail']}" for one in judged if not one["met"]]
@@ -74,6 +83,19 @@ class JudgeCommands(SessionBase):
             curves=history.series(),
             simulated_gpus=bool(run and run.record.simulated_gpus and run.record.gpus),
         )
+
+    def _with_rollouts(self, history: History, found: rollouts.Rollouts) -> History:
+        for sentence in [*found.damaged, *found.unknowns()]:
+            self.progress.note(sentence)
+        values = {name: math.nan if value is None else value for name, value in found.metrics().items()}
+        if values:
+            history.add_summary(values)
+        return history
+
+
+def _is_a_plain_folder(name: str) -> bool:
+    records = (paths.runs_dir() / name / RUN_FILE, Path(name, RUN_FILE))
+    return os.path.isdir(name) and not any(map(os.path.exists, records))  # noqa: PTH112
 
 
 def _name_or_path(run_or_log: object) -> str:

@@ -12,9 +12,11 @@ from devkit.checks import (
     fairshare,
     gang,
     grpo,
+    isolation,
     monitoring,
     policy,
     resume,
+    rollout,
     sft,
     topology,
 )
@@ -51,6 +53,8 @@ CHECKS = {
     "resume": Check(resume.run, seconds=85),
     "ddp": Check(ddp.run, seconds=75),
     "disagg": Check(disagg.run, seconds=150),
+    "rollout": Check(rollout.run, seconds=70),
+    "sandbox": Check(isolation.run, seconds=25),
 }
 
 

@@ -47,3 +47,8 @@ def meets_marks(box: Sandbox, run: Run, label: str, curve: str) -> Outcome:
     )
     used_its_gpu(box, run, label)
     return outcome
+
+
+def last_values(run: Run) -> dict[str, float]:
+    """The last value of each metric that the run has reported."""
+    return {name: value for _, report in run.reports() for name, value in report.values.items()}

@@ -37,7 +37,7 @@ COMMANDS = {
         "shell": "Open a shell in a job, or attach to its breakpoint.",
         "cancel": "End a run and free its GPUs.",
         "judge": "Judge a finished run or any log, or list its metrics.",
-        "report": "Sum up a run or compare several, and write a page of charts.",
+        "report": "Sum up a run or rollouts, or compare runs, on a page of charts.",
         "copy": "Bring a run's checkpoints or other files home.",
         "rm": "Delete finished runs.",
     },

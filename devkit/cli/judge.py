@@ -8,6 +8,7 @@ import typer
 from devkit.api.judge import JudgeCommands, Judgement, MetricSummary
 from devkit.cli.options import Json, command_app
 from devkit.cli.render import output, runs
+from devkit.cli.render.steps import Steps
 
 app = command_app()
 
@@ -24,7 +25,7 @@ def judge(
     json: Json = False,
 ) -> None:
     """Judge a finished run or any log, with no cluster. With no claim, list its metrics."""
-    found = JudgeCommands().judge(run_or_log, expect=expect or ())
+    found = JudgeCommands(progress=Steps()).judge(run_or_log, expect=expect or ())
     if json:
         output.as_json(
             {

@@ -45,7 +45,7 @@ def report(
     cluster: ClusterName = None,
     context: ContextName = None,
 ) -> None:
-    """Sum up a run, and write one HTML page of its charts. With several, lay their curves over each other."""
+    """Sum up a run or a folder of rollouts, and write one HTML page. With several runs, compare them."""
     session = JobCommands(cluster, context=context, progress=Steps())
     if others:
         if export:
@@ -67,6 +67,7 @@ def report(
                 "files": found.files,
                 "command": found.command,
                 "git": found.git,
+                "rollouts": asdict(found.rollouts) if found.rollouts else None,
             }
         )
     else:
@@ -108,9 +109,11 @@ def _show_comparison(found: Comparison, *, json: bool) -> None:
 
 
 def _show(found: RunReport) -> None:
-    word = found.outcome.outcome if found.outcome else "has no verdict"
-    output.line((found.name, "bold"), " ", (word, f"bold {runs.STYLES.get(word, 'yellow')}"))
-    output.line((found.summary, "dim"))
+    is_a_run = found.outcome or found.facts or not found.rollouts
+    if is_a_run:
+        word = found.outcome.outcome if found.outcome else "has no verdict"
+        output.line((found.name, "bold"), " ", (word, f"bold {runs.STYLES.get(word, 'yellow')}"))
+        output.line((found.summary, "dim"))
     if found.outcome:
         runs.show_verdicts(found.outcome.verdicts)
     runs.show_sparklines(found.curves)
@@ -123,6 +126,11 @@ def _show(found: RunReport) -> None:
         facts["a step"] = ", ".join(phases)
     for label, value in facts.items():
         output.line((f"{label:<18}", "dim"), value)
+    if found.rollouts:
+        from devkit.jobs.report import rollouts  # it is slow to import
+
+        for line in [*([""] if is_a_run else []), *rollouts.as_text(found.rollouts).splitlines(), ""]:
+            output.line((line, "" if line.startswith(" ") else "bold"))
     for source, error in found.failed_sources.items():
         output.line((f"Every reading of {source} failed: {error}", "yellow"))
     for sentence in found.missing:

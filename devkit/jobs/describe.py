@@ -180,9 +180,16 @@ def _forget_shape(merged: Layer, gpus: int | None) -> None:
 
 def _give_way(merged: Layer, layer: Layer) -> None:
     """Drop the earlier values that contradict a later source. Of the shape, the total of GPUs goes last."""
-    for one, other in (("gym", "gym_url"), ("gym_url", "gym")):
+    for one, other in (
+        ("gym", "gym_url"),
+        ("gym_url", "gym"),
+        ("serve", "serve_url"),
+        ("serve_url", "serve"),
+    ):
         if one in layer:
             merged.pop(other, None)
+    if layer.get("sandbox") is False:
+        merged.pop("sandbox_image", None)
     later = {key: layer[key] for key in _SHAPE if key in layer}
     earlier = [key for key in _SHAPE if key in merged and key not in later]
     if not later:
@@ -208,10 +215,14 @@ def _without_idle_defaults(spec: JobSpec, *, asked: Layer) -> JobSpec:
     values = spec.model_dump(exclude_unset=True)
     shape = {key: values[key] for key in _SHAPE if key in values}
     has_one_worker = _is_a_shape(shape) and JobSpec(**shape).shape()[0] == 1
-    if "segment_size" not in asked and (spec.gym or (has_one_worker and spec.segment_size != 1)):
+    shares_its_gang = spec.gym or spec.server_file()
+    if "segment_size" not in asked and (shares_its_gang or (has_one_worker and spec.segment_size != 1)):
         values.pop("segment_size", None)
-    if "warm" not in asked and (spec.gym or spec.after):
+    if "warm" not in asked and (spec.gym or spec.after or spec.starts_a_server()):
         values.pop("warm", None)
+    if spec.server_file() or not spec.starts_a_server():
+        for option in {"serve_gpus", "serve_port"} - asked.keys():
+            values.pop(option, None)
     if "each_worker" not in asked and (spec.driver or spec.preset):
         values.pop("each_worker", None)
     for option, needs in (("topology", "segment_size"), ("gym_port", "gym"), ("warm_for", "warm")):
@@ -231,7 +242,7 @@ def _with_code(spec: JobSpec) -> JobSpec:
     """Send the working folder along if a command names a file or module in it, as `python train.py` does."""
     if spec.code:
         return spec
-    words = (spec.gym or "").split()
+    words = f"{spec.gym or ''} {'' if spec.server_file() else spec.serve or ''}".split()
     if not spec.preset:
         words += spec.command
     modules = [word for flag, word in itertools.pairwise(words) if flag == "-m"]

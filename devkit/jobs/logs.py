@@ -8,11 +8,11 @@ from pathlib import Path
 from devkit.core.errors import UsageError
 from devkit.jobs.run import LONGEST_LINE, Run
 from devkit.jobs.spec import JobSpec
-from devkit.pod.agent.contract import GYM_LOG, LOGS, TENSORBOARD_PREFIX, worker_tag
+from devkit.pod.agent.contract import GYM_LOG, LOGS, SERVER_LOG, TENSORBOARD_PREFIX, worker_tag
 
 
 class LogReader:
-    """Reads a run's logs from where it last stopped: attempt after attempt, and its Gym's if it has one."""
+    """Reads a run's logs from where it last stopped: attempt after attempt, its Gym's and its server's."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -22,8 +22,9 @@ class LogReader:
 
     def read(self, *, to_the_end: bool = False) -> Iterator[str]:
         """Yield the new lines, with their endings. An unfinished line is held back unless `to_the_end`."""
-        for line in self._new_lines(self._run.folder / LOGS / GYM_LOG, to_the_end=to_the_end):
-            yield f"[gym] {line}"
+        for tag, name in (("gym", GYM_LOG), ("serve", SERVER_LOG)):
+            for line in self._new_lines(self._run.folder / LOGS / name, to_the_end=to_the_end):
+                yield f"[{tag}] {line}"
         while self._run.log(self._attempt + 1).exists():
             yield from self._new_lines(self._run.log(self._attempt), to_the_end=True)
             self._attempt += 1

@@ -9,6 +9,7 @@ WHAT = "What to run"
 SHAPE = "Shape"
 ENVIRONMENT = "Environment"
 GYM = "Gym"
+ROLLOUTS = "Rollouts"
 SEQUENCE = "From run to run"
 
 

@@ -14,6 +14,10 @@ EVENTS = "events.jsonl"
 METRICS = "metrics.jsonl"
 OUTCOME = "outcome.json"
 REPORT = "report.html"
+SUMMARY = "summary.txt"
+TIMINGS = "tool_call_timings.jsonl"
+
+SUMMARY_START = "devkit's analysis of the rollouts in "
 
 _LONGEST_ROW = 2**22
 _IN_EVERY_REPORT = b"""content="default-src 'none'; script-src 'unsafe-inline';\n"""
@@ -74,4 +78,8 @@ _LOOKS_OURS: dict[str, Callable[[Path], bool]] = {
     METRICS: lambda path: _rows_have_keys(path, {"attempt", "step", "values"}),
     OUTCOME: lambda path: _has_keys(_start_of(path, _LONGEST_ROW), {"outcome", "attempts", "steps_lost"}),
     REPORT: lambda path: _IN_EVERY_REPORT in _start_of(path, 1000),
+    SUMMARY: lambda path: _start_of(path, 100).startswith(SUMMARY_START.encode()),
+    TIMINGS: lambda path: (
+        not path.stat().st_size or _rows_have_keys(path, {"instance_id", "rollout", "step"})
+    ),
 }

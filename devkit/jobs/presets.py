@@ -13,6 +13,7 @@ from devkit.jobs.spec import JobSpec
 from devkit.pod.agent.contract import CHECKPOINTS, RUN
 
 _NEMO_RL_CHECKOUT = "/opt/nemo-rl"  # in its image
+BUILT_IN_SERVER = "python -m devkit.pod.workloads.dynamo"
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Preset:
     expect: list[str]  # unless the user gives others
     nemo_rl: bool = False
     many_workers: bool = True
+    server: str | None = None  # unless the user gives another
 
 
 def _built_in(module: str) -> Callable[[JobSpec], list[str]]:
@@ -86,6 +88,9 @@ PRESETS = {
         ["mean(train/reward, last=5) >= 0.8", "validation/reward >= 0.8", "gain(validation/reward) >= 0.4"],
         many_workers=False,
     ),
+    "rollout": Preset(
+        _built_in("rollout"), ["rollout/reward >= 0.75"], many_workers=False, server=BUILT_IN_SERVER
+    ),
     "nemo-rl-sft": Preset(
         _nemo_rl("run_sft.py", _sft_smoke_test),
         ["train/loss@3 < 5.9"],
@@ -128,6 +133,10 @@ def expand(spec: JobSpec) -> JobSpec:
         return spec
     workers, gpus = spec.shape()
     ranks = workers * max(gpus, 1)
+    if (spec.serve or spec.serve_url) and not (preset.server or preset.nemo_rl):
+        raise UsageError(f"the preset {spec.preset} uses no server", fix="leave out --serve and --serve-url")
+    if ranks > 1 and preset.server:
+        raise UsageError(f"the preset {spec.preset} runs on one worker", fix="leave out --gpus and --workers")
     if ranks > 1 and not preset.many_workers:
         raise UsageError(f"the preset {spec.preset} trains on one GPU", fix="pass --gpus 1")
     if preset.nemo_rl and not gpus:
@@ -144,5 +153,6 @@ def expand(spec: JobSpec) -> JobSpec:
         "expect": spec.expect or own_expectations,
         "driver": spec.driver or preset.nemo_rl or ranks > 1,
         "image": spec.image or own_image,
+        "serve": spec.serve or (None if spec.serve_url else preset.server),
     }
     return spec.model_copy(update=update)

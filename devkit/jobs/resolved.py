@@ -13,6 +13,7 @@ from devkit.jobs.spec import DEFAULT_TOPOLOGY, JobSpec, SecretReference
 HEAD = "head"
 WORKER = "worker"
 GYM = "gym"
+SERVE = "serve"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,9 @@ class JobEnvironment:
     patch: str | None
     tolerate: tuple[str, ...] = ()
     pull_secrets: tuple[str, ...] = ()
+    graph: str | None = None  # the file of a server that has pods of its own
+    sandbox: bool = False
+    sandbox_image: str | None = None  # None for devkit's own
 
     def role(self, name: str) -> Role:
         """The role of this name. Every job has a head and a worker."""
@@ -91,6 +95,7 @@ class Invocation:
     expect: list[str]
     scrape: list[str]
     each_worker: bool = False
+    server_url: str | None = None  # of one that runs already; it ends in /v1
 
 
 @dataclass(frozen=True)
@@ -117,6 +122,9 @@ def resolve(spec: JobSpec) -> ResolvedJob:
         patch=spec.patch,
         tolerate=tuple(spec.tolerate),
         pull_secrets=tuple(spec.pull_secret),
+        graph=spec.server_file(),
+        sandbox=spec.sandbox or bool(spec.sandbox_image),
+        sandbox_image=spec.sandbox_image,
     )
     invocation = Invocation(
         command=spec.command,
@@ -129,6 +137,7 @@ def resolve(spec: JobSpec) -> ResolvedJob:
         expect=spec.expect,
         scrape=spec.scrape,
         each_worker=spec.runs_on_each_worker(),
+        server_url=_base_url(spec.serve_url) if spec.serve_url else None,
     )
     return ResolvedJob(spec.queue, spec.priority, environment, invocation)
 
@@ -140,7 +149,17 @@ def _roles(spec: JobSpec) -> tuple[Role, ...]:
     roles = [Role(HEAD), worker]
     if spec.gym:
         roles.append(Role(GYM, service=Service(spec.gym, spec.gym_port)))
+    if spec.server_file():
+        roles.append(Role(SERVE))  # it only watches the server's pods
+    elif spec.serve:
+        roles.append(Role(SERVE, gpus=spec.serve_gpus, service=Service(spec.serve, spec.serve_port)))
     return tuple(roles)
+
+
+def _base_url(url: str) -> str:
+    """OpenAI's API is at /v1, unless the URL has another path."""
+    url = url.rstrip("/")
+    return url if url.count("/") > 2 else f"{url}/v1"
 
 
 def _segments(spec: JobSpec) -> Segments | None:

@@ -3,6 +3,7 @@
 Each field of JobSpec is a flag of `submit`, a keyword of `Session.submit` and a key in devkit.yaml.
 """
 
+import os
 import re
 import secrets
 import shlex
@@ -17,7 +18,7 @@ from devkit.core.names import check_name
 from devkit.core.settings import Count, Quantity, Words
 from devkit.core.units import counted, duration, quantity
 from devkit.jobs import expectations
-from devkit.jobs.options import ENVIRONMENT, GYM, SEQUENCE, SHAPE, WHAT, Option
+from devkit.jobs.options import ENVIRONMENT, GYM, ROLLOUTS, SEQUENCE, SHAPE, WHAT, Option, flag_of
 from devkit.pod.agent.contract import CODE_FILE, CONFIG_FILE, REQUIREMENTS_FILE
 
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
@@ -105,6 +106,9 @@ _Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0)]
 _Topology = Annotated[str, _matching(rf"{_OBJECT}:\S+", "write NAME:LEVEL")]
 _Image = Annotated[str, _matching(r"\S+", "name an image, with no spaces")]
 _GymCommand = Annotated[str, _matching(r"(?s).*\S.*", "give the command that starts the Gym")]
+_ServerCommand = Annotated[
+    str, _matching(r"(?s).*\S.*", "give the command that starts the server, or a file")
+]
 _Taint = Annotated[
     str,
     _matching(
@@ -174,7 +178,9 @@ class JobSpec(BaseModel):
         Option(WHAT, "PORT[/PATH]", "Metrics to save with the run. Repeatable.", applies_to_file=True),
     ] = []
 
-    gpus: Annotated[_Gpus | None, Option(SHAPE, "N", "GPUs in all. 1 if not given.")] = None
+    gpus: Annotated[
+        _Gpus | None, Option(SHAPE, "N", "GPUs in all. 1 if not given, or 0 beside a server.")
+    ] = None
     gpus_per_worker: Annotated[
         Positive | None, Option(SHAPE, "N", "One worker has them all if not given.")
     ] = None
@@ -324,6 +330,25 @@ class JobSpec(BaseModel):
         str | None, Option(SEQUENCE, "RUN", "Start from that run's checkpoints.", applies_to_file=True)
     ] = None
 
+    serve: Annotated[
+        _ServerCommand | None,
+        Option(
+            ROLLOUTS,
+            "COMMAND|FILE",
+            "Start an inference server in the job's gang: a command, or a DynamoGraphDeployment.",
+            copied_to="serve.yaml",
+        ),
+    ] = None
+    serve_gpus: Annotated[_Gpus, Option(ROLLOUTS, "N", "GPUs for that command. 1 if not given.")] = 1
+    serve_port: Annotated[_Port, Option(ROLLOUTS, "PORT", "Where it listens. 8000 if not given.")] = 8000
+    serve_url: Annotated[_Url | None, Option(ROLLOUTS, "URL", "An inference server that already runs.")] = (
+        None
+    )
+    sandbox: Annotated[bool, Option(ROLLOUTS, None, "Put a sandbox for code beside each Ray node.")] = False
+    sandbox_image: Annotated[
+        _Image | None, Option(ROLLOUTS, "IMAGE", "Run this sandbox in place of devkit's.")
+    ] = None
+
     def check(self) -> None:
         """Refuse what is wrong only in combination."""
         self.shape()
@@ -342,10 +367,38 @@ class JobSpec(BaseModel):
             raise UsageError("--warm-for applies to --warm", fix="add --warm")
         if self.warm and self.gym:
             raise UsageError("a pair cannot be kept warm", fix="run the Gym apart, and pass --gym-url")
+        self._check_server()
         if self.warm and self.after:
             raise UsageError(
                 "a run that waits holds no GPUs, and a warm cluster does", fix="leave out --warm or --after"
             )
+
+    def _check_server(self) -> None:
+        if self.serve and self.serve_url:
+            raise UsageError(
+                "--serve starts a server, and --serve-url names one", fix="pass only one of them"
+            )
+        for name in sorted({"serve_gpus", "serve_port"} & self.model_fields_set):
+            if self.server_file():
+                raise UsageError(f"{flag_of(name)} cannot change {self.serve}", fix="edit the file")
+            if not self.starts_a_server():
+                raise UsageError(f"{flag_of(name)} applies to --serve", fix="add --serve")
+        if self.warm and self.starts_a_server():
+            raise UsageError("a server cannot be kept warm", fix="run it apart, and pass --serve-url")
+        if self.server_file() and self.segment_size:
+            raise UsageError(
+                "a job in a gang with Dynamo cannot have segments", fix="run that apart, and pass --serve-url"
+            )
+
+    def starts_a_server(self) -> bool:
+        """The preset `rollout` brings one, unless it is given another."""
+        return bool(self.serve or (self.preset == "rollout" and not self.serve_url))
+
+    def server_file(self) -> str | None:
+        """The value of --serve, if that is a file's name and no command."""
+        text = self.serve or ""
+        is_one_name = len(text.split()) == 1 or os.path.isfile(text)  # noqa: PTH113 - it never raises
+        return text if is_one_name and text.lower().endswith((".yaml", ".yml", ".json")) else None
 
     def runs_on_each_worker(self) -> bool:
         """Whether it was asked for, or the command is torchrun."""
@@ -357,7 +410,9 @@ class JobSpec(BaseModel):
     def shape(self) -> tuple[int, int]:
         """The number of workers, and the GPUs of each. By default one worker has all the GPUs."""
         gpus, each, workers = self.gpus, self.gpus_per_worker, self.workers
-        if gpus is None:
+        if gpus is None and not each and (self.starts_a_server() or self.serve_url):
+            gpus = 0
+        elif gpus is None:
             gpus = (each or 1) * (workers or 1)
         if each and (not gpus or gpus % each or workers not in (None, gpus // each)):
             some = counted(workers, "worker") if workers else "workers"

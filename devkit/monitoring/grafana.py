@@ -7,6 +7,7 @@ from datetime import datetime, timezone
 
 from devkit.core import documents, pins
 from devkit.core.objects import Obj
+from devkit.monitoring import serving
 
 CHART = pins.CLUSTER / "charts/devkit-monitoring"
 QUEUES = "max by (queue_metadata_name) (kai_queue_allocated_gpus)"  # the values of $queue
@@ -43,6 +44,8 @@ def cut_down(title: str, saved: Collection[str], start: float, end: float) -> Ob
         targets = [target for target in panel["targets"] if metrics(target) <= set(saved)]
         if targets:
             panels.append(panel | {"targets": targets})
+    bottom = max((panel["gridPos"]["y"] + panel["gridPos"]["h"] for panel in panels), default=0)
+    panels += serving.for_grafana(saved, below=bottom)
     since, until = (datetime.fromtimestamp(time, timezone.utc).isoformat() for time in (start, end))
     return whole | {
         "uid": None,

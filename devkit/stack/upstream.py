@@ -81,6 +81,9 @@ BY_RELEASE = {
         groups=("monitoring.coreos.com",),
         optional=True,
     ),
+    "dynamo-platform": Upstream(
+        f"{_NAME}=dynamo-operator", defines="nvidia.com/v1beta1/DynamoGraphDeployment", optional=True
+    ),
 }
 
 

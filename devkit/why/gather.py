@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from weakref import WeakKeyDictionary
 
+from devkit.clusters.builders import GROUP_LABEL
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.log import logger, passed_over
@@ -75,7 +76,10 @@ def _read_facts(cluster: Cluster, workload: Obj) -> WorkloadFacts:
     group = _group_name(workload, own)
     pod_group = _first(kube, ["PodGroup"], group, namespace)
     peers = []
-    if pod_group and (workload["kind"] == "Pod" or not dig(pod_group, "metadata", "ownerReferences")):
+    is_hand_made = gangs.label(pod_group or {}, GROUP_LABEL) or not dig(
+        pod_group, "metadata", "ownerReferences"
+    )
+    if pod_group and (workload["kind"] == "Pod" or is_hand_made):
         names = set(map(name_of, own))
         peers = [pod for pod in _pods_of(kube, pod_group) if name_of(pod) not in names]
 

@@ -6,6 +6,7 @@ from devkit.clusters import builders
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line, some
 from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig, name_of, requested
 from devkit.lint.pods import fraction
+from devkit.pod.agent.contract import SERVER_LABEL
 from devkit.queues import gangs
 from devkit.queues.forecast import forecast
 from devkit.queues.snapshot import Group, Pod, Snapshot
@@ -43,6 +44,12 @@ def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: f
     group = replace(group, pods=tuple(map(Pod.from_object, members)))
     expected = forecast(snapshot, group, now)
     found = expected.diagnosis
+    servers = {gangs.label(pod, SERVER_LABEL) for pod in members} - {None, ""}
+    if found.reason == "incomplete" and servers == {"graph-keeper"}:
+        cause = f"Dynamo's operator has not made the server's pods, and all {group.size} start together"
+        return Diagnosis(
+            "no-pods", cause, f"if it lasts, see {case.kubectl('describe dynamographdeployments')}"
+        )
     if found.reason == "incomplete" and _more_pods_are_coming(case):
         cause = f"its controller is still making its pods, of which {group.size} start together"
         return Diagnosis("no-pods", cause, IF_IT_LASTS)

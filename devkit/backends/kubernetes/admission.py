@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from devkit import lint
-from devkit.backends.kubernetes import otel
+from devkit.backends.kubernetes import graph, inputs, otel
 from devkit.backends.kubernetes.raypods import Job
 from devkit.clusters.cluster import Cluster
 from devkit.clusters.local import LocalCluster
@@ -26,6 +26,7 @@ from devkit.queues.gangs import RAY_KINDS, members_of
 from devkit.queues.nodes import Node, Placement
 from devkit.stack import versions
 from devkit.system.api import ApiError, Conflict, Forbidden, NotFound
+from devkit.system.cache import dynamo, store
 from devkit.system.kube import Kube
 
 
@@ -37,6 +38,8 @@ def check(
     `secrets` are those that will be created with the job.
     """
     check_name_is_free(job.name)
+    if job.inputs.graph:
+        graph.check_cluster(cluster.kube, job.inputs.graph)
     live = for_lint(cluster, needs_queues=False)
     check_offline(manifests, progress, live)
     for warning in _warnings(cluster, live, manifests):
@@ -49,6 +52,8 @@ def check(
         _ask_the_server(cluster.kube, obj)
     if cluster.local and cluster.local.provider == "embedded":
         _pull_images(cluster.local, manifests, progress)
+    if inputs.borrows_dynamo(job.spec, job.profile):
+        store.ensure([dynamo.item()], progress)
 
 
 def check_name_is_free(name: str) -> None:

@@ -153,7 +153,7 @@ def _kuberay_refuses_our_token(kube: Kube, drafted: Draft) -> bool:
 
 def _as_warm_cluster(spec: JobSpec) -> JobSpec:
     """The same environment, with the command that serves runs."""
-    only_a_runs: Obj = {"expect": [], "scrape": [], "timeout": None, "each_worker": False}
+    only_a_runs: Obj = {"expect": [], "scrape": [], "timeout": None, "each_worker": False, "serve_url": None}
     return spec.model_copy(update={"command": [*AGENT, "warm"], **only_a_runs})
 
 

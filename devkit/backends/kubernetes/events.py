@@ -43,7 +43,7 @@ def _named_by_devkit(run: Run, uid: str | None) -> set[str]:
     """KAI puts the RayJob's uid in the name of its PodGroup. A pair has one of its own, and a Gym."""
     record = run.record
     names = {f"PodGroup/pg-{record.job_name}-{uid}"}
-    if record.spec.get("gym"):
+    if record.spec.get("gym") or record.spec.get("serve"):
         names.add(f"PodGroup/{pair.group_name(run.name, record.namespace, record.queue)}")
         names.add(f"RayCluster/{pair.gym_name(run.name)}")
     return names

@@ -4,19 +4,20 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from devkit.backends.kubernetes import ownfile, patches, raypods
+from devkit.backends.kubernetes import graph, ownfile, patches, raypods
 from devkit.backends.kubernetes.raypods import Inputs
 from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
 from devkit.core import documents, mounts
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
-from devkit.jobs import packing, requirements
+from devkit.jobs import packing, presets, requirements
 from devkit.jobs.codestore import StoredCode
 from devkit.jobs.resolved import resolve
 from devkit.jobs.spec import SAVED, JobSpec
 from devkit.pod.agent import contract
 from devkit.system import programs
+from devkit.system.cache import dynamo
 
 _VENV = f"{contract.ROOT}/venv"  # a second path to it: Ray cannot run a Python whose path has a space
 _CONFIG_MAP_ROOM = 1008 * 2**10  # of its 1 MiB; the rest is for the job's description and record
@@ -55,6 +56,9 @@ def read(spec: JobSpec, profile: Profile, config: bytes | None = None) -> Inputs
             fix="use `devkit up --mount DIR` on a local cluster, and --image, --requirements or --pvc on any",
         )
 
+    if borrows_dynamo(spec, profile):
+        host_folders[contract.DYNAMO] = str(dynamo.item().path)
+
     files = {contract.AGENT_FILE: packing.agent()}
     if environment.requirements:
         files |= requirements.read(Path(environment.requirements).expanduser())
@@ -89,7 +93,14 @@ def read(spec: JobSpec, profile: Profile, config: bytes | None = None) -> Inputs
         python_bin=f"{_VENV}/bin" if environment.venv else None,
         ray_version=ray_version,
         stored_code=stored_code,
+        graph=graph.read(Path(environment.graph).expanduser()) if environment.graph else None,
     )
+
+
+def borrows_dynamo(spec: JobSpec, profile: Profile) -> bool:
+    """Whether the built-in server gets its packages from the host's cache. Elsewhere its pod fetches them."""
+    is_on_our_python = profile.host_root and (spec.image or profile.image) == WORKLOAD_IMAGE and not spec.venv
+    return bool(is_on_our_python and presets.BUILT_IN_SERVER in (spec.serve or ""))
 
 
 def own_rayjob(file: Path) -> Obj:

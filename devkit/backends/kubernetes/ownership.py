@@ -73,7 +73,9 @@ def delete_objects(kube: Kube, run: Run) -> None:
         if run.record.uid:  # `submit` came to its end, so the RayJob owns the rest
             return
     labels = f"{RUN_LABEL}={run.name},{SUBMISSION_LABEL}={submission_of(run.record)}"
-    of_its_file = [kind_of(obj) for obj in saved_objects(run)] if run.record.spec.get("file") else []
+    of_its_file = (
+        [kind_of(obj) for obj in saved_objects(run)] if {"file", "serve"} & run.record.spec.keys() else []
+    )
     for kind in dict.fromkeys([*_COMPANION_KINDS, *of_its_file]):
         if kind not in ("RayJob", "PersistentVolumeClaim"):
             with passed_over(f"deleting the run's objects of kind {kind}", Forbidden, NotFound):

@@ -1,6 +1,6 @@
 """A trainer and its Gym: two Ray clusters that start as one gang, find each other, and end together."""
 
-from devkit.backends.kubernetes import patches, raypods
+from devkit.backends.kubernetes import graph, patches, raypods, sidecar
 from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods, access_rule
 from devkit.clusters import builders
 from devkit.core.objects import GYM_LABEL, Obj
@@ -29,7 +29,7 @@ def registry_name(run: str) -> str:
 
 def gym_pods(job: Job) -> RolePods:
     """The Gym's one pod: a Ray head that also starts the Gym's command."""
-    template = raypods.template(job, GYM)
+    template = sidecar.added_to(raypods.template(job, GYM), job)
     template["metadata"]["labels"][GYM_LABEL] = "true"
     container = raypods.ray_container(template)
     (prepare,) = container["command"]
@@ -46,34 +46,56 @@ def join(job: Job, trainer: Obj, pods: list[RolePods] | None = None) -> list[Obj
     pods = pods or [*raypods.pods_of(trainer), gym_pods(job)]
     (head,) = raypods.with_role(pods, HEAD)
     (gym,) = raypods.with_role(pods, GYM)
-    group = group_name(job.name, job.namespace, job.queue)
     for role_pods in pods:
-        _enrol(job, role_pods, group)
+        if role_pods.role != graph.ROLE:
+            _tell_of_the_gym(job, role_pods)
     _add_watcher(job, head, own=_trainer_name(job), peer=gym_name(job.name))
     _add_watcher(job, gym, own=gym_name(job.name), peer=_trainer_name(job))
 
-    trainer["metadata"]["annotations"] = {SKIP_GROUPER_ANNOTATION: "true"}
+    pod_group = one_gang(job, trainer, pods)
     gym_cluster = {
         "apiVersion": "ray.io/v1",
         "kind": "RayCluster",
         "metadata": trainer["metadata"] | {"name": gym_name(job.name)},
         "spec": raypods.head_only_cluster(job, gym, lends_cpus=True),
     }
+    return [pod_group, gym_cluster]
+
+
+def one_gang(job: Job, trainer: Obj, pods: list[RolePods]) -> Obj:
+    """Put these pods in one PodGroup, in place, and return it. KAI would make one for each owner."""
+    group = group_name(job.name, job.namespace, job.queue)
+    for role_pods in pods:
+        role_pods.template["metadata"].setdefault("annotations", {})[POD_GROUP_ANNOTATION] = group
+    trainer["metadata"]["annotations"] = {SKIP_GROUPER_ANNOTATION: "true"}
     size = sum(role_pods.count for role_pods in pods)
     priority = job.resolved.priority or DEFAULT_CLASS
     pod_group = builders.pod_group(group, job.namespace, job.queue, size, priority=priority)
     pod_group["metadata"]["labels"][builders.GROUP_LABEL] = job.name  # its own name may be too long for one
-    return [pod_group, gym_cluster]
+    return pod_group
+
+
+def tell_of_the_registry(job: Job, pods: list[RolePods]) -> None:
+    """For a job that has a server and no Gym. It changes the pods in place."""
+    for role_pods in pods:
+        _add_variables(role_pods, _pair_variables(job))
+
+
+def registry_rules(job: Job) -> list[Obj]:
+    """What it takes to use the registry. No rule can name the trainer's cluster: KubeRay makes that up."""
+    registry = registry_name(job.name)
+    return [
+        access_rule("", "configmaps", ["get", "watch", "create", "patch", "delete"], only=registry),
+        access_rule("ray.io", "rayclusters", ["get"]),
+    ]
 
 
 def rules(job: Job) -> list[Obj]:
-    """What the pair's pods may do. No rule can name the trainer's cluster: KubeRay makes that name up."""
-    registry = registry_name(job.name)
+    """What the pair's pods may do."""
     allowed = [
-        access_rule("", "configmaps", ["get", "watch", "create", "patch", "delete"], only=registry),
+        *registry_rules(job),
         access_rule("ray.io", "rayjobs", ["get", "watch", "patch"], only=job.name),
         access_rule("ray.io", "rayclusters", ["watch", "delete"], only=gym_name(job.name)),
-        access_rule("ray.io", "rayclusters", ["get"]),
     ]
     if job.spec.preset == "nemo-rl-grpo":
         # NeMo-RL's own client creates the map with POST, which a Role cannot limit to one name.
@@ -89,17 +111,17 @@ def _pair_variables(job: Job) -> dict[str, str]:
     return {"JOB_ID": job.name, "TRAINER_CLUSTER_NAME": _trainer_name(job)}
 
 
-def _enrol(job: Job, pods: RolePods, group: str) -> None:
-    """Put these pods in the pair's gang, and tell them where the Gym is."""
-    pods.template["metadata"].setdefault("annotations", {})[POD_GROUP_ANNOTATION] = group
+def _tell_of_the_gym(job: Job, pods: RolePods) -> None:
     pods.spec.setdefault("serviceAccountName", job.companion)
     gym = job.environment.service(GYM)
     assert gym, "only a job with a Gym is a pair"
-    values = _pair_variables(job) | {"DEVKIT_GYM_URL": f"http://{gym_name(job.name)}-head-svc:{gym.port}"}
+    url = f"http://{gym_name(job.name)}-head-svc:{gym.port}"
+    _add_variables(pods, _pair_variables(job) | {"DEVKIT_GYM_URL": url})
+
+
+def _add_variables(pods: RolePods, values: dict[str, str]) -> None:
     container = raypods.ray_container(pods.template)
-    own_env = (
-        container["env"] if isinstance(container.get("env"), list) else []
-    )  # a patch may have removed it
+    own_env = container["env"] if isinstance(container.get("env"), list) else []  # a patch may remove it
     container["env"] = [*own_env, *raypods.variables(values)]
 
 

@@ -8,9 +8,9 @@ from devkit.core.documents import line_of
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
-from devkit.jobs.resolved import GYM, HEAD, WORKER
+from devkit.jobs.resolved import GYM, HEAD, SERVE, WORKER
 
-ROLES = (HEAD, WORKER, GYM)
+ROLES = (HEAD, WORKER, GYM, SERVE)
 
 
 def apply(template: Obj, patches: list[Obj], role: str) -> Obj:

@@ -5,11 +5,21 @@ import json
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from devkit.backends.kubernetes import ownfile, pair, patches, raypods, readings, strict
+from devkit.backends.kubernetes import (
+    graph,
+    ownfile,
+    pair,
+    patches,
+    raypods,
+    readings,
+    server,
+    sidecar,
+    strict,
+)
 from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods
 from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, WARM_LABEL, Obj, dig
 from devkit.core.units import quantity
-from devkit.jobs.resolved import GYM, HEAD, WORKER
+from devkit.jobs.resolved import GYM, HEAD, SERVE, WORKER
 from devkit.pod.agent import contract
 from devkit.queues.gangs import PREEMPTIBILITY_LABEL, RAY_PRIORITY_LABEL
 
@@ -26,7 +36,6 @@ _ERRORS = "/dev/shm/devkit-submitter"
 _TO_THE_AGENT = f"/dev/tcp/127.0.0.1/{contract.SUBMITTER_PORT}"
 _REPORT_FAILURE = f"2>{_ERRORS} || {{ cat {_ERRORS} >&2; cat {_ERRORS} >{_TO_THE_AGENT}; exit 1; }}"
 _SIDECAR_ENTRYPOINT = f"{_ENTRYPOINT} {_WAIT_FOR_AGENT} {_REPORT_FAILURE}"
-_OWN_COMMAND_ANNOTATION = "ray.io/overwrite-container-cmd"
 
 
 @dataclass(frozen=True)
@@ -54,21 +63,31 @@ def assemble(job: Job) -> JobObjects:
     else:
         pods = _ray_pods(job)
         rayjob = _rayjob(job, pods)
-    config_maps, rules = _config_maps(job, sum(role_pods.count for role_pods in pods))
+    config_maps, rules = _config_maps(job, sum(one.count for one in pods if one.role != SERVE))
     verbs = ["get", "patch", "watch"] if job.is_warm_cluster else ["get", "patch"]
     rules.insert(0, raypods.access_rule("ray.io", "rayjobs", verbs, only=job.name))  # to end itself
-    pair_objects = []
+    rules += server.rules(job)
+    graphs = (
+        [graph.placed(job, pair.group_name(job.name, job.namespace, job.queue))] if job.inputs.graph else []
+    )
+    graph_pods = [role_pods for obj in graphs for role_pods in graph.pods_of(obj)]
+    gang = []
     if job.environment.service(GYM):
         pods = [*pods, pair.gym_pods(job)]
-        pair_objects = pair.join(job, rayjob, pods)
+        gang = pair.join(job, rayjob, [*pods, *graph_pods])
         rules += pair.rules(job)
+    elif server.description(job):
+        gang = [pair.one_gang(job, rayjob, [*pods, *graph_pods])] if graphs else []
+        pair.tell_of_the_registry(job, pods)
+        rules += pair.registry_rules(job)
     if not job.inputs.rayjob:
         for role_pods in pods:
             strict.conform(role_pods, job)
     accounts = {role_pods.spec.get("serviceAccountName") or "default" for role_pods in pods}
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": job.metadata(job.companion)}
     access = [account, *grant(job.metadata(job.companion), rules, accounts)]
-    return JobObjects(rayjob, [*config_maps, *access, *pair_objects, *ownfile.companions(job)], pods)
+    companions = [*config_maps, *access, *gang, *graphs, *ownfile.companions(job)]
+    return JobObjects(rayjob, companions, [*pods, *graph_pods])
 
 
 def for_warm_cluster(job: Job, accounts: Collection[str]) -> list[Obj]:
@@ -128,16 +147,16 @@ def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
             "replicas": workers.count,
             "minReplicas": workers.count,
             "maxReplicas": workers.count,
-            "rayStartParams": worker_options,
+            "rayStartParams": worker_options if workers.role == WORKER else {},
             "template": workers.template,
         }
-        for workers in raypods.with_role(pods, WORKER)
+        for workers in [*raypods.with_role(pods, WORKER), *raypods.with_role(pods, SERVE)]
     ]
     return raypods.head_only_cluster(job, head, lends_cpus=False) | {"workerGroupSpecs": groups}
 
 
 def _ray_pods(job: Job) -> list[RolePods]:
-    """The head, and the workers in one group or in a group for each segment."""
+    """The head, the workers in one group or in a group for each segment, and the server."""
     worker, segments = job.environment.role(WORKER), job.environment.segments
     if segments:
         sizes = {f"segment-{index}": segments.size for index in range(worker.pods // segments.size)}
@@ -145,15 +164,15 @@ def _ray_pods(job: Job) -> list[RolePods]:
         sizes = {"workers": worker.pods}
     pods = []
     for group, size in sizes.items():
-        template = raypods.template(job, WORKER, worker.gpus)
+        template = sidecar.added_to(raypods.template(job, WORKER, worker.gpus), job)
         if segments:  # KAI ignores its segment annotation on Ray, but keeps a group in one domain
             template["metadata"]["annotations"] = {
                 "kai.scheduler/topology": segments.topology,
                 "kai.scheduler/topology-required-placement": segments.level,
             }
         pods.append(RolePods(WORKER, size, patches.apply(template, job.inputs.patches, WORKER), group))
-    head = patches.apply(raypods.template(job, HEAD), job.inputs.patches, HEAD)
-    return [RolePods(HEAD, 1, head), *pods]
+    head = patches.apply(sidecar.added_to(raypods.template(job, HEAD), job), job.inputs.patches, HEAD)
+    return [RolePods(HEAD, 1, head), *pods, *server.pods(job)]
 
 
 def _rayjob(job: Job, pods: list[RolePods]) -> Obj:
@@ -216,7 +235,7 @@ def _adopt(job: Job, original: Obj) -> tuple[Obj, list[RolePods]]:
         raypods.equip(role_pods.template, job)
         role_pods.template.update(patches.apply(role_pods.template, job.inputs.patches, role_pods.role))
         notes = {**dig(role_pods.template, "metadata", "annotations", default={}), **(annotations or {})}
-        if str(notes.get(_OWN_COMMAND_ANNOTATION)).lower() != "true":
+        if str(notes.get(server.OWN_COMMAND_ANNOTATION)).lower() != "true":
             raypods.start_ray_through_agent(role_pods.template)
     return rayjob, pods
 
@@ -267,6 +286,8 @@ def _description(job: Job, nodes: int) -> contract.JobDescription:
         has_submitter=not job.rules.restricted,
         folder=folder,
         checkpoints=checkpoints,
+        server=server.description(job),
+        sandbox=job.environment.sandbox,
     )
 
 

@@ -9,7 +9,17 @@ from devkit.clusters.profile import WORKLOAD_IMAGE, Profile
 from devkit.core import pins
 from devkit.core.objects import GPU, QUEUE_LABEL, RUN_LABEL, SCHEDULER, Obj, dig, requested
 from devkit.jobs import codestore
-from devkit.jobs.resolved import GYM, HEAD, WORKER, Invocation, JobEnvironment, ResolvedJob, Role, resolve
+from devkit.jobs.resolved import (
+    GYM,
+    HEAD,
+    SERVE,
+    WORKER,
+    Invocation,
+    JobEnvironment,
+    ResolvedJob,
+    Role,
+    resolve,
+)
 from devkit.jobs.spec import JobSpec
 from devkit.pod.agent import contract
 from devkit.pod.agent.contract import (
@@ -38,6 +48,7 @@ _DEFAULT_REQUESTS = {
     HEAD: {"cpu": "100m", "memory": "1Gi"},
     WORKER: {"cpu": "250m", "memory": "2Gi"},
     GYM: {"cpu": "100m", "memory": "2Gi"},
+    SERVE: {"cpu": "250m", "memory": "2Gi"},
 }
 
 
@@ -56,6 +67,7 @@ class Inputs:
     stored_code: codestore.StoredCode | None = None  # if the code is too large for the ConfigMap
     saved: dict[str, bytes] = field(default_factory=dict)  # for the run's inputs/ alone
     earlier: "EarlierCheckpoints | None" = None
+    graph: Obj | None = None  # the DynamoGraphDeployment of --serve
 
 
 @dataclass(frozen=True)
@@ -215,8 +227,8 @@ def access_rule(group: str, resource: str, verbs: list[str], *, only: str | None
 
 
 def template(job: Job, role: str, gpus: int = 0) -> Obj:
-    """The pod template for the role of this name, before any patch. All but the workers are Ray heads."""
-    port = RAYLET_PORT if role == WORKER else DASHBOARD_PORT
+    """The pod template for the role of this name, before any patch."""
+    port = {WORKER: RAYLET_PORT, SERVE: contract.KEEPER_PORT}.get(role, DASHBOARD_PORT)
     # Ready at once: KubeRay never notices the end of a job whose cluster it has not yet seen ready.
     listening = {"tcpSocket": {"port": port}, "periodSeconds": 1}
     container = {

@@ -136,6 +136,8 @@ def _files(drafted: Draft, record: Record) -> dict[str, str | bytes]:
     copies |= requirements.as_saved(read.files) | read.saved
     if drafted.job.environment.patch:
         copies[SAVED["patch"]] = documents.dump(*read.patches)
+    if read.graph:
+        copies[SAVED["serve"]] = documents.dump(read.graph)
     if read.rayjob:
         kept: list[Obj] = [obj for obj in read.companions if obj["kind"] != "Secret"]
         copies[SAVED["file"]] = documents.dump(read.rayjob, *kept)

@@ -4,7 +4,8 @@ import math
 
 from devkit.backends.kubernetes.raypods import Job
 from devkit.core.objects import Obj, dig
-from devkit.queues.gangs import members_of, ray_cluster_of, replicas_of
+from devkit.pod.agent.contract import SERVER_LABEL
+from devkit.queues.gangs import label, members_of, ray_cluster_of, replicas_of
 
 _BUILT_IN_SFT = ["python", "-m", "devkit.pod.workloads.sft"]  # it uses gloo, and finds its own card
 
@@ -40,4 +41,8 @@ def _gpu_requests(rayjob: Obj) -> list[tuple[float, int]]:
     most = {}
     if cluster.get("enableInTreeAutoscaling"):
         most = {group["groupName"]: replicas_of(group)[2] for group in cluster.get("workerGroupSpecs") or []}
-    return [(member.request(), max(member.pods, most.get(member.name, 0))) for member in members_of(rayjob)]
+    return [
+        (member.request(), max(member.pods, most.get(member.name, 0)))
+        for member in members_of(rayjob)
+        if not label(member.template, SERVER_LABEL)
+    ]

@@ -10,13 +10,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devkit.backends.kubernetes import raypods
+from devkit.backends.kubernetes import graph, raypods, sidecar
 from devkit.backends.kubernetes.raypods import Job, NamespaceRules, RolePods
 from devkit.core.errors import UsageError
 from devkit.core.log import logger, passed_over
 from devkit.core.objects import QUEUE_LABEL, Obj, dig, name_of, requested
 from devkit.core.units import GIB, quantity
-from devkit.jobs.resolved import HEAD, WORKER
+from devkit.jobs.resolved import HEAD, SERVE, WORKER
 from devkit.system.api import ApiError, Forbidden
 from devkit.system.kube import Kube
 
@@ -49,13 +49,13 @@ def conform(pods: RolePods, job: Job) -> None:
     if job.rules.ceilings is not None:
         _set_limits(containers[0], pods.role, job)
         for container in containers[1:]:
-            _set_limits(container, "", job)
+            _set_limits(container, HEAD if container["name"] == sidecar.CONTAINER else "", job)
 
 
 def _set_limits(container: Obj, role: str, job: Job) -> None:
     assert job.rules.ceilings is not None
-    if role == WORKER:
-        wanted = {"cpu": float(job.environment.role(WORKER).whole_cpus), "memory": 8.0 * GIB}
+    if role in (WORKER, SERVE):
+        wanted = {"cpu": float(job.environment.role(role).whole_cpus), "memory": 8.0 * GIB}
     else:
         wanted = {"cpu": 1.0, "memory": 4.0 * GIB} if role else {"cpu": 0.25, "memory": 0.25 * GIB}
     resources = container["resources"] = container.get("resources") or {}
@@ -81,7 +81,7 @@ def refusal(kube: Kube, job: Job, rayjob: Obj, pods: list[RolePods]) -> str | No
     tried = set()
     for role_pods in pods:
         pod = _as_kuberay_makes_it(role_pods, job, rayjob)
-        if json.dumps(pod["spec"]) in tried:
+        if json.dumps(pod["spec"]) in tried or role_pods.role == graph.ROLE:  # its operator adds much
             continue
         tried.add(json.dumps(pod["spec"]))
         words = _try(kube, pod)
@@ -161,7 +161,7 @@ def _as_kuberay_makes_it(pods: RolePods, job: Job, rayjob: Obj) -> Obj:
             {"name": raypods.SUBMITTER, "image": image, "resources": _SUBMITTER_RESOURCES}
         )
     yet_to_be_made = [name_of(obj) for obj in job.inputs.companions if obj["kind"] == "ServiceAccount"]
-    if spec["serviceAccountName"] in (job.companion, *yet_to_be_made):
+    if spec.get("serviceAccountName") in (job.companion, *yet_to_be_made):
         spec["serviceAccountName"] = spec["serviceAccount"] = "default"
     metadata = {
         "generateName": f"{job.name}-{pods.role}-",

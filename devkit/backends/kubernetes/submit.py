@@ -72,6 +72,8 @@ def notes(drafted: Draft) -> Iterator[str]:
             "Pods here cannot reach the run's folder. Without --pvc, an eviction loses the checkpoints,"
             " and if you detach only the log's tail is kept"
         )
+    if job.environment.sandbox_image:
+        yield f"{job.environment.sandbox_image} shares its pod's network, and must itself keep code from that"
     yield from otel.caveats(job)
     yield from sharing.warnings(job, drafted.rayjob)
 

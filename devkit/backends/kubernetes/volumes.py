@@ -88,7 +88,11 @@ class PodFiles:
 
 def running_pods(kube: Kube, run: Run) -> tuple[list[Obj], list[Obj]]:
     """The run's head, if it runs, and its workers that do. Those are in the order of their ranks."""
-    found = kube.list("Pod", run.record.namespace, labels=f"{ownership.selector_of(run)},!{GYM_LABEL}")
+    found = kube.list(
+        "Pod",
+        run.record.namespace,
+        labels=f"{ownership.selector_of(run)},!{GYM_LABEL},!{contract.SERVER_LABEL}",
+    )
     running = sorted((pod for pod in found if _is_running(pod)), key=name_of)
     kinds = [dig(pod, "metadata", "labels", "ray.io/node-type") for pod in running]
     heads = [pod for pod, kind in zip(running, kinds, strict=True) if kind == "head"]

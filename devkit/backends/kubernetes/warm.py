@@ -196,6 +196,7 @@ def _environment(drafted: Draft) -> dict[str, str]:
         "--env": (sorted(job.invocation.env.items()), job.invocation.gym_url),
         "--secret": (asked.secret, [secret.variable for secret in job.invocation.secrets]),
         "--patch": inputs.patches,
+        "--sandbox": (environment.sandbox, environment.sandbox_image),
         "--pvc": environment.pvc,
         "--warm-for": job.spec.warm_for,
         "the mounts": (inputs.folders, job.profile.mounts),

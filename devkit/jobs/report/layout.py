@@ -9,9 +9,11 @@ from typing import Literal
 
 from devkit.core.objects import Obj
 from devkit.core.units import counted, show_seconds
-from devkit.jobs.report import timeline
+from devkit.jobs.report import rollouts, server, timeline
+from devkit.jobs.report.analysis import Analysis
 from devkit.jobs.report.evidence import Evidence, TrainingStep
 from devkit.jobs.run import GitState
+from devkit.monitoring import serving
 from devkit.monitoring.page import Page, Panel, charts
 
 _BARS = 200
@@ -41,8 +43,9 @@ def show_commit(git: GitState) -> str:
 class Report:
     """A run's evidence, arranged as a summary and a page of charts."""
 
-    def __init__(self, evidence: Evidence) -> None:
+    def __init__(self, evidence: Evidence, analysis: Analysis | None = None) -> None:
         self.evidence = evidence
+        self.analysis = analysis  # of its rollouts, if it has some
         self.stretches = timeline.stretches(evidence)
         self.steps: dict[int, TrainingStep] = {}
         for attempt in evidence.attempts:
@@ -115,6 +118,8 @@ class Report:
         panels = [
             *self._command(),
             Panel("Timeline", figure=charts.bands(bands, _COLOURS, x=self._unit), wide=True),
+            *(rollouts.panels(self.analysis) if self.analysis else []),
+            *self._server(),
             *self._curves(),
             *self._phases(),
             Panel("GPU share", f"Of the whole queue {evidence.record.queue}.", self._share()),
@@ -133,7 +138,7 @@ class Report:
                 (one["met"], one["expectation"], one["detail"]) for one in (ended.verdicts if ended else [])
             ],
             facts=self.facts(),
-            warnings=evidence.missing,
+            warnings=[*evidence.missing, *(self.analysis.damaged if self.analysis else [])],
         )
 
     def _curves(self) -> Iterator[Panel]:
@@ -158,6 +163,12 @@ class Report:
         ]
         if once:
             yield Panel("Reported once", table=[["Metric", "Value"], *once])
+
+    def _server(self) -> Iterator[Panel]:
+        for panel in serving.PANELS:
+            figure = self._over_time(server.lines(self.evidence.samples, panel), unit=panel.unit)
+            if figure:
+                yield Panel(panel.title, panel.note, figure)
 
     def _phases(self) -> Iterator[Panel]:
         numbers = sorted(self.steps)

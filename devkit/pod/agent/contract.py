@@ -1,6 +1,6 @@
 """What the host and a job's pods must agree on: paths, file names, log markers, ports and records.
 
-Of `devkit.pod`, the host imports only this module, fate.py and the judging of metrics.
+Of `devkit.pod`, the host imports only this module, fate.py, and the reading and judging of metrics.
 This module imports nothing else of devkit.
 
 A job keeps the agent that it was submitted with, so the host may meet what an older agent wrote.
@@ -25,6 +25,7 @@ CHECKPOINTS = f"{RUN}/checkpoints"
 LOCKS = f"{RUN}/.locks"  # on the same volume as CHECKPOINTS
 CACHE = f"{ROOT}/cache"
 MODEL = f"{ROOT}/model"
+DYNAMO = f"{ROOT}/dynamo"  # on embedded: the packages of the built-in server
 CODE_STORE = f"{ROOT}/code"  # the files of large code, each named after its content
 RESUME = f"{ROOT}/resume"  # the checkpoints of the run that this one starts from
 RUNS = f"{ROOT}/runs"  # on a local warm cluster: the host's folder of runs
@@ -47,10 +48,14 @@ CONFIG_FILE = "config.tar.gz"
 RUN_FILE = "run.json"
 LOGS = "logs"
 TELEMETRY = "telemetry"
+ROLLOUTS = "rollouts"
 
 # Files in LOGS.
 RAY_START_LOG = "ray-start.log"
 GYM_LOG = "gym.log"
+SERVER_LOG = "server.log"
+SERVER_FILE = "server.json"  # a `ServerState`
+SANDBOX_FILE = "sandbox.json"  # a list of sentences: what some machine's sandbox cannot prevent
 SETUP_FAILURE_FILE = "setup-failed.json"
 SILENCE_FILE = "silence.json"  # a `SilenceReport`, or an empty object once there is output again
 ENDING_FILE = "ending.json"  # an `Ending`
@@ -77,6 +82,13 @@ DASHBOARD_PORT = 8265
 RAY_METRICS_PORT = 8080
 STACKS_PORT = 6382  # where a pod gives the runner its Python stacks
 ORDERS_PORT = 6384  # where a pod takes the runner's orders
+KEEPER_PORT = 6385  # on the server's pod, for the kubelet's probes
+SANDBOX_PORT = 6000
+SERVER_PORT = 8000
+DYNAMO_WORKER_PORT = 9090  # for its metrics
+
+# On the pods of a job's server: `keeper` or `graph-keeper` on devkit's, `frontend` or `worker` on Dynamo's.
+SERVER_LABEL = "devkit.dev/server"
 
 # On the trainer's RayJob: why a watcher ended the pair.
 PAIR_ENDED_ANNOTATION = "devkit.dev/pair-ended"
@@ -168,6 +180,32 @@ class GymCommand:
 
 
 @dataclass(frozen=True)
+class ServerDescription:
+    """The job's inference server. It has a `command`, a `graph`, or else only a `url`."""
+
+    command: str | None = None
+    port: int = SERVER_PORT
+    url: str | None = None
+    graph: str | None = None  # the apiVersion of the DynamoGraphDeployment that has the run's name
+    graph_pods: int = 0
+
+
+@dataclass(frozen=True)
+class ServerState:
+    """The content of SERVER_FILE, which the server's pod writes."""
+
+    cluster: str  # the Ray cluster that it belongs to; each attempt has a new one
+    pod: str
+    starts: int = 1  # of its container
+    url: str = ""  # as soon as that is known
+    metrics: list[str] = field(default_factory=list)  # the addresses that may have some
+    waits_for: str = ""
+    died: str = ""  # how, with its last words
+    output: str = ""  # its last lines, if it died
+    has_left: bool = False  # it was evicted
+
+
+@dataclass(frozen=True)
 class JobDescription:
     """The content of job.json: what the pods are to do."""
 
@@ -192,6 +230,8 @@ class JobDescription:
     has_submitter: bool = True  # a container beside Ray's head gives it the job
     folder: str = RUN  # these two differ for a run on a warm cluster
     checkpoints: str = CHECKPOINTS
+    server: ServerDescription | None = None
+    sandbox: bool = False  # each Ray node has one beside it
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:
@@ -199,6 +239,8 @@ class JobDescription:
         values = _known_fields(cls, stored)
         values["readings"] = ReadingSources(**_known_fields(ReadingSources, stored.get("readings") or {}))
         values["gym"] = GymCommand(**_known_fields(GymCommand, stored["gym"])) if stored.get("gym") else None
+        if stored.get("server"):
+            values["server"] = ServerDescription(**_known_fields(ServerDescription, stored["server"]))
         return cls(**values)
 
     def to_dict(self) -> dict[str, Any]:

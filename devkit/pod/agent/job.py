@@ -6,6 +6,7 @@ import json
 import os
 import socket
 import subprocess
+import urllib.request
 from collections.abc import Mapping
 from typing import Any
 
@@ -22,6 +23,10 @@ SCRATCH = Folders.in_a_pod().scratch
 LEAVING = Folders.in_a_pod().leaving_flag
 RUNNING = Folders.in_a_pod().running_lock
 
+FETCH_TIMEOUT = 3
+LARGEST_ANSWER = 2**22
+
+_RAY_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _SHORTEST_SECRET = 6  # hiding shorter values would make the log unreadable
 
 
@@ -59,6 +64,32 @@ def start(argv: list[str], env: Mapping[str, str] | None = None) -> subprocess.P
     return subprocess.Popen(
         argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace", env=env
     )
+
+
+def fetch(url: str, headers: Mapping[str, str] | None = None, *, by_proxy: bool = False) -> str:
+    """The body of an answer. It raises OSError, ValueError or HTTPException."""
+    request = urllib.request.Request(url, headers=dict(headers or {}))
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler(None if by_proxy else {}))
+    with opener.open(request, timeout=FETCH_TIMEOUT) as response:
+        body: bytes = response.read(LARGEST_ANSWER + 1)
+    if len(body) > LARGEST_ANSWER:
+        raise ValueError(f"the answer is over {LARGEST_ANSWER >> 20} MiB")
+    return body.decode(errors="replace")
+
+
+def address(host: str, port: int | str) -> str:
+    """The two as a part of a URL."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def also_for_actors(variables: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
+    """The variables, and the config of Ray's job with them in it: Ray hands those on to tasks and actors."""
+    text = earlier.get(_RAY_JOB_CONFIG) or os.environ.get(_RAY_JOB_CONFIG)
+    if not text:
+        return dict(variables)
+    config = json.loads(text)
+    config["runtime_env"].setdefault("env_vars", {}).update(variables)
+    return {**variables, _RAY_JOB_CONFIG: json.dumps(config)}
 
 
 def accepts(host: str, port: int) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import http.client
 import json
 import os
@@ -33,9 +34,16 @@ class Client:
     def __init__(self, server: str | None = None, account: Path = ACCOUNT) -> None:
         self._server = server or _server_from_environment()
         self._account = account
+        self._root: str | None = None
         self.namespace = (account / "namespace").read_text().strip()
         trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=account / "ca.crt"))
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
+
+    def of_group(self, api_version: str) -> Client:
+        """A client for the kinds of an API other than Ray's and the core one."""
+        other = copy.copy(self)
+        other._root = f"apis/{api_version}"
+        return other
 
     def get(self, path: str) -> Obj | None:
         """The object, or None if it does not exist."""
@@ -79,7 +87,7 @@ class Client:
         timeout: int = 10,
     ) -> Iterator[Obj]:
         """Yield each line of the answer, parsed."""
-        root = "apis/ray.io/v1" if path.startswith("ray") else "api/v1"
+        root = self._root or ("apis/ray.io/v1" if path.startswith("ray") else "api/v1")
         token = (self._account / "token").read_text().strip()  # the kubelet renews it
         request = urllib.request.Request(
             f"{self._server}/{root}/namespaces/{self.namespace}/{path}",

@@ -8,6 +8,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import fcntl
+import http.client
 import json
 import os
 import shlex
@@ -30,6 +31,7 @@ RAY_LOG = Folders.in_a_pod().ray_start_log
 
 _LINES_KEPT = 50  # of a failed step's output
 _LONGEST_LINE_KEPT = 1000
+_SANDBOX_PATIENCE = 1800  # seconds; its image may have to be pulled
 _SHELL_OWN_VARIABLES = ("_", "SHLVL")
 
 
@@ -61,7 +63,7 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
             OSError, KubeApiError
         ):  # now, since the pod may be gone before its setup ends
             observations.save_restart(described, store.of(described, folders), folders, platform)
-    failure = _run_steps(described, folders)
+    failure = run_steps(described, folders) or _wait_for_sandbox(described, folders)
     if failure:
         store.of(described, folders).write(contract.SETUP_FAILURE_FILE, json.dumps(asdict(failure)))
     folders.ray_start_log.touch()  # now, so that it is the user's even if Ray never starts
@@ -79,7 +81,8 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
     return "\n".join([*hold_lock, raystart.shell_function(ray, folders), enter_the_job])
 
 
-def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:
+def run_steps(described: JobDescription, folders: Folders) -> SetupFailure | None:
+    """Put the code and the requirements in place, and run the setup. This process takes their variables."""
     try:
         _enter_code(described, folders)
         if described.python_bin:
@@ -93,6 +96,25 @@ def _run_steps(described: JobDescription, folders: Folders) -> SetupFailure | No
         return SetupFailure(reason, output)
     except Exception as error:  # noqa: BLE001 - or the job would run unprepared
         return SetupFailure(f"the pod could not be prepared: {error}", traceback.format_exc())
+    return None
+
+
+def _wait_for_sandbox(described: JobDescription, folders: Folders) -> SetupFailure | None:
+    """A node joins Ray only once its sandbox is healthy, so the command never meets one that is not."""
+    deadline = time.monotonic() + _SANDBOX_PATIENCE
+    while described.sandbox:
+        try:
+            health = job.fetch(f"http://127.0.0.1:{contract.SANDBOX_PORT}/health")
+        except (OSError, ValueError, http.client.HTTPException) as error:
+            if time.monotonic() > deadline:
+                reason = f"the sandbox on {os.uname().nodename} was not healthy after {_SANDBOX_PATIENCE} s"
+                return SetupFailure(reason, f"{error}\n")
+            time.sleep(0.1)
+        else:
+            with contextlib.suppress(ValueError, LookupError, TypeError):  # another's does not say
+                if gaps := json.loads(health)["gaps"]:
+                    store.of(described, folders).write(contract.SANDBOX_FILE, json.dumps(gaps))
+            break
     return None
 
 

@@ -1,4 +1,4 @@
-"""Saves metrics with the run: the queue's, Ray's, the host's memory, and the endpoints of `--scrape`.
+"""Saves metrics with the run: the queue's, Ray's, the host's memory, the server's, and those of `--scrape`.
 
 A reading is one JSON line, with Prometheus's text format in `text` or else an `error`. Whatever goes wrong
 here is written down, and never reaches the job.
@@ -13,19 +13,18 @@ import re
 import threading
 import time
 import urllib.parse
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import contract, dashboard, job
+from . import contract, dashboard, job, servermetrics
 from .contract import JobDescription
 from .folders import Folders
 from .platforms import KubeRay, Platform
 
-TIMEOUT = 3
-LARGEST_ANSWER = 2**22
+TIMEOUT = job.FETCH_TIMEOUT
+LARGEST_ANSWER = job.LARGEST_ANSWER
 SLOWEST = 60  # seconds between readings, which a run reaches after half an hour
 _MOST_POINTS = 300  # of one series in one answer from Prometheus
 _WANTED_RAY_METRICS = re.compile(
@@ -74,6 +73,40 @@ class Sampler:
         for thread in self._threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
+    @contextlib.contextmanager
+    def reading_server(self, urls: list[str], *, by_proxy: bool) -> Iterator[dict[str, float]]:
+        """Read each pod of the server before the block, during it and after it.
+
+        The dict that it yields is filled at the end, with how much each of the server's counts has grown.
+        """
+
+        def read(*, whole: bool) -> dict[str, str]:
+            moment, texts = time.time(), {}
+            for url in urls:
+                fetch = partial(_server_metrics, url, whole=whole, by_proxy=by_proxy)
+                text = self._save(servermetrics.JOB, urllib.parse.urlsplit(url).netloc, fetch, moment)
+                if text is not None:
+                    texts[url] = text
+            return texts
+
+        def repeat() -> None:
+            began = time.monotonic()
+            while not ended.wait(_pause(began, shortest=1)):
+                read(whole=False)
+
+        before, ended = read(whole=True), threading.Event()
+        growth: dict[str, float] = {}
+        thread = threading.Thread(target=repeat, daemon=True)
+        thread.start()
+        try:
+            yield growth
+        finally:
+            ended.set()
+            thread.join(TIMEOUT)
+            after = read(whole=True)
+            if before.keys() == after.keys():
+                growth.update(servermetrics.growth([(before[url], after[url]) for url in before]))
+
     def _add_source(self, read: Callable[[], None], shortest_pause: float) -> None:
         self._threads.append(threading.Thread(target=self._repeat, args=[read, shortest_pause], daemon=True))
 
@@ -82,9 +115,7 @@ class Sampler:
         read()
         ended = False
         while not ended:
-            elapsed = time.monotonic() - began
-            pause = max(elapsed / 30, shortest_pause)
-            ended = self._ended.wait(min(pause, SLOWEST))
+            ended = self._ended.wait(_pause(began, shortest_pause))
             read()
 
     def _read_host(self) -> None:
@@ -92,7 +123,7 @@ class Sampler:
 
     def _read_ray(self) -> None:
         for host in self._platform.joined_nodes():
-            address = _address(host, contract.RAY_METRICS_PORT)
+            address = job.address(host, contract.RAY_METRICS_PORT)
             self._save("ray", address, partial(_ray_metrics, address))
 
     def _read_endpoint(self, endpoint: str) -> None:
@@ -102,8 +133,10 @@ class Sampler:
         if self._job.nodes > 2:
             hosts += [host for host in self._platform.joined_nodes() if not self._is_own(host)]
         for host in hosts:
-            address = _address(host, port)
-            self._save(f"scrape:{endpoint}", address, partial(_get, f"http://{address}/{path or 'metrics'}"))
+            address = job.address(host, port)
+            self._save(
+                f"scrape:{endpoint}", address, partial(job.fetch, f"http://{address}/{path or 'metrics'}")
+            )
 
     def _is_own(self, host: str) -> bool:
         try:
@@ -124,13 +157,14 @@ class Sampler:
         for template in self._job.readings.queries:
             query = template.replace(contract.OWN_PODS, own_pods)
             parameters = {"query": query, "start": min(start, end), "end": end, "step": step}
-            answer = _get(f"{url.rstrip('/')}/api/v1/query_range?{urllib.parse.urlencode(parameters)}")
+            answer = job.fetch(f"{url.rstrip('/')}/api/v1/query_range?{urllib.parse.urlencode(parameters)}")
             lines.extend(_as_text(json.loads(answer)["data"]["result"]))
         self._asked_until = end
         return "\n".join(lines)
 
-    def _save(self, name: str, instance: str, read: Callable[[], str]) -> None:
-        row: dict[str, Any] = {"time": round(time.time(), 3), "job": name, "instance": instance}
+    def _save(self, name: str, instance: str, read: Callable[[], str], moment: float = 0) -> str | None:
+        """Return what was read, or None if that failed."""
+        row: dict[str, Any] = {"time": round(moment or time.time(), 3), "job": name, "instance": instance}
         try:
             samples = (line for line in read().splitlines() if not line.startswith("#"))
             row["text"] = job.redact("\n".join(samples), self._secrets)
@@ -140,6 +174,7 @@ class Sampler:
             self._path.parent.mkdir(exist_ok=True)
             with self._path.open("a") as file:
                 file.write(json.dumps(row) + "\n")
+        return row.get("text")
 
 
 Reader = Sampler  # its released name
@@ -158,6 +193,16 @@ def during(
     return Sampler(described, folders.telemetry / contract.readings_name(number), since, folders, platform)
 
 
+def _pause(began: float, shortest: float) -> float:
+    return min(max((time.monotonic() - began) / 30, shortest), SLOWEST)
+
+
+def _server_metrics(url: str, *, whole: bool, by_proxy: bool) -> str:
+    """A whole reading is some 100 KB, of which the report draws a few lines."""
+    text = job.fetch(url, by_proxy=by_proxy)
+    return text if whole else "\n".join(filter(servermetrics.WANTED.match, text.splitlines()))
+
+
 def _submitted_at(folders: Folders) -> float:
     try:
         return float(json.loads((folders.run / contract.RUN_FILE).read_text())["created"])
@@ -171,7 +216,7 @@ def _host_memory() -> str:
 
 
 def _ray_metrics(address: str) -> str:
-    lines = _get(f"http://{address}/metrics", dashboard.login()).splitlines()
+    lines = job.fetch(f"http://{address}/metrics", dashboard.login()).splitlines()
     return "\n".join(line for line in lines if _WANTED_RAY_METRICS.match(line))
 
 
@@ -184,17 +229,3 @@ def _as_text(result: list[dict[str, Any]]) -> Iterator[str]:
         )
         for moment, value in series["values"]:
             yield f"{name}{{{labels}}} {value} {round(moment * 1000)}"
-
-
-def _get(url: str, headers: dict[str, str] | None = None) -> str:
-    request = urllib.request.Request(url, headers=headers or {})
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(request, timeout=TIMEOUT) as response:
-        body: bytes = response.read(LARGEST_ANSWER + 1)
-    if len(body) > LARGEST_ANSWER:
-        raise ValueError(f"the answer is over {LARGEST_ANSWER >> 20} MiB")
-    return body.decode(errors="replace")
-
-
-def _address(host: str, port: int | str) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import os
 import shutil
 import signal
 import sys
@@ -28,6 +29,9 @@ from . import (
     memory,
     observations,
     readings,
+    registry,
+    rollouts,
+    servermetrics,
     tensorboard,
 )
 from .attempt import AttemptRecorder
@@ -35,6 +39,7 @@ from .command import LONGEST_LINE as LONGEST_LINE
 from .command import LocalCommand
 from .contract import JobDescription, SetupFailure
 from .eachworker import CommandOnWorkers
+from .endpoint import Endpoint
 from .folders import Folders
 from .platforms import KubeRay, Platform
 from .silence import SilenceRecorder
@@ -59,6 +64,7 @@ class _Exit:
     reason: str = ""  # set if the runner ended the command, or did not start it
     worker: tuple[int, str] | None = None  # of several, the one that failed, and its last error
     has_lost_a_worker: bool = False
+    has_lost_the_server: bool = False
 
 
 def main() -> None:
@@ -86,7 +92,7 @@ class Runner:
         held: tuple[int, ...] = (),
         variables: Mapping[str, str] | None = None,
     ) -> None:
-        self._variables = variables or {}  # for the command, besides this process's own
+        self._variables = dict(variables or {})  # for the command, besides this process's own
         self._held = held  # the descriptors of locks, which last for as long as the command does
         self._job = described
         self._folders = folders
@@ -94,6 +100,7 @@ class Runner:
         self._attempt = AttemptRecorder(described, folders, platform)
         self._history = observations.history(described, self._attempt.store)
         self._workers: list[str] = []  # those on other machines, once they have joined
+        self._server = Endpoint(described.server, self._attempt.store) if described.server else None
         self._memory_before = memory.available()
         self._memory_read_at = 0.0
 
@@ -110,19 +117,21 @@ class Runner:
         with self._folders.running_lock.open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_SH)
             attempt.begin()
-            with self._taking_readings():
+            with self._taking_readings() as sampler:
                 refusal = _Exit(1, unprepared) if unprepared else None
-                result = (
-                    refusal or self._wait_until_ready() or self._take_checkpoints() or self._run_watched()
-                )
+                refusal = refusal or self._wait_until_ready() or self._take_checkpoints()
+                result = refusal or self._wait_for_server() or self._run_beside_the_server(sampler)
             attempt.store.keep_telemetry(attempt.number)
             self._log_tensorboard()
             if self._was_interrupted(result):
                 attempt.end(interrupted=True)
                 return 1
+            if result.code == 0:
+                self._log_rollouts()
             result = self._blaming_a_full_disk(result)
-            if self._has_lost_a_worker(result):
-                attempt.log("[devkit] a worker was lost, so the job starts again\n")
+            if result.has_lost_the_server or self._has_lost_a_worker(result):
+                lost = "the server" if result.has_lost_the_server else "a worker"
+                attempt.log(f"[devkit] {lost} was lost, so the job starts again\n")
                 attempt.end()
                 return 1
             if result.worker and not result.reason:
@@ -135,14 +144,15 @@ class Runner:
         return self._end_job(result.code)
 
     @contextlib.contextmanager
-    def _taking_readings(self) -> Iterator[None]:
+    def _taking_readings(self) -> Iterator[readings.Sampler | None]:
         """A warm cluster takes none: each of its runs takes its own."""
         if self._job.idle_limit:
-            yield
+            yield None
             return
         attempt = self._attempt
-        with readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform):
-            yield
+        sampler = readings.during(self._job, attempt.number, attempt.earlier, self._folders, self._platform)
+        with sampler:
+            yield sampler
 
     def _end_job(self, code: int) -> int:
         if code == 0 or not self._job.kuberay_retries:
@@ -200,12 +210,64 @@ class Runner:
                 self._save_if_due()
             self._workers = self._platform.answering_workers(nodes)
 
-        saved = self._attempt.store.read().get(contract.SETUP_FAILURE_FILE)
-        if saved:
-            failure = SetupFailure(**json.loads(saved))
+        saved = self._attempt.store.read()
+        if contract.SETUP_FAILURE_FILE in saved:
+            failure = SetupFailure(**json.loads(saved[contract.SETUP_FAILURE_FILE]))
             self._attempt.log(failure.output)
             return _Exit(1, failure.reason)
+        for gap in json.loads(saved.get(contract.SANDBOX_FILE, "[]")):
+            self._attempt.log(f"[devkit] warning: {gap}\n")
         return None
+
+    def _wait_for_server(self) -> _Exit | None:
+        """Wait for its model, and tell the job where it is. Return how the attempt ends if that fails."""
+        server, said = self._server, ""
+        if not server:
+            return None
+        while waits_for := server.why_not_ready():
+            if server.died:
+                return self._exit_for_the_server()
+            if waits_for != said:
+                said = waits_for
+                self._attempt.log(f"[devkit] waiting for the server: {waits_for}\n")
+            self._sleep_unless_leaving(0.25)
+            if self._platform.is_leaving():
+                return _Exit(1)
+            if forced := self._forced_exit():
+                return replace(forced, reason=f"{forced.reason}, while waiting for the server: {waits_for}")
+            self._save_if_due()
+        self._attempt.log(f"[devkit] the server has {server.model} at {server.url}\n")
+        self._variables.update(job.also_for_actors(server.variables(), self._variables))
+        if "TRAINER_CLUSTER_NAME" in os.environ:  # a warm cluster has no registry
+            registry.Registry().set(registry.POLICY_ADDRESSES, json.dumps([server.url]))
+        return None
+
+    def _run_beside_the_server(self, sampler: readings.Sampler | None) -> _Exit:
+        """A command may swallow its errors, so it has succeeded only if its server has lived to the end."""
+        server = self._server
+        if not server or not sampler:
+            return self._run_watched()
+        with sampler.reading_server(server.metrics_urls(), by_proxy=not server.is_own) as growth:
+            result = self._run_watched()
+        self._log_metrics({f"{servermetrics.JOB}/{name}": value for name, value in growth.items()})
+        if result.reason or result.has_lost_the_server:
+            return result
+        if result.code != 0:  # the server may be in the middle of dying
+            self._sleep_unless_leaving(EVICTION_LAG)
+        while not server.look(now=True) and not (server.died or server.is_lost):
+            if self._platform.is_leaving():
+                return _Exit(1)
+            time.sleep(0.25)
+        return self._exit_for_the_server() or result
+
+    def _exit_for_the_server(self) -> _Exit | None:
+        """How the attempt ends if its server has died, or is lost."""
+        server = self._server
+        if server and server.died:
+            if self._job.report_to:  # the host does not have the server's own log
+                self._attempt.log("".join(f"[serve] {line}\n" for line in server.output.splitlines()))
+            return _Exit(1, server.died)
+        return _Exit(1, has_lost_the_server=True) if server and server.is_lost else None
 
     def _take_checkpoints(self) -> _Exit | None:
         """Copy those of the run that this one resumes, once. Return how the attempt ends if that fails."""
@@ -247,7 +309,9 @@ class Runner:
             if self._platform.is_leaving() and not attempt.current.interrupted:
                 command.terminate()  # it may save a checkpoint until the pod's grace period ends
                 attempt.save(interrupted=True)
-            elif forced := self._forced_exit():
+            elif (forced := self._forced_exit()) or (
+                not attempt.current.interrupted and (forced := self._look_at_the_server())
+            ):
                 _stop(command)
                 return forced
             elif attempt.lost_output and not attempt.current.interrupted:
@@ -267,6 +331,11 @@ class Runner:
             return _Exit(fate.KILLED, "the kernel killed the command for lack of memory")
         return _Exit(status)
 
+    def _look_at_the_server(self) -> _Exit | None:
+        if self._server:
+            self._server.look()
+        return self._exit_for_the_server()
+
     def _run_watched(self) -> _Exit:
         """Run the command, and record its stacks whenever it goes silent. A warm cluster is mostly silent."""
         if self._job.idle_limit:
@@ -285,6 +354,20 @@ class Runner:
         shortage = shortage_on_a_worker or memory.shortage(self._memory_before)
         if (shortage and not current.memory) or now - current.updated > SAVE_EVERY:
             self._attempt.save(memory=shortage)
+
+    def _log_metrics(self, values: Mapping[str, float | None]) -> None:
+        if values:
+            self._attempt.log(f"{json.dumps(values)}\n")
+
+    def _log_rollouts(self) -> None:
+        """Sum up the rollouts in the run's folder as metrics, for a job that may have written some."""
+        is_asked = any(rollouts.PREFIX in claim for claim in self._job.expect)
+        if not (is_asked or self._job.server or self._job.sandbox) or self._job.idle_limit:
+            return
+        found = rollouts.read(self._folders.run)
+        for sentence in [*found.damaged, *found.unknowns()]:
+            self._attempt.log(f"[devkit] {sentence}\n")
+        self._log_metrics(found.metrics())
 
     def _log_tensorboard(self) -> None:
         """Add TensorBoard's scalars to the log as JSON lines. Every cluster can deliver a log."""

@@ -198,12 +198,10 @@ class WarmCluster:
 
 
 def _variables(described: JobDescription) -> dict[str, str]:
-    """The variables that name the run. Ray hands those in a job's config on to its tasks and actors."""
+    """The variables that name the run."""
     own = {
         "DEVKIT_RUN": described.name,
         "DEVKIT_RUN_DIR": described.folder,
         "DEVKIT_CHECKPOINT_DIR": described.checkpoints,
     }
-    config = json.loads(os.environ["RAY_JOB_CONFIG_JSON_ENV_VAR"])
-    config["runtime_env"].setdefault("env_vars", {}).update(own)
-    return {**own, "RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps(config)}
+    return job.also_for_actors(own, {})

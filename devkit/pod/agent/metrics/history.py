@@ -54,6 +54,14 @@ class History:
             self._add_sequel()
         self._add_one(report)
 
+    def add_summary(self, values: dict[str, float]) -> None:
+        """Add metrics that have one value for the whole run, after the last report."""
+        self._end_attempt()
+        for name in filter(self._is_wanted, values):
+            builder = CurveBuilder(1)
+            builder.add(MetricReport(1, values, counted=True), values[name], 0)
+            self._curves[name] = builder.curve
+
     def _add_sequel(self) -> None:
         """Most of a long log only carries on from the line before. Such lines are added in bulk."""
         last = self._sequel[-1]

@@ -1,4 +1,4 @@
-"""The workload's client scores against the stock server of NVIDIA's `nemo-gym` package."""
+"""NVIDIA's `nemo-gym` package: our client against its stock server, and its client against our sandbox."""
 
 import asyncio
 import json
@@ -12,6 +12,7 @@ import rattler
 from devkit.core.progress import Progress
 from devkit.system import programs
 from devkit.system.cache import conda, store
+from tests.pod.agent import test_sandbox
 
 pytestmark = pytest.mark.full
 
@@ -67,3 +68,23 @@ def test_a_right_answer_scores_one_and_a_wrong_one_zero(package, tmp_path):
     argv = ["unshare", "--map-root-user", "--net", sys.executable, "-c", SCORE, package.path / "bin/python"]
     done = subprocess.run(argv, env=os.environ | env, capture_output=True, text=True, timeout=600)
     assert done.stdout.splitlines()[-1:] == ["[1.0, 0.0]"], done.stderr
+
+
+def test_its_client_drives_the_sandbox(package, tmp_path):
+    drive = """
+import asyncio, json, sys
+from resources_servers.competitive_coding_challenges.ccc_eval import LocalSandbox
+
+async def main():
+    client = LocalSandbox(*sys.argv[1].removeprefix("http://").split(":"))
+    tries = [("rev", "shell", 60), ("print(input() * 2)", "python3", 60), ("sleep 9", "shell", 0.2)]
+    answers = [(await client.execute_code(code, "ab", language, time))[0] for code, language, time in tries]
+    print(json.dumps([[one["process_status"], one["stdout"].strip()] for one in answers]))
+
+asyncio.run(main())
+"""
+    with test_sandbox.running(tmp_path) as (_, url):
+        said = programs.run(
+            [package.path / "bin/python", "-c", drive, url], env={"NO_PROXY": "*"}, timeout=300
+        )
+    assert json.loads(said) == [["completed", "ba"], ["completed", "abab"], ["timeout", ""]]

@@ -1,0 +1,91 @@
+"""What `Session.report` does with a run, or with any folder of rollouts."""
+
+import os
+from pathlib import Path
+
+from devkit.api.jobs import RunReport
+from devkit.core import paths
+from devkit.core.errors import UsageError
+from devkit.jobs import ownfiles
+from devkit.jobs.report import analysis, evidence, files, layout, samples, timeline
+from devkit.jobs.report import rollouts as tables
+from devkit.jobs.run import Run
+from devkit.monitoring.page import Page
+from devkit.pod.agent import contract, rollouts
+
+
+def plain_folder(name: str) -> Path | None:
+    """The folder of this name, unless it is a run's, or there is a run of that name."""
+    places = [place for place in (paths.runs_dir() / name, Path(name)) if name and os.path.isdir(place)]  # noqa: PTH112
+    if not places or any(
+        (place / contract.RUN_FILE).exists() or any(place.glob("logs/attempt-*")) for place in places
+    ):
+        return None
+    return Path(name).absolute() if Path(name) in places else None
+
+
+def of_folder(folder: Path, page_file: Path | None) -> RunReport:
+    read = rollouts.read(folder)
+    if not read.each:
+        raise UsageError(
+            " ".join([f"{folder} is not a run, and holds no rollouts.", *read.damaged[:3]]).removesuffix("."),
+            fix="name a run, or a folder with NeMo Gym's rows or mini-swe-agent's *.traj.json",
+        )
+    server = analysis.growth_in_snapshots(folder)
+    found = analysis.analyse(read, server)
+    name = folder.resolve().name
+    page_file = page_file or ownfiles.to_write(folder, ownfiles.REPORT)
+    files.write_page(
+        Page(name, tables.headline(found), tables.panels(found), warnings=found.damaged), page_file
+    )
+    with files.explaining_write_errors("--output", _beside(page_file)):
+        written = tables.write_files(_beside(page_file), name, read, found, server)
+    return RunReport(
+        name=name,
+        outcome=None,
+        summary=tables.headline(found),
+        facts={},
+        seconds={},
+        seconds_per_step={},
+        curves={},
+        failed_sources={},
+        missing=found.damaged,
+        files=[page_file, *written],
+        rollouts=found,
+    )
+
+
+def of_run(run: Run, page_file: Path | None, export: Path | None) -> RunReport:
+    saved = evidence.Evidence(run)
+    read, server = rollouts.read(run.folder), analysis.growth_in_run(saved.curves)
+    found = analysis.analyse(read, server) if read.each else None
+    report = layout.Report(saved, found)
+    page_file = page_file or ownfiles.to_write(run.folder, ownfiles.REPORT)
+    files.write_page(report.page(), page_file)
+    written = [page_file]
+    if found:
+        with files.explaining_write_errors("--output", _beside(page_file)):
+            written += tables.write_files(_beside(page_file), run.name, read, found, server)
+    if export:
+        with files.explaining_write_errors("--export", export):
+            written += samples.export(saved.samples, export)
+    return RunReport(
+        name=run.name,
+        outcome=saved.outcome,
+        summary=report.summary(),
+        facts=report.facts(),
+        seconds=timeline.totals(report.stretches),
+        seconds_per_step=report.phases(),
+        curves=saved.curves,
+        failed_sources=saved.samples.failed_sources(),
+        missing=[*saved.missing, *read.damaged],
+        files=written,
+        command=report.command(),
+        git=run.record.git,
+        rollouts=found,
+    )
+
+
+def _beside(page_file: Path) -> Path:
+    folder = page_file.parent
+    return folder.parent if folder.name == ownfiles.HIDDEN else folder

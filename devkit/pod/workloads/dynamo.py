@@ -1,0 +1,92 @@
+"""The built-in inference server: Dynamo's own frontend, and a worker that samples from a small model."""
+
+import argparse
+import fcntl
+import hashlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from ..agent import contract
+
+LOCK = Path(__file__).with_name("dynamo.txt")
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def main() -> None:
+    """Run both, and end as soon as either does."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    model = contract.MODEL if Path(contract.MODEL).is_dir() else MODEL
+    parser.add_argument("--model", default=model, help="a folder, or a name on Hugging Face")
+    parser.add_argument("--name", default="smol", help="the name under which it is served")
+    parser.add_argument("--port", type=int, default=contract.SERVER_PORT)
+    parser.add_argument(
+        "--worker",
+        choices=["real", "mocker", "none"],
+        default="real",
+        help="mocker is Dynamo's own, and gives random words",
+    )
+    options = parser.parse_args()
+
+    shared = {
+        "PYTHONPATH": os.pathsep.join(filter(None, [_packages(), os.environ.get("PYTHONPATH")])),
+        "DYN_DISCOVERY_BACKEND": "file",  # so that it needs neither etcd nor NATS
+        "DYN_FILE_KV": tempfile.mkdtemp(),
+    }
+    env = {"DYN_LOG": "error,request_span=off", "DYN_SDK_DISABLE_ANSI_LOGGING": "1", **os.environ, **shared}
+    parts = {"frontend": _start(["dynamo.frontend", f"--http-port={options.port}"], env)}
+    if options.worker != "none":
+        folder = _folder_of(options.model)
+        words = {
+            "real": [f"{__package__}.dynamo_worker", folder, options.name],
+            "mocker": ["dynamo.mocker", f"--model-path={folder}", f"--model-name={options.name}"],
+        }
+        parts["worker"] = _start(
+            words[options.worker], env | {"DYN_SYSTEM_PORT": str(contract.DYNAMO_WORKER_PORT)}
+        )
+
+    pid, status = os.wait()
+    (ended,) = (name for name, process in parts.items() if process.pid == pid)
+    for name in parts.keys() - {ended}:
+        parts[name].kill()
+    sys.exit(f"Dynamo's {ended} exited with status {os.waitstatus_to_exitcode(status)}")
+
+
+def _start(words: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
+    return subprocess.Popen([sys.executable, "-m", *words], env=env)
+
+
+def _folder_of(model: str) -> str:
+    """The frontend reads the tokenizer from the same folder as the worker."""
+    if Path(model).is_dir():
+        return model
+    from huggingface_hub import snapshot_download
+
+    return str(snapshot_download(model, allow_patterns=["*.json", "*.safetensors", "*.jinja"]))
+
+
+def _packages() -> str | None:
+    """The folder that has Dynamo, which is filled on first use. None if the image has its own."""
+    if Path(contract.DYNAMO).is_dir():
+        return contract.DYNAMO
+    if importlib.util.find_spec("dynamo"):
+        return None
+    cache = Path(contract.CACHE if os.access(contract.CACHE, os.W_OK) else tempfile.gettempdir())
+    folder = cache / f"dynamo-{hashlib.sha256(LOCK.read_bytes() + sys.version.encode()).hexdigest()[:16]}"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            print("Installing Dynamo", flush=True)
+            options = ["--quiet", "--upgrade", "--no-deps", "--require-hashes", "--only-binary=:all:"]
+            argv = [sys.executable, "-m", "pip", "install", *options, f"--target={folder}", f"-r{LOCK}"]
+            if subprocess.run(argv).returncode:
+                sys.exit("Dynamo's packages could not be installed")
+            (folder / "complete").touch()
+    return str(folder)
+
+
+if __name__ == "__main__":
+    main()
