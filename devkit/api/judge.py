@@ -62,8 +62,8 @@ class JudgeCommands(SessionBase):
         run = None
         if _is_a_log(name):
             history = _read_log(name, new_history())
-        elif _is_a_plain_folder(name) and (found := rollouts.read(Path(name))).each:
-            history = self._with_rollouts(new_history(), found)
+        elif _is_a_plain_folder(name):
+            history = self._with_rollouts(new_history(), saved_output.rollouts_in(Path(name)))
         else:
             run = _find_run(name)
             history = saved_output.read_run(run, new_history)

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from devkit.api.jobs import RunReport
 from devkit.core import paths
-from devkit.core.errors import UsageError
-from devkit.jobs import ownfiles
+from devkit.jobs import ownfiles, saved_output
 from devkit.jobs.report import analysis, evidence, files, layout, samples, timeline
 from devkit.jobs.report import rollouts as tables
 from devkit.jobs.run import Run
@@ -25,12 +24,7 @@ def plain_folder(name: str) -> Path | None:
 
 
 def of_folder(folder: Path, page_file: Path | None) -> RunReport:
-    read = rollouts.read(folder)
-    if not read.each:
-        raise UsageError(
-            " ".join([f"{folder} is not a run, and holds no rollouts.", *read.damaged[:3]]).removesuffix("."),
-            fix="name a run, or a folder with NeMo Gym's rows or mini-swe-agent's *.traj.json",
-        )
+    read = saved_output.rollouts_in(folder)
     server = analysis.growth_in_snapshots(folder)
     found = analysis.analyse(read, server)
     name = folder.resolve().name

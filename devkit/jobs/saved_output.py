@@ -4,11 +4,14 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
+from pathlib import Path
 
 from pydantic_core import from_json
 
+from devkit.core.errors import UsageError
 from devkit.core.log import logger
 from devkit.jobs.run import Run
+from devkit.pod.agent import rollouts
 from devkit.pod.agent.metrics import History, MetricReport, Reader, text
 
 _NEXT_ATTEMPT = re.compile(r"\[devkit\] attempt (\d{1,9})")  # as `devkit logs` prints it
@@ -54,3 +57,15 @@ def _stored_reports(run: Run) -> Iterator[tuple[int, MetricReport]]:
             yield int(row["attempt"]), MetricReport.from_row(row)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             logger.debug("passed over a damaged line of %s", run.file("metrics.jsonl"))
+
+
+def rollouts_in(folder: Path) -> rollouts.Rollouts:
+    """The rollouts of a folder that is no run's. It is an error if it has none."""
+    found = rollouts.read(folder)
+    if not found.each:
+        problem = " ".join([f"{folder} is not a run, and holds no rollouts.", *found.damaged[:3]])
+        raise UsageError(
+            problem.removesuffix("."),
+            fix="name a run, or a folder with NeMo Gym's rows or mini-swe-agent's *.traj.json",
+        )
+    return found

@@ -101,7 +101,7 @@ def test_a_run_that_has_not_succeeded_cannot_pass(ending, reason):
     ("words", "problem"),
     [
         (["nothing.log"], "neither a log file nor a run"),
-        (["."], "neither a log file nor a run"),
+        (["."], "is not a run, and holds no rollouts"),
         (["-", "--expect=loss = 1"], "cannot read the expectation"),
     ],
 )

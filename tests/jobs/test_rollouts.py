@@ -135,7 +135,7 @@ def test_snapshots_of_the_server_split_calls_that_have_only_a_total(report):
 def test_gyms_rows_with_a_bom_and_crlf_and_its_failures(report):
     swe = {"model_patch": "", "eval_report": {"a__a-1": {"resolved": False, "patch_exists": True}}}
     rows = [
-        row(1, _ng_task_index=0),
+        row("1.0", _ng_task_index=0),
         row(0, _ng_task_index=1),
         row(0, " "),
         row(0, instance_id="a__a-1", metadata=swe),
@@ -187,7 +187,9 @@ def test_someone_elses_files_stay_and_text_stays_text(report, devkit):
 
 def test_a_folder_with_none_is_refused(devkit):
     save("exp/report.json", {"something": "else"})
-    assert "holds no rollouts" in devkit("report", "exp", code=2).stderr
+    save("exp/rollouts.jsonl", [row(1)])
+    for command in ("report", "judge"):
+        assert "no rollouts. rollouts.jsonl has no whole JSON" in devkit(command, "exp", code=2).stderr
 
 
 def test_a_runs_page_and_export_have_the_panels_for_which_its_server_has_data(devkit, report):

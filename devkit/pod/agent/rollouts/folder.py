@@ -147,18 +147,19 @@ def _rows(file: Path, name: str, found: Rollouts, done: set[tuple[Any, ...]]) ->
         lines.seek(0)
         for number, line in enumerate(iter(lambda: lines.readline(LARGEST), b""), 1):
             try:
-                row = json.loads(line) if line.strip(b"\xef\xbb\xbf \t\r\n") else None
+                row = json.loads(line) if line.strip(b"\xef\xbb\xbf \t\r\n") else {}
             except _DAMAGE:
+                row = None
+            if not isinstance(row, dict):
                 damaged.append(number)
-                continue
-            if row and formats.is_result(row):
+            elif formats.is_result(row):
                 key = (collection, str(row.get("_ng_task_index", number)), str(row.get("_ng_rollout_index")))
                 if not (is_of_failures and key in done):
                     done.add(key)
                     yield formats.gym_row(row, number)
     if damaged:
         more = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
-        found.damaged.append(f"{name} is cut off or damaged at line {damaged[0]}{more}.")
+        found.damaged.append(f"{name} has no whole JSON object at line {damaged[0]}{more}.")
         found.is_whole = False
 
 

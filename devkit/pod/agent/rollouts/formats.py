@@ -48,9 +48,9 @@ def grades(stored: Any, file: Path) -> dict[str, Grade]:
     return {key: grade for key, grade in keyed.items() if grade}
 
 
-def is_result(row: Any) -> bool:
+def is_result(row: dict[str, Any]) -> bool:
     """NeMo Gym's inputs look like its results, less these keys."""
-    return isinstance(row, dict) and any(key in row for key in _RESULT_KEYS)
+    return any(key in row for key in _RESULT_KEYS)
 
 
 def gym_row(row: dict[str, Any], line: int) -> Rollout:

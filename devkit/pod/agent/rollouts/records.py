@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -94,9 +93,12 @@ def entries(value: Any) -> list[dict[str, Any]]:
 
 
 def number(value: Any) -> float | None:
-    """The value if it is a number of a size that sums can hold."""
-    is_number = isinstance(value, (int, float)) and not isinstance(value, bool)
-    return value if is_number and abs(value) < 1e18 and math.isfinite(value) else None
+    """The value as a number, if it is one of a size that sums can hold. It may be written as text."""
+    try:
+        found = int(value) if isinstance(value, int) else float(value)
+    except (TypeError, ValueError):
+        return None
+    return found if abs(found) < 1e18 else None  # NaN is not less
 
 
 def amount(value: Any) -> float | None:
