@@ -73,7 +73,8 @@ def _progress(case: WorkloadFacts, now: float) -> Diagnosis:
         describe = case.kubectl(f"describe pod {name_of(starting[0])}")
         return Diagnosis("starting", cause, f"wait, or see {describe}")
     if command_pending:
-        return Diagnosis("starting", "its pods are ready, and Ray has not started its command yet", NO_FIX)
+        cause = "its pods are ready, and Ray has not started its command yet"
+        return waiting.unplaced_submitter(case) or Diagnosis("starting", cause, NO_FIX)
     queue = dig(case.pod_group, "spec", "queue")
     return Diagnosis("running", f"it is running in queue {queue!r}" if queue else "it is running", NO_FIX)
 

@@ -36,6 +36,7 @@ class WorkloadFacts:
     on_fake_nodes: bool = False
     profile: Profile = field(default_factory=Profile)
     pulls: Sequence[Obj] = ()  # the namespace's Pulling and Pulled events, while a pod is starting
+    submitters: Sequence[Obj] = ()  # the pods of the Job that hands a RayJob in K8sJobMode to Ray
 
     @property
     def kind(self) -> str:

@@ -104,6 +104,20 @@ def _read_facts(cluster: Cluster, workload: Obj) -> WorkloadFacts:
         snapshot=_snapshot(cluster) if case.waiting and pod_group else None,
         on_fake_nodes=_is_on_fake_nodes(kube, case),
         pulls=_pulls(kube, case, namespace),
+        submitters=_submitters(kube, workload),
+    )
+
+
+def _submitters(kube: Kube, workload: Obj) -> list[Obj]:
+    """KubeRay names that Job after the RayJob."""
+    mode = dig(workload, "spec", "submissionMode", default="K8sJobMode")
+    if workload["kind"] != "RayJob" or mode != "K8sJobMode" or dig(workload, "status", "jobStatus"):
+        return []
+    name = name_of(workload)
+    return (
+        kube.list("Pod", workload["metadata"]["namespace"], labels=f"job-name={name}")
+        if len(name) < 64
+        else []
     )
 
 

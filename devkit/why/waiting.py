@@ -77,6 +77,19 @@ def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: f
     return replace(found, fix=IF_IT_LASTS)
 
 
+def unplaced_submitter(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a job whose gang has left no room for the pod that submits it, if that is so."""
+    for pod in case.submitters:
+        for condition in dig(pod, "status", "conditions", default=[]):
+            if condition.get("reason") == "Unschedulable":
+                said = one_line(condition.get("message", "")).partition(". ")[0]
+                cause = (
+                    f"its pods run, and KubeRay's submitter, which is not of the gang, has no node: {said}"
+                )
+                return Diagnosis("unschedulable", cause, "set submissionMode to HTTPMode, which needs no pod")
+    return None
+
+
 def _more_pods_are_coming(case: WorkloadFacts) -> bool:
     """Whether KubeRay has yet to make some of the gang. After an eviction it may make each pod twice."""
     if case.kind not in gangs.RAY_KINDS:

@@ -124,6 +124,20 @@ def test_the_default_submission_mode_under_the_plug_in():
     assert "SidecarMode" in about(thing("RayJob", "j", spec, {"rayClusterName": "c"})).fix
 
 
+def test_a_submitter_that_the_gang_has_left_no_room_for():
+    ready = thing(
+        "Pod",
+        "head",
+        {"nodeName": "n", "containers": []},
+        {"conditions": [{"type": "Ready", "status": "True"}]},
+    )
+    refusal = {"type": "PodScheduled", "reason": "Unschedulable", "message": "1 Insufficient cpu. no victims"}
+    submitter = thing("Pod", "j-abcde", {}, {"conditions": [refusal]})
+    job = thing("RayJob", "j", {"clusterSelector": {"ray.io/cluster": "c"}, "entrypoint": "true"})
+    found = diagnose(WorkloadFacts(job, [ready], submitters=[submitter]), 0)
+    assert found.cause.endswith("no node: 1 Insufficient cpu") and "HTTPMode" in found.fix
+
+
 def test_a_queue_written_as_an_annotation():
     group = thing("PodGroup", "g", {"queue": "default-queue"})
     found = about(pod({"running": {}}, annotations={"kai.scheduler/queue": "vision"}), pod_group=group)
