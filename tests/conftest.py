@@ -18,9 +18,10 @@ LIVE = Path(__file__).parent / "live"
 LIVE_TIME_LIMIT = 900
 FULL_TIME_LIMIT = 2400
 
-# The live tests below these paths go to one worker, and the others to the second. They hold nearly all the
-# Ray clusters, so those seldom compete, and only one worker starts the extra cluster of live/stack.
+# The live tests below these paths go to one worker, and the others to the second. So only one worker starts
+# the extra cluster of live/stack. The exceptions even out their times.
 FIRST_WORKER = [LIVE / "backends", LIVE / "checks/test_training.py", LIVE / "release"]
+EXCEPT = ["test_each_worker.py", "test_rollouts.py", "test_warm.py"]
 
 
 def pytest_addoption(parser):
@@ -54,7 +55,9 @@ def pytest_itemcollected(item):
     item.add_marker(
         pytest.mark.timeout(FULL_TIME_LIMIT if item.get_closest_marker("full") else LIVE_TIME_LIMIT)
     )
-    on_first_worker = any(item.path.is_relative_to(path) for path in FIRST_WORKER)
+    on_first_worker = (
+        any(item.path.is_relative_to(path) for path in FIRST_WORKER) and item.path.name not in EXCEPT
+    )
     item.add_marker(pytest.mark.xdist_group("first" if on_first_worker else "second"))
 
 

@@ -128,8 +128,13 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
             logger.debug("leaving out %s, which may hold secrets", path)
         elif path.is_file():
             yield path
-        elif path.is_dir() and not path.is_symlink() and not (path / "pyvenv.cfg").exists():
+        elif path.is_dir() and not path.is_symlink() and not _is_no_code(path):
             yield from _files(path, rules)
+
+
+def _is_no_code(folder: Path) -> bool:
+    """A virtual environment, or one of devkit's own two, which hold the clusters' keys and the tools."""
+    return (folder / "pyvenv.cfg").exists() or folder in (paths.home(), paths.cache())
 
 
 def _is_ignored(path: Path, rules: _Rules) -> bool:

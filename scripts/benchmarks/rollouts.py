@@ -2,7 +2,6 @@
 
 import json
 import statistics
-from pathlib import Path
 
 from devkit.jobs.run import Run
 from devkit.lifecycle.connect import connect
@@ -43,7 +42,6 @@ def measure(devkit: Devkit) -> Figures:
     added = statistics.median(starts["served"]) - statistics.median(starts["plain"])
     yield "what a server that loads nothing adds to a job's start", added, "s"
 
-    Path("load.py").write_text(LOAD)
-    seen = json.loads(devkit(*JOB, "--sandbox", "python", "load.py").stdout.splitlines()[0])
+    seen = json.loads(devkit(*JOB, "--sandbox", "--", "python", "-c", LOAD).stdout.splitlines()[0])
     yield "short programs through the sandbox, 8 at a time", seen["pace"], "/s"
     yield "false timeouts of 64 at once, each 0.5 s of CPU with a limit of 5 s", seen["lost"], ""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.jobs import packing
 
@@ -79,3 +80,10 @@ def test_an_env_file_that_an_earlier_devkit_saved_does_not_travel_again():
         assert {entry.name: archive.extractfile(entry).read() for entry in archive} == {
             "train.py": b"train.py"
         }
+
+
+def test_devkits_own_home_never_travels(tmp_path):
+    for file in (paths.home() / "clusters/devkit/kubeconfig", tmp_path / "train.py"):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("text")
+    assert list(packed(tmp_path)) == ["train.py"]
