@@ -239,7 +239,10 @@ class Runner:
         self._attempt.log(f"[devkit] the server has {server.model} at {server.url}\n")
         self._variables.update(job.also_for_actors(server.variables(), self._variables))
         if "TRAINER_CLUSTER_NAME" in os.environ:  # a warm cluster has no registry
-            registry.Registry().set(registry.POLICY_ADDRESSES, json.dumps([server.url]))
+            try:
+                registry.Registry().set(registry.POLICY_ADDRESSES, json.dumps([server.url]), timeout=60)
+            except (OSError, registry.RegistryError) as error:  # a pod may have no token, and need none
+                self._attempt.log(f"[devkit] warning: the registry lacks the server's address: {error}\n")
         return None
 
     def _run_beside_the_server(self, sampler: readings.Sampler | None) -> _Exit:

@@ -37,10 +37,10 @@ def rendered(devkit):
 
 def test_the_server_has_the_gpus_and_its_command_stays_text(rendered):
     command = "vllm serve 'a b' $(HOME); true"
-    found, pods, described = rendered("--serve", command, "--serve-gpus=2", "true")
+    found, pods, described = rendered("--serve", command, "--serve-gpus=2", "--serve-port=81", "true")
     assert {name: requested(pod) for name, pod in pods.items()} == {"head": 0, "workers": 0, "serve": 2}
     assert (described["server"]["command"], described["nodes"]) == (command, 2)
-    assert "vllm" not in documents.dump(found["RayJob"])
+    assert described["server"]["port"] == 81 and "vllm" not in documents.dump(found["RayJob"])
 
 
 @pytest.mark.parametrize("url", ["http://a:1", "http://a:1/", "http://a:1/v1/"])

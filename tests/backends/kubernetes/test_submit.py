@@ -128,7 +128,10 @@ def test_each_setting_changes_the_manifests_and_they_pass_lint(key, profile):
 
 def test_every_option_is_tried():
     of_the_backend = {"warm", "warm_for", "after", "resume"}  # see test_sequence.py
-    assert SETTINGS.keys() | of_the_backend == JobSpec.model_fields.keys()
+    for_rollouts = {
+        name for name in JobSpec.model_fields if name.startswith(("serve", "sandbox"))
+    }  # test_server.py
+    assert SETTINGS.keys() | of_the_backend | for_rollouts == JobSpec.model_fields.keys()
 
 
 def test_expectations_reach_the_invocation():

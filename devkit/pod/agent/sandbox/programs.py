@@ -34,7 +34,7 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THR
 
 
 @dataclass(frozen=True)
-class Result:
+class Execution:
     """The protocol's answer."""
 
     process_status: str  # completed, error or timeout
@@ -123,7 +123,7 @@ class Program:
         if self._session:
             warden.programs[self._session] = self
 
-    def run(self, kind: str, code: str, stdin: str, timeout: float, most_characters: int) -> Result:
+    def run(self, kind: str, code: str, stdin: str, timeout: float, most_characters: int) -> Execution:
         for stream in self._streams:
             stream.truncate(0)
             stream.seek(0)
@@ -138,16 +138,18 @@ class Program:
             has_answered = self._wait(_INTERRUPT_GRACE)
         if not has_answered:
             self.kill()
-            return Result("timeout", "", f"Execution timed out after {timeout:g} seconds\n")
+            return Execution("timeout", "", f"Execution timed out after {timeout:g} seconds\n")
 
         answer = self._receive()
         stdout, stderr = (_read(stream, most_characters) for stream in self._streams[1:])
         if self._why_killed:
-            return Result("error", stdout, f"{stderr}The sandbox ended the program: {self._why_killed}\n")
+            return Execution("error", stdout, f"{stderr}The sandbox ended the program: {self._why_killed}\n")
         if not answer:  # it has left without a word, as by os._exit
             self.is_alive = False
-            return Result("completed" if kind == forker.SCRIPT and self._session else "error", stdout, stderr)
-        return Result("completed" if answer == b"1\n" else "error", stdout, stderr)
+            return Execution(
+                "completed" if kind == forker.SCRIPT and self._session else "error", stdout, stderr
+            )
+        return Execution("completed" if answer == b"1\n" else "error", stdout, stderr)
 
     def note_waits(self, processes: list[_Process]) -> None:
         with self._noting:

@@ -41,7 +41,7 @@ class _Session:
     is_closed: bool = False
 
 
-class Sandbox:
+class SandboxService:
     """Answers the protocol's requests."""
 
     def __init__(self, memory: int, shared: list[str]) -> None:
@@ -144,7 +144,7 @@ def _refusal(why: str, status: int = 400) -> Answer:
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
-    sandbox: Sandbox
+    sandbox: SandboxService
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -178,7 +178,7 @@ def main() -> None:
     """Serve on loopback until SIGTERM."""
     memory = int(os.environ.get("NEMO_SKILLS_SANDBOX_MEM_LIMIT") or DEFAULT_MEMORY)
     port = int(os.environ.get("NEMO_SKILLS_SANDBOX_PORT") or contract.SANDBOX_PORT)
-    sandbox = Sandbox(memory, shared=sys.argv[1:])
+    sandbox = SandboxService(memory, shared=sys.argv[1:])
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with _Server(("127.0.0.1", port), _Handler) as server:
         server.sandbox = sandbox
