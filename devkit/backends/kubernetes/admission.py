@@ -40,7 +40,7 @@ def check(
     check_name_is_free(job.name)
     if job.inputs.graph:
         graph.check_cluster(cluster.kube, job.inputs.graph)
-    live = for_lint(cluster, needs_queues=False)
+    live = for_lint(cluster, to_submit=True)
     check_offline(manifests, progress, live)
     for warning in _warnings(cluster, live, manifests):
         progress.note(f"Warning: {warning}")

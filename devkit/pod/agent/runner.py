@@ -335,9 +335,12 @@ class Runner:
         return _Exit(status)
 
     def _look_at_the_server(self) -> _Exit | None:
+        """An eviction may reach the server first. The command must still get its grace."""
         if self._server:
             self._server.look()
-        return self._exit_for_the_server()
+            if self._server.is_lost:
+                self._sleep_unless_leaving(EVICTION_LAG)
+        return None if self._platform.is_leaving() else self._exit_for_the_server()
 
     def _run_watched(self) -> _Exit:
         """Run the command, and record its stacks whenever it goes silent. A warm cluster is mostly silent."""

@@ -9,7 +9,10 @@ from tests.live import pods
 pytestmark = pytest.mark.any_provider
 
 MANIFESTS = paths.SHIPPED / "manifests"
-EXAMPLES = [file for file in sorted(MANIFESTS.rglob("*.yaml")) if "kind" in documents.read(file)[0]]
+KINDS = {file: documents.read(file)[0].get("kind") for file in sorted(MANIFESTS.rglob("*.yaml"))}
+EXAMPLES = [
+    file for file, kind in KINDS.items() if kind not in (None, "DynamoGraphDeployment")
+]  # no CRD here
 
 
 def test_the_server_accepts_every_example(cluster, namespace, devkit):
