@@ -8,6 +8,8 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 from pathlib import Path
 
 from ..agent import contract
@@ -36,7 +38,7 @@ def main() -> None:
         "DYN_DISCOVERY_BACKEND": "file",  # so that it needs neither etcd nor NATS
         "DYN_FILE_KV": tempfile.mkdtemp(),
     }
-    env = {"DYN_LOG": "error,request_span=off", "DYN_SDK_DISABLE_ANSI_LOGGING": "1", **os.environ, **shared}
+    env = {"DYN_LOG": "error", "DYN_SDK_DISABLE_ANSI_LOGGING": "1", **os.environ, **shared}
     parts = {"frontend": _start(["dynamo.frontend", f"--http-port={options.port}"], env)}
     if options.worker != "none":
         folder = _folder_of(options.model)
@@ -52,11 +54,22 @@ def main() -> None:
     (ended,) = (name for name, process in parts.items() if process.pid == pid)
     for name in parts.keys() - {ended}:
         parts[name].kill()
+    time.sleep(0.5)  # for its last words to be passed on
     sys.exit(f"Dynamo's {ended} exited with status {os.waitstatus_to_exitcode(status)}")
 
 
 def _start(words: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
-    return subprocess.Popen([sys.executable, "-m", *words], env=env)
+    process = subprocess.Popen([sys.executable, "-m", *words], env=env, stderr=subprocess.PIPE)
+    threading.Thread(target=_pass_on_errors, args=[process], daemon=True).start()
+    return process
+
+
+def _pass_on_errors(process: subprocess.Popen[bytes]) -> None:
+    """Dynamo logs each request whatever DYN_LOG says, which would bury the job's own output."""
+    for line in process.stderr or []:
+        if b" INFO http-request" not in line:
+            sys.stderr.buffer.write(line)
+            sys.stderr.buffer.flush()
 
 
 def _folder_of(model: str) -> str:
