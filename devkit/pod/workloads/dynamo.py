@@ -15,6 +15,7 @@ from pathlib import Path
 from ..agent import contract
 
 LOCK = Path(__file__).with_name("dynamo.txt")
+_OF_EACH_REQUEST = (b" request_span: ", b"Failed to publish complete final")  # the second after a stop string
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -67,7 +68,7 @@ def _start(words: list[str], env: dict[str, str]) -> subprocess.Popen[bytes]:
 def _pass_on_errors(process: subprocess.Popen[bytes]) -> None:
     """Dynamo logs each request whatever DYN_LOG says, which would bury the job's own output."""
     for line in process.stderr or []:
-        if b" INFO http-request" not in line:
+        if not any(mark in line for mark in _OF_EACH_REQUEST):
             sys.stderr.buffer.write(line)
             sys.stderr.buffer.flush()
 
