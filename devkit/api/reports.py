@@ -32,8 +32,7 @@ def of_folder(folder: Path, page_file: Path | None) -> RunReport:
     files.write_page(
         Page(name, tables.headline(found), tables.panels(found), warnings=found.damaged), page_file
     )
-    with files.explaining_write_errors("--output", _beside(page_file)):
-        written = tables.write_files(_beside(page_file), name, read, found, server)
+    written = _write_beside(page_file, name, read, found, server)
     return RunReport(
         name=name,
         outcome=None,
@@ -58,8 +57,7 @@ def of_run(run: Run, page_file: Path | None, export: Path | None) -> RunReport:
     files.write_page(report.page(), page_file)
     written = [page_file]
     if found:
-        with files.explaining_write_errors("--output", _beside(page_file)):
-            written += tables.write_files(_beside(page_file), run.name, read, found, server)
+        written += _write_beside(page_file, run.name, read, found, server)
     if export:
         with files.explaining_write_errors("--export", export):
             written += samples.export(saved.samples, export)
@@ -80,6 +78,12 @@ def of_run(run: Run, page_file: Path | None, export: Path | None) -> RunReport:
     )
 
 
-def _beside(page_file: Path) -> Path:
+def _write_beside(
+    page_file: Path, name: str, read: rollouts.Rollouts, found: analysis.Analysis, server: dict[str, float]
+) -> list[Path]:
+    """Write the analysis's own files where the page is."""
     folder = page_file.parent
-    return folder.parent if folder.name == ownfiles.HIDDEN else folder
+    if folder.name == ownfiles.HIDDEN:
+        folder = folder.parent
+    with files.explaining_write_errors("--output", folder):
+        return tables.write_files(folder, name, read, found, server)

@@ -56,7 +56,8 @@ def code(folder: Path) -> bytes:
 def code_of_any_size(folder: Path, *, room: int, has_store: bool) -> bytes | codestore.StoredCode:
     """Like `code` if that takes at most `room` bytes. Otherwise a list of the files, to put in a store."""
     files = {}
-    for file in _files(folder, _rules_above(folder)):
+    our_own = (paths.home(), paths.cache())  # they hold the clusters' keys and the tools
+    for file in _files(folder, _rules_above(folder), our_own):
         files[str(file.relative_to(folder))] = file.stat()
         if len(files) > MAX_STORED_FILES:
             raise _too_large(folder, files, f"it has over {MAX_STORED_FILES:,} files", _SLIM_IT)
@@ -118,7 +119,7 @@ def _may_hold_secrets(path: Path) -> bool:
 _Rules = list[tuple[Path, GitIgnoreSpec]]  # the later overrule the earlier
 
 
-def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
+def _files(folder: Path, rules: _Rules, left_out: Container[Path]) -> Iterator[Path]:
     """The files to pack. A link to a file counts; links to folders and virtual environments do not."""
     rules = [*rules, *_rules_in(folder)]
     for path in sorted(folder.iterdir()):
@@ -128,13 +129,13 @@ def _files(folder: Path, rules: _Rules) -> Iterator[Path]:
             logger.debug("leaving out %s, which may hold secrets", path)
         elif path.is_file():
             yield path
-        elif path.is_dir() and not path.is_symlink() and not _is_no_code(path):
-            yield from _files(path, rules)
-
-
-def _is_no_code(folder: Path) -> bool:
-    """A virtual environment, or one of devkit's own two, which hold the clusters' keys and the tools."""
-    return (folder / "pyvenv.cfg").exists() or folder in (paths.home(), paths.cache())
+        elif (
+            path.is_dir()
+            and not path.is_symlink()
+            and path not in left_out
+            and not (path / "pyvenv.cfg").exists()
+        ):
+            yield from _files(path, rules, left_out)
 
 
 def _is_ignored(path: Path, rules: _Rules) -> bool:

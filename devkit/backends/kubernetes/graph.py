@@ -3,6 +3,7 @@
 Dynamo's operator makes its pods. Without Grove it leaves them outside KAI, so each template names all that.
 """
 
+import copy
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,7 +102,8 @@ def pods_of(graph: Obj) -> list[RolePods]:
 
 def placed(job: Job, group: str) -> Obj:
     """A copy for this run, whose pods are in the PodGroup `group`."""
-    graph: Obj = json.loads(json.dumps(job.inputs.graph))
+    assert job.inputs.graph
+    graph: Obj = copy.deepcopy(job.inputs.graph)
     metadata = job.metadata(job.name)
     metadata["labels"] = dig(graph, "metadata", "labels", default={}) | metadata["labels"]
     metadata["annotations"] = dig(graph, "metadata", "annotations", default={}) | {

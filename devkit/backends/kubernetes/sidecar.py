@@ -1,6 +1,6 @@
 """`--sandbox`: a container that shares its pod's network, and none of the job's secrets or rights."""
 
-from devkit.backends.kubernetes.raypods import AGENT, Job, variables
+from devkit.backends.kubernetes.raypods import AGENT, Job, ray_container, variables
 from devkit.core.errors import UsageError
 from devkit.core.objects import Obj
 from devkit.pod.agent import contract
@@ -22,7 +22,8 @@ def added_to(template: Obj, job: Job) -> Obj:
         raise UsageError(
             f"--sandbox sets {min(own.keys() & where.keys())} itself", fix="leave out one of them"
         )
-    pod["containers"][0]["env"] += variables(where)
+    ray = ray_container(template)
+    ray["env"] += variables(where)
     sandbox: Obj = {"name": CONTAINER, "image": job.environment.sandbox_image or job.image}
     # Kubernetes puts no token where something is mounted already.
     mounts: dict[str, tuple[Obj, str]] = {"devkit-sandbox-token": ({"emptyDir": {}}, _ACCOUNT)}
@@ -38,8 +39,8 @@ def added_to(template: Obj, job: Job) -> Obj:
         }
         sandbox["command"] = [*AGENT, "sandbox", "/dev/shm"]  # multiprocessing keeps its locks there
         sandbox["securityContext"] = {"readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
-    if "imagePullPolicy" in pod["containers"][0]:
-        sandbox["imagePullPolicy"] = pod["containers"][0]["imagePullPolicy"]
+    if "imagePullPolicy" in ray:
+        sandbox["imagePullPolicy"] = ray["imagePullPolicy"]
     sandbox["env"] = variables(where | own)
     sandbox["resources"] = {"requests": {"cpu": "50m", "memory": "256Mi"}}
     sandbox["volumeMounts"] = [{"name": name, "mountPath": path} for name, (_, path) in mounts.items()]

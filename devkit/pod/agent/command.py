@@ -9,12 +9,17 @@ import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from . import redaction
+
+if TYPE_CHECKING:
+    from .eachworker import CommandOnWorkers
 
 LONGEST_LINE = 2**16
 
 _DRAIN_SECONDS = 5
+_POLL_SECONDS = 0.1
 
 
 class LocalCommand:
@@ -82,3 +87,12 @@ class LocalCommand:
     def _send(self, signal_number: int) -> None:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal_number)
+
+
+def stop(command: LocalCommand | CommandOnWorkers, grace: float) -> None:
+    """Ask the command to end, and kill it if it has not after `grace` seconds."""
+    command.terminate()
+    deadline = time.monotonic() + grace
+    while command.is_running() and time.monotonic() < deadline:
+        command.copy_output(_POLL_SECONDS)
+    command.finish()

@@ -53,7 +53,12 @@ def save_restart(described: JobDescription, store: Store, folders: Folders, plat
     last = attempts[-1]
     has_saved = any(changed > last.started for changed in _times_of_change(folders.checkpoints))
     if not has_saved and platform.has_joined_before():
-        store.write(contract.kill_name(last.number), json.dumps({"host": os.uname().nodename}))
+        save_kill(store, last.number)
+
+
+def save_kill(store: Store, attempt: int) -> None:
+    """Note that this machine's container was killed during an attempt."""
+    store.write(contract.kill_name(attempt), json.dumps({"host": os.uname().nodename}))
 
 
 def save_ending(store: Store, number: int, fate: Fate) -> None:

@@ -36,7 +36,7 @@ from . import (
 )
 from .attempt import AttemptRecorder
 from .command import LONGEST_LINE as LONGEST_LINE
-from .command import LocalCommand
+from .command import LocalCommand, stop
 from .contract import JobDescription, SetupFailure
 from .eachworker import CommandOnWorkers
 from .endpoint import Endpoint
@@ -315,10 +315,10 @@ class Runner:
             elif (forced := self._forced_exit()) or (
                 not attempt.current.interrupted and (forced := self._look_at_the_server())
             ):
-                _stop(command)
+                stop(command, TIMEOUT_GRACE)
                 return forced
             elif attempt.lost_output and not attempt.current.interrupted:
-                _stop(command)
+                stop(command, TIMEOUT_GRACE)
                 return _Exit(_CANNOT_WRITE)
             else:
                 self._save_if_due(command.memory if isinstance(command, CommandOnWorkers) else "")
@@ -394,12 +394,3 @@ class Runner:
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self._platform.is_leaving():
             time.sleep(0.05)
-
-
-def _stop(command: LocalCommand | CommandOnWorkers) -> None:
-    """Ask the command to end, and kill it if it does not."""
-    command.terminate()
-    deadline = time.monotonic() + TIMEOUT_GRACE
-    while command.is_running() and time.monotonic() < deadline:
-        command.copy_output(_POLL_SECONDS)
-    command.finish()

@@ -19,7 +19,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from . import contract, graph, job, kube, observations, prepare, store
-from .command import LocalCommand
+from .command import LocalCommand, stop
 from .contract import JobDescription, ServerState
 from .folders import Folders
 from .platforms import KubeRay, Platform
@@ -66,6 +66,7 @@ class Keeper:
         self._folders = folders
         self._platform = platform
         self._store = store.of(described, folders)
+        self._secrets = job.secret_values(folders)
         self._state = ServerState(_cluster(), pod=os.uname().nodename)
         self._last_lines: collections.deque[str] = collections.deque(maxlen=_LINES_KEPT)
 
@@ -91,7 +92,7 @@ class Keeper:
     def _mark_the_attempt_as_killed(self) -> None:
         attempts = observations.history(self._job, self._store).attempts
         if attempts and attempts[-1].exit_code is None:
-            self._store.write(contract.kill_name(attempts[-1].number), json.dumps({"host": self._state.pod}))
+            observations.save_kill(self._store, attempts[-1].number)
 
     def _watch_graph(self) -> str:
         client = kube.Client()
@@ -116,8 +117,7 @@ class Keeper:
             return self._with_last_words(failure.reason)
         os.environ.pop("RAY_ADDRESS", None)  # a server that uses Ray must not take the job's
         argv = ["bash", "-c", str(self._server.command)]
-        secrets = job.secret_values(self._folders)
-        command = LocalCommand(argv, {"PYTHONUNBUFFERED": "1"}, self._log, secrets)
+        command = LocalCommand(argv, {"PYTHONUNBUFFERED": "1"}, self._log, self._secrets)
         host = self._platform.own_address()
         urls = [
             f"http://{job.address(host, port)}" for port in (self._server.port, contract.DYNAMO_WORKER_PORT)
@@ -127,11 +127,7 @@ class Keeper:
         )
 
         fault = self._watch_command(command, host)
-        command.terminate()
-        deadline = time.monotonic() + GRACE
-        while command.is_running() and time.monotonic() < deadline:
-            command.copy_output(_POLL_SECONDS)
-        command.finish()
+        stop(command, GRACE)
         status = command.returncode if command.returncode >= 0 else 128 - command.returncode
         return self._with_last_words(fault or f"the server exited with status {status}")
 
@@ -156,7 +152,7 @@ class Keeper:
         return ""
 
     def _log(self, text: str) -> None:
-        text = job.redact(text, job.secret_values(self._folders))
+        text = job.redact(text, self._secrets)
         self._last_lines.extend(
             _COLOUR.sub("", line)[:_LONGEST_LINE].rstrip() + "\n" for line in text.splitlines()
         )
@@ -170,7 +166,7 @@ class Keeper:
         """Servers say goodbye after their error, so the last line that names one is preferred."""
         lines = [line.strip() for line in self._last_lines if line.strip()]
         words = list(filter(_ERROR.search, lines[-10:])) or lines
-        return job.redact(f"{cause}: {words[-1]}" if words else cause, job.secret_values(self._folders))
+        return job.redact(f"{cause}: {words[-1]}" if words else cause, self._secrets)
 
     def _say(self, **facts: Any) -> None:
         state = replace(self._state, **facts)
