@@ -88,7 +88,7 @@ def test_ctrl_c_detaches_and_cancel_ends_a_queued_job(cluster, namespace, submit
 
     assert devkit("cancel", "waits").stdout == "waits is cancelled.\n"
     assert states(devkit)["waits"] == "cancelled"
-    assert cluster.kube.list("RayJob", namespace) == []
+    cluster.kube.wait_gone("RayJob", namespace, seconds=60)  # KubeRay's finalizer holds it for a moment
 
 
 def test_with_no_volume_a_follower_gets_the_whole_log_and_a_latecomer_its_tail(cluster, namespace):
