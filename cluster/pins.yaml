@@ -19,6 +19,8 @@ conda:  # environments of conda-forge packages
     prometheus: 2.34.0
   crane:
     crane: 0.21.6
+  apptainer:  # for the tests of Slurm
+    apptainer: 1.4.5
   go:
     go-nocgo: 1.26.3
   cc:  # for NVIDIA's Go programs, on a host with no C compiler

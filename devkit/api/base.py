@@ -23,6 +23,7 @@ class SessionBase:
         cluster: str | None = None,
         *,
         context: str | None = None,
+        slurm: str | None = None,
         home: PathLike | None = None,
         cache: PathLike | None = None,
         settings_file: PathLike | None = None,
@@ -32,6 +33,7 @@ class SessionBase:
 
         cluster        one of devkit's own clusters; by default, the one that the settings name
         context        someone else's cluster instead: a context in KUBECONFIG
+        slurm          a Slurm cluster instead: an entry under `slurm` in the settings
         home           holds clusters and runs; by default DEVKIT_HOME
         cache          holds tools and images; by default DEVKIT_CACHE
         settings_file  by default devkit.yaml in the working folder, if there is one
@@ -39,8 +41,11 @@ class SessionBase:
 
         The session keeps the environment variables as they are now.
         """
-        if cluster is not None and context is not None:
-            raise UsageError("--cluster and --context each name a cluster", fix="pass only one of them")
+        places = {"--cluster": cluster, "--context": context, "--slurm": slurm}
+        named = [flag for flag, name in places.items() if name is not None]
+        if len(named) > 1:
+            raise UsageError(f"{named[0]} and {named[1]} each name a cluster", fix="pass only one of them")
+        self.slurm = slurm
         self.cluster, self.context, self.progress = cluster, context, progress or Progress()
         self.home = Path(home).expanduser().resolve() if home else paths.home()
         self.cache = Path(cache).expanduser().resolve() if cache else paths.cache()
@@ -57,9 +62,18 @@ class SessionBase:
     def _connect(self) -> "Cluster":
         from devkit.lifecycle.connect import connect  # slow to import, and some commands need no cluster
 
+        self._kubernetes_only("this")
         return connect(self.cluster, self.context)
 
+    def _kubernetes_only(self, method: str) -> None:
+        if self.slurm is not None:
+            raise UsageError(
+                f"{method} needs Kubernetes, and this session is on the Slurm cluster {self.slurm!r}",
+                fix="use a session with cluster=NAME or context=NAME",
+            )
+
     def _local_only(self, method: str) -> None:
+        self._kubernetes_only(method)
         if self.context is not None:
             raise UsageError(
                 f"{method} is for devkit's own clusters, and this session is on the context {self.context!r}",

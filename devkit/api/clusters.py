@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from devkit.api.base import PathLike, SessionBase, scoped
+from devkit.core.errors import UsageError
 from devkit.lifecycle import doctor, images, up
 from devkit.lifecycle.connect import running_cluster
 from devkit.lifecycle.doctor import HostReport
@@ -28,7 +29,11 @@ class ImageList:
 class ClusterCommands(SessionBase):
     @scoped
     def doctor(self, *, provider: str | None = None, simulate_gpus: bool = False) -> HostReport:
-        """Judge this host for each provider. It changes nothing."""
+        """Judge this host for each provider, and change nothing. A session on Slurm judges that cluster."""
+        if self.slurm is not None:
+            if provider or simulate_gpus:
+                raise UsageError("--provider and --simulate-gpus are for this host", fix="leave out --slurm")
+            return doctor.examine_slurm(self.slurm)
         return doctor.examine(self._settings(provider=provider, simulate_gpus=simulate_gpus or None))
 
     @scoped

@@ -19,7 +19,7 @@ from devkit.jobs.entries import Entry, entry_of, is_listed
 from devkit.jobs.logs import LogReader, of_worker
 from devkit.jobs.run import GitState, NoSuchRun, Outcome, Run
 from devkit.jobs.spec import JobSpec
-from devkit.lifecycle.backends import backend_at, backend_of, lacks_evidence
+from devkit.lifecycle.backends import backend_at, backend_of, lacks_evidence, slurm_backend, with_slurm_states
 from devkit.lifecycle.connect import NoCluster
 from devkit.pod.agent import contract, rollouts
 
@@ -230,7 +230,9 @@ class JobCommands(SessionBase):
         """
         backend, spec, stem = self._describe_job(command, job, saved_run, options)
         run = backend.start(spec, self.progress, stem=stem)
-        self.progress.note(f"Submitted {run.name} to {run.record.queue}")
+        record = run.record
+        on_slurm = f" on {record.place}, as job {record.uid}" if record.slurm else ""
+        self.progress.note(f"Submitted {run.name} to {record.queue or 'the default partition'}{on_slurm}")
         return RunHandle(run.name, run.folder, self)
 
     @scoped
@@ -243,7 +245,7 @@ class JobCommands(SessionBase):
         saved_run: RunReference | None = None,
         **options: Any,
     ) -> DryRun:
-        """The manifests that `submit` would create. It needs a cluster only with `context`."""
+        """What `submit` would create or send. It needs a cluster only with `context`."""
         backend, spec, stem = self._describe_job(command, job, saved_run, options)
         return backend.render(spec, self.progress, stem=stem)
 
@@ -262,6 +264,8 @@ class JobCommands(SessionBase):
 
     def _adopt(self, name: str) -> Run | None:
         """Look on the cluster for a run that this machine has no folder of."""
+        if self.slurm is not None:
+            return slurm_backend(self.slurm, settings.SettingsFile.read()).adopt(name)
         if self.context is not None:
             return backend_at(None, self.context, self._settings()).adopt(name)
         with passed_over("looking for the run on the cluster", DevkitError):
@@ -273,18 +277,25 @@ class JobCommands(SessionBase):
         """Live and past runs. Past runs need no cluster. What cannot be read is named, and passed over."""
         runs, problems = Run.survey()
         problems += [sentence for run in runs for sentence in run.damage()]
+        if self.slurm is not None:
+            entries = slurm_backend(self.slurm, settings.SettingsFile.read()).entries()
+        else:
+            entries, unreached = with_slurm_states(self._entries_on_kubernetes(runs, problems), runs)
+            problems += unreached
+        for problem in problems:
+            self.progress.note(f"Passed over: {problem}")
+        return JobList(entries, problems)
+
+    def _entries_on_kubernetes(self, runs: list[Run], problems: list[str]) -> list[Entry]:
         loaded = self._settings()
         try:
-            entries = backend_at(self.cluster, self.context, loaded).entries()
+            return backend_at(self.cluster, self.context, loaded).entries()
         except (DevkitError, OSError) as error:
             if self.context is not None:
                 raise
             if not isinstance(error, NoCluster):
                 problems.append(f"the cluster {loaded.cluster!r} could not be asked: {error}")
-            entries = [entry_of(run) for run in runs if is_listed(run)]
-        for problem in problems:
-            self.progress.note(f"Passed over: {problem}")
-        return JobList(entries, problems)
+            return [entry_of(run) for run in runs if is_listed(run)]
 
     def logs(self, run: RunReference, *, worker: int | None = None) -> RunLog:
         """The output of a run so far, or of one of its workers."""
@@ -415,7 +426,9 @@ class JobCommands(SessionBase):
                 flags[key] = self._name_or_folder(options[key])
         file = settings.SettingsFile.read()
         loaded = file.settings(cluster=self.cluster)
-        spec = describe(flags, job=job, saved_run=source, file=file)
+        spec = describe(flags, job=job, saved_run=source, file=file, slurm=self.slurm, progress=self.progress)
+        if self.slurm is not None:
+            return slurm_backend(self.slurm, file), spec, stem
         return backend_at(self.cluster, self.context, loaded), spec, stem
 
 

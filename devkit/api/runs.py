@@ -130,7 +130,9 @@ def _is_here(run: Run, path: str) -> bool:
     record = run.record
     if PurePosixPath(path).parts[:1] == ("checkpoints",) and record.spec.get("pvc"):
         return False
-    is_remote = record.by_config_map or record.adopted or (record.context and not record.token)
+    is_remote = (
+        record.slurm or record.by_config_map or record.adopted or (record.context and not record.token)
+    )
     return not is_remote or PurePosixPath(path).parts[:1] == ("inputs",)
 
 

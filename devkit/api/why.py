@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from devkit.api.base import scoped
 from devkit.api.jobs import JobCommands
 from devkit.backends.kubernetes import ownership, sequence
+from devkit.backends.slurm.backend import SlurmBackend
 from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.errors import UsageError
@@ -65,6 +66,8 @@ class WhyCommands(JobCommands):
         return None
 
     def _explain_run(self, run: Run) -> Diagnosis:
+        if run.record.slurm and not run.outcome:
+            return SlurmBackend(run.record.slurm).explain(run)
         outcome = run.outcome or backend_of(run, self.cluster, self.context).observe(run)
         if outcome:
             return finished.explain(run, outcome)

@@ -30,7 +30,7 @@ COMMANDS = {
         "kubectl": "Run the pinned kubectl against the cluster.",
     },
     "Jobs": {
-        "submit": "Run a command as a gang-scheduled RayJob, and judge it.",
+        "submit": "Run a command on a Ray cluster of its own, and judge it.",
         "jobs": "List live and past runs.",
         "logs": "Print a run's output.",
         "wait": "Wait for runs to end, and exit with their outcome.",

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from rich.text import Text
 
 from devkit.api.jobs import JobCommands
-from devkit.cli.options import ClusterName, ContextName, Json, command_app
+from devkit.cli.options import ClusterName, ContextName, Json, SlurmName, command_app
 from devkit.cli.render import output
 from devkit.cli.render.runs import STYLES
 from devkit.cli.render.steps import Steps
@@ -15,9 +15,14 @@ app = command_app()
 
 
 @app.command()
-def jobs(cluster: ClusterName = None, context: ContextName = None, json: Json = False) -> None:
-    """List live and past runs, oldest first. Past runs need no cluster."""
-    listing = JobCommands(cluster, context=context, progress=Steps()).jobs()
+def jobs(
+    cluster: ClusterName = None, context: ContextName = None, json: Json = False, slurm: SlurmName = None
+) -> None:
+    """List live and past runs, oldest first. Past runs need no cluster.
+
+    With --slurm it also finds the runs that you submitted there from another machine.
+    """
+    listing = JobCommands(cluster, context=context, slurm=slurm, progress=Steps()).jobs()
     if json:
         keys = asdict(listing)
         if not listing.passed_over:

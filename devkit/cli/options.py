@@ -28,6 +28,9 @@ ContextName = Annotated[
     str | None,
     typer.Option("--context", metavar="NAME", help="Someone else's cluster: a context in KUBECONFIG."),
 ]
+SlurmName = Annotated[
+    str | None, typer.Option("--slurm", metavar="NAME", help="A Slurm cluster in devkit.yaml.")
+]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or the path of its folder.")]
 RunNames = Annotated[

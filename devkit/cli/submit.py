@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from devkit.api.jobs import JobCommands
-from devkit.cli.options import ClusterName, ContextName, Json, command_app
+from devkit.cli.options import ClusterName, ContextName, Json, SlurmName, command_app
 from devkit.cli.render import output, runs
 from devkit.cli.render.steps import Steps
 from devkit.core.diagnosis import one_line
@@ -50,15 +50,16 @@ def _submit(
         Text, _typer_option("--from", Option(WHAT, "RUN", "A saved run, to run again."))
     ] = None,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Print the manifests, and create nothing.")
+        bool, typer.Option("--dry-run", help="Print what would be sent, and create nothing.")
     ] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Return as soon as the job is created.")] = False,
     cluster: ClusterName = None,
     context: ContextName = None,
     json: Json = False,
+    slurm: SlurmName = None,
     **options: Any,
 ) -> None:
-    session = JobCommands(cluster, context=context, progress=Steps())
+    session = JobCommands(cluster, context=context, slurm=slurm, progress=Steps())
     if dry_run:
         rendered = session.dry_run(command, job=job, saved_run=saved_run, **options)
         if json:
@@ -118,7 +119,7 @@ def _signature() -> inspect.Signature:
 
 @app.command(context_settings={"allow_interspersed_args": False})
 def submit(*args: Any, **keywords: Any) -> None:
-    """Run a command as a gang-scheduled RayJob, follow it, and exit with its outcome.
+    """Run a command on a Ray cluster of its own, follow it, and exit with its outcome.
 
     Example: devkit submit --queue team-a --gpus 1 --expect 'train/loss < 1' -- python train.py --lr 2e-5
     """

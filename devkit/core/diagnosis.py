@@ -15,7 +15,7 @@ Reason = Literal[
     # It waits.
     "limit", "non-preemptible", "fragmented", "within-quota", "over-share", "own-queue", "protected",
     "outside", "minimum-runtime", "incomplete", "gated", "no-pod-group", "topology", "unschedulable",
-    "other-scheduler", "suspended", "no-pods", "fits", "making-room", "starting", "pulling",
+    "other-scheduler", "suspended", "no-pods", "fits", "making-room", "starting", "pulling", "in-line",
     # It was evicted.
     "reclaimed", "preempted", "repacked", "stale-gang", "evicted", "node",
     # It fails.

@@ -68,6 +68,32 @@ Count = Annotated[int, BeforeValidator(_not_boolean), Field(ge=0)]
 Words = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
+def _shared_folder(path: str) -> str:
+    if not path.startswith("/") or not path.strip("/"):
+        raise ValueError("write the folder's whole path, such as /shared/${user}/devkit")
+    if not path.isprintable() or re.search(r"[%\\,:]", path):
+        raise ValueError("Slurm and its containers cannot take a path with % \\ , or :")
+    return path.rstrip("/")
+
+
+def _ssh_host(host: str) -> str:
+    if not re.fullmatch(r"\w[\w.@%:-]*", host):
+        raise ValueError("write HOST or USER@HOST, and put any other option in ~/.ssh/config")
+    return host
+
+
+class SlurmCluster(BaseModel):
+    """An entry under `slurm` in devkit.yaml. docs/slurm.md explains each key."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    dir: Annotated[str, AfterValidator(_shared_folder)]
+    ssh: Annotated[str, AfterValidator(_ssh_host)] | None = None
+    containers: Literal["pyxis", "apptainer"] | None = None
+    sbatch: Words = []
+    defaults: dict[str, Any] | None = None  # for `submit`, which checks them
+
+
 class Settings(BaseModel):
     """The keys at the top of devkit.yaml. docs/settings.md explains each."""
 
@@ -97,6 +123,7 @@ class Settings(BaseModel):
     warm_for: str | None = None
     defaults: dict[str, Any] | None = None
     jobs: dict[str, dict[str, Any]] | None = None
+    slurm: dict[str, dict[str, Any]] | None = None  # see `SettingsFile.slurm`
 
 
 @dataclass(frozen=True)
@@ -115,7 +142,7 @@ class SettingsFile:
     def settings(self, **flags: Any) -> Settings:
         """Lay the variables and the flags over the file. A flag that is None or [] was not given."""
         values, origins = dict(self.values), dict(self.origins)
-        without_a_variable = {"defaults", "jobs"}
+        without_a_variable = {"defaults", "jobs", "slurm"}
         # In a job, DEVKIT_WORKERS counts Ray's workers. It counts kind's only where a provider is chosen.
         if scope.variable("DEVKIT_RUN") or "provider" not in flags:
             without_a_variable.add("workers")
@@ -132,6 +159,24 @@ class SettingsFile:
             return Settings(**values)
         except ValidationError as error:
             raise explain(error, origins, Settings) from error
+
+    def slurm(self, name: str) -> SlurmCluster:
+        """The Slurm cluster of this name."""
+        known = self.settings().slurm or {}
+        if name not in known:
+            example = f"add `slurm: {{{name}: {{dir: /shared/${{user}}/devkit, ssh: HOST}}}}`"
+            raise UsageError(
+                f"{file_name()} has no Slurm cluster {name!r}", fix=suggest(name, known) if known else example
+            )
+        entry = self.values["slurm"][name]
+        if "dir" not in entry:
+            problem = f"{file_name()}:{entry.line}: the Slurm cluster {name!r} has no `dir`"
+            raise UsageError(problem, fix="name a folder of yours that all its nodes share")
+        values, origins = located(entry)
+        try:
+            return SlurmCluster(**values)
+        except ValidationError as error:
+            raise explain(error, origins, SlurmCluster) from error
 
 
 def load(**flags: Any) -> Settings:
@@ -167,6 +212,11 @@ def _note_spellings(values: dict[str, Any], typed: dict[str, Any]) -> None:
     sections = [(values.get("defaults"), typed.get("defaults", {}))]
     if isinstance(values.get("jobs"), dict):
         sections += [(options, typed["jobs"][name]) for name, options in values["jobs"].items()]
+    if isinstance(values.get("slurm"), dict):
+        entries = [(one, typed["slurm"][name]) for name, one in values["slurm"].items()]
+        sections += [
+            (one.get("defaults"), spelt.get("defaults")) for one, spelt in entries if isinstance(one, dict)
+        ]
     for options, typed_options in sections:
         if isinstance(options, documents.Mapping):
             options.as_typed = {

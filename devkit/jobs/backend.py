@@ -1,15 +1,20 @@
 """What devkit asks of a system that runs jobs. The API reaches such a system only through `Backend`."""
 
-from contextlib import AbstractContextManager
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
+from devkit.core import paths
 from devkit.core.diagnosis import Diagnosis
+from devkit.core.log import passed_over
 from devkit.core.progress import Progress
 from devkit.jobs.entries import Entry
 from devkit.jobs.run import Outcome, Run
 from devkit.jobs.spec import JobSpec
+from devkit.system.cache import store
 
 
 @dataclass(frozen=True)
@@ -88,3 +93,18 @@ class Backend(Protocol):
 
     def forget(self, run: Run) -> None:
         """Remove what is left of a finished run in the system, so that its name is free."""
+
+
+@contextmanager
+def submitting(name: str, progress: Progress) -> Iterator[None]:
+    """Hold the lock under which a run of this name is created or cancelled. It ends with its process."""
+    waiting = f"Waiting for another command that is changing {name}"
+    with ExitStack() as stack:
+        with passed_over("taking the run's lock", OSError):  # a full disk must not stop `cancel`
+            stack.enter_context(store.locked(paths.home() / "locks" / name, progress, waiting))
+        yield
+
+
+def secret_looking(env: Iterable[str]) -> list[str]:
+    """Those of these variables whose names suggest that they should come by --secret."""
+    return [name for name in env if re.search("HF_TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY", name)]

@@ -3,8 +3,10 @@
 import itertools
 import numbers
 import os
-from collections.abc import Mapping
+import shlex
+from collections.abc import Callable, Mapping
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +15,13 @@ from pydantic import ValidationError
 from devkit.core import documents, scope, settings
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
+from devkit.core.progress import Progress
 from devkit.jobs.options import flag_of
 from devkit.jobs.run import Run
-from devkit.jobs.spec import OPTIONS, SAVED, JobSpec
+from devkit.jobs.spec import ON_KUBERNETES, OPTIONS, SAVED, JobSpec
 
 Layer = dict[str, Any]  # the options that one source sets, by the names of JobSpec's fields
+Validate = Callable[[Layer, dict[str, str]], Layer]  # takes values, and where each is from
 
 _SHARED = [name for name, option in OPTIONS.items() if option.is_setting]
 
@@ -33,6 +37,7 @@ _NOT_KEYWORDS = {
     "from": "pass saved_run",
     "cluster": "pass it to Session(...)",
     "context": "pass it to Session(...)",
+    "slurm": "pass it to Session(...)",
 }
 
 
@@ -42,29 +47,39 @@ def describe(
     job: str | None = None,
     saved_run: str | None = None,
     file: settings.SettingsFile | None = None,
+    slurm: str | None = None,
+    progress: Progress | None = None,
 ) -> JobSpec:
     """Merge the sources of a job. Each overrules the one before: defaults, named job, variables, flags.
 
     A saved run takes the place of all but the flags. `file` is devkit.yaml, if the caller has read it.
+    `slurm` names the Slurm cluster that the job is for. Its own defaults come after the general ones.
     """
+    validate = partial(_validate, context=None if slurm else ON_KUBERNETES)
+    suitable = partial(_suitable, slurm=slurm, progress=progress or Progress())
     if job and saved_run:
         raise UsageError("--job and --from each name a job", fix="pass only one of them")
     given = {key: value for key, value in flags.items() if value is not None and value != []}
-    from_flags = _validate(given, {key: _flag(key) for key in given})
+    from_flags = validate(given, {key: _flag(key) for key in given})
     if not (job or {"command", "preset", "file"} & from_flags.keys()):
         saved_run = saved_run or from_flags.get("resume")  # with nothing else to run, the same job goes on
     if saved_run:
-        saved = _saved_layer(Run.find(saved_run))
+        run = Run.find(saved_run)
+        saved = suitable(_saved_layer(run, validate))
+        if slurm and run.record.place_flag != f"--slurm {shlex.quote(slurm)}":
+            saved = _moved_to(saved, _slurm_layer(file or settings.SettingsFile.read(), slurm, validate))
         if (saved | from_flags).get("file"):
             _refuse_what_a_file_decides(from_flags)
         return _without_idle_defaults(_merge([saved, from_flags]), asked=from_flags)
 
     file = file or settings.SettingsFile.read()
     file.settings()  # refuses a file whose other keys are wrong
-    top_level = _validate({key: file.values[key] for key in _SHARED if key in file.values}, file.origins)
-    defaults = _section_layer(file.values.get("defaults"))
-    named = _named_layer(file, job) if job else {}
-    layers = [top_level, defaults, named, _variables_layer()]
+    top_level = validate({key: file.values[key] for key in _SHARED if key in file.values}, file.origins)
+    defaults = _section_layer(file.values.get("defaults"), validate)
+    named = _named_layer(file, job, validate) if job else {}
+    of_the_cluster = _slurm_layer(file, slurm, validate) if slurm else {}
+    variables = suitable(_variables_layer(validate))
+    layers = [suitable(top_level), suitable(defaults), of_the_cluster, named, variables]
     if (named | from_flags).get("file"):
         _refuse_what_a_file_decides(named | from_flags)
         layers[1] = {key: value for key, value in defaults.items() if OPTIONS[key].from_defaults_to_file}
@@ -102,27 +117,45 @@ def _as_text(value: object) -> object:
     return value
 
 
-def _named_layer(file: settings.SettingsFile, job: str) -> Layer:
+def _named_layer(file: settings.SettingsFile, job: str, validate: Validate) -> Layer:
     jobs = file.values.get("jobs") or {}
     if job not in jobs:
         raise UsageError(f"{settings.file_name()} has no job {job!r}", fix=suggest(job, jobs))
-    return _section_layer(jobs[job])
+    return _section_layer(jobs[job], validate)
 
 
-def _section_layer(section: object) -> Layer:
+def _slurm_layer(file: settings.SettingsFile, slurm: str, validate: Validate) -> Layer:
+    file.slurm(slurm)  # refuses an entry that is missing or wrong
+    return _section_layer(file.values["slurm"][slurm].get("defaults"), validate)
+
+
+def _suitable(layer: Layer, *, slurm: str | None, progress: Progress) -> Layer:
+    """What was not asked for by name gives way, so that one devkit.yaml serves both kinds of cluster."""
+    unsuited = [key for key in layer if slurm and OPTIONS[key].on_slurm_instead and key != "file"]
+    if unsuited:
+        progress.note(f"Left out, since Slurm has no use for it: {', '.join(map(flag_of, unsuited))}")
+    return {key: value for key, value in layer.items() if key not in unsuited}
+
+
+def _moved_to(saved: Layer, of_the_cluster: Layer) -> Layer:
+    """A run from elsewhere takes this cluster's queue, and its other defaults."""
+    return {key: value for key, value in saved.items() if key not in ("queue", "priority")} | of_the_cluster
+
+
+def _section_layer(section: object, validate: Validate) -> Layer:
     if not isinstance(section, documents.Mapping):
         return {}
     values, origins = settings.located(section)
-    return _validate(values | section.as_typed, origins)
+    return validate(values | section.as_typed, origins)
 
 
-def _variables_layer() -> Layer:
+def _variables_layer(validate: Validate) -> Layer:
     origins = {key: f"DEVKIT_{key.upper()}" for key in _SHARED}
     values = {key: scope.variable(name) for key, name in origins.items() if scope.variable(name)}
-    return _validate(values, origins)
+    return validate(values, origins)
 
 
-def _saved_layer(run: Run) -> Layer:
+def _saved_layer(run: Run, validate: Validate) -> Layer:
     """The run's job, with the copies of its files in place of the originals."""
     if run.record.adopted:
         raise UsageError(
@@ -137,12 +170,12 @@ def _saved_layer(run: Run) -> Layer:
     for key, file_name in _OTHER_COPIES:
         if (run.folder / "inputs" / file_name).exists():
             layer[key] = str(run.folder / "inputs" / file_name)
-    return _validate(layer, {key: f"{run.folder / 'run.json'}: {key}" for key in layer})
+    return validate(layer, {key: f"{run.folder / 'run.json'}: {key}" for key in layer})
 
 
-def _validate(values: dict[str, Any], origins: dict[str, str]) -> Layer:
+def _validate(values: dict[str, Any], origins: dict[str, str], *, context: str | None) -> Layer:
     try:
-        return JobSpec(**values).model_dump(exclude_unset=True)
+        return JobSpec.model_validate(values, context=context).model_dump(exclude_unset=True)
     except ValidationError as error:
         raise settings.explain(error, origins, JobSpec) from error
 

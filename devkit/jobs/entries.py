@@ -33,10 +33,8 @@ def entry_of(run: Run, live_state: str | None = None) -> Entry:
         state, reason = outcome.outcome, outcome.reason
     elif live_state:
         state, reason = live_state, f"on {record.warm_cluster}" if record.warm_cluster else ""
-    elif record.cluster:
-        state, reason = "unknown", f"it is on --cluster {record.cluster}"
     else:
-        state, reason = "unknown", f"it is on --context {record.context}"
+        state, reason = "unknown", f"it is on {record.place_flag}"
     return Entry(
         name=run.name,
         queue=record.queue,

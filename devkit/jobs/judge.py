@@ -13,6 +13,10 @@ from devkit.pod.agent import contract, metrics
 from devkit.pod.agent.verdicts import history_for, judge_all, why_unmet
 from devkit.queues.evictor import Evictor
 
+# Annotations of an Evict event. KAI sets the first, and names the evictor in its own way.
+EVICTION_ACTION = "evictor-action-type"
+EVICTED_BY = "devkit.dev/evicted-by"
+
 _NO_REASON = "it ended before its command did"
 _SAME_EVICTION = 5  # seconds within which the pods of one gang are evicted
 
@@ -86,10 +90,10 @@ def _evictions_in_events(run: Run) -> list[EvictionRecord]:
         if event["reason"] != "Evict" or not event["annotations"]:
             continue
         annotations = event["annotations"]
-        by = Evictor.from_annotations(annotations).job or "KAI"
+        by = annotations.get(EVICTED_BY) or Evictor.from_annotations(annotations).job or "KAI"
         if found and found[-1]["by"] == by and event["time"] - found[-1]["time"] <= _SAME_EVICTION:
             continue
-        found.append(EvictionRecord(time=event["time"], action=annotations.get("evictor-action-type"), by=by))
+        found.append(EvictionRecord(time=event["time"], action=annotations.get(EVICTION_ACTION), by=by))
     return found
 
 

@@ -28,6 +28,7 @@ class Option:
     saved_as: Callable[[Any], Any] | None = None  # rewrites its value for run.json, to hold in any folder
     copied_to: str | None = None  # it names a file, of which the run keeps a copy by this name in inputs/
     rerun: bool = True  # `--from` takes it from the saved run
+    on_slurm_instead: str | None = None  # Slurm cannot honour it, and this is what to do there
 
 
 def flag_of(name: str) -> str:

@@ -17,6 +17,7 @@ from devkit.core.errors import UsageError
 from devkit.core.log import logger
 from devkit.core.units import show_bytes
 from devkit.jobs import codestore
+from devkit.pod.agent import contract
 
 MAX_PACKED = 900 * 2**10  # a ConfigMap holds 1 MiB
 MAX_UNPACKED = 20 * 2**20
@@ -44,6 +45,13 @@ def agent() -> bytes:
         for name, text in files.items():
             archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()
+
+
+def workloads() -> dict[str, bytes]:
+    """The files from which `devkit.pod` is imported, by their paths, for a job with no image of ours."""
+    files = [file for pattern in ("*.py", "*.txt") for file in (paths.PACKAGE / "pod").rglob(pattern)]
+    found = {f"devkit/{file.relative_to(paths.PACKAGE)}": file.read_bytes() for file in sorted(files)}
+    return {"devkit/__init__.py": b"", **found}
 
 
 def code(folder: Path) -> bytes:
@@ -77,6 +85,15 @@ def code_of_any_size(folder: Path, *, room: int, has_store: bool) -> bytes | cod
     if not has_store:
         raise _too_large(folder, files, why, f"pass --pvc, which takes {_size(MAX_STORED)}; or {_SLIM_IT}")
     return codestore.listed(folder, files)
+
+
+def named_code(path: Path, *, room: int, has_store: bool) -> bytes | codestore.StoredCode:
+    """What --code names: a folder, or a saved run's copy."""
+    if path.name == contract.CODE_FILE and path.is_file():
+        return saved_code(path)
+    if not path.is_dir():
+        raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
+    return code_of_any_size(path, room=room, has_store=has_store)
 
 
 def archive_of(files: Mapping[str, bytes], programs: Container[str] = ()) -> bytes:

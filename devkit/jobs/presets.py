@@ -10,25 +10,29 @@ from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.units import counted, quantity
 from devkit.jobs.spec import JobSpec
-from devkit.pod.agent.contract import CHECKPOINTS, RUN
+from devkit.pod.agent.contract import RUN
 
 _NEMO_RL_CHECKOUT = "/opt/nemo-rl"  # in its image
 BUILT_IN_SERVER = "python -m devkit.pod.workloads.dynamo"
+
+MakeCommand = Callable[
+    [JobSpec, str], list[str]
+]  # from a job, and the path at which it sees the run's folder
 
 
 @dataclass(frozen=True)
 class Preset:
     """A ready-made command, and the expectations that show it to have worked."""
 
-    command: Callable[[JobSpec], list[str]]
+    command: MakeCommand
     expect: list[str]  # unless the user gives others
     nemo_rl: bool = False
     many_workers: bool = True
     server: str | None = None  # unless the user gives another
 
 
-def _built_in(module: str) -> Callable[[JobSpec], list[str]]:
-    return lambda spec: ["python", "-m", f"devkit.pod.workloads.{module}", *spec.command]
+def _built_in(module: str) -> MakeCommand:
+    return lambda spec, _: ["python", "-m", f"devkit.pod.workloads.{module}", *spec.command]
 
 
 def _sft_smoke_test(gpus: int) -> str:
@@ -48,10 +52,10 @@ def _grpo_smoke_test(gpus: int) -> str:
     )
 
 
-def _nemo_rl(script: str, smoke_test: Callable[[int], str]) -> Callable[[JobSpec], list[str]]:
+def _nemo_rl(script: str, smoke_test: Callable[[int], str]) -> MakeCommand:
     """The command for a script of NeMo-RL's. With no config, it has what `smoke_test` sets for its GPUs."""
 
-    def command(spec: JobSpec) -> list[str]:
+    def command(spec: JobSpec, folder: str) -> list[str]:
         workers, gpus = spec.shape()
         words = ["uv", "run", "--directory", _NEMO_RL_CHECKOUT, f"examples/{script}"]
         if spec.code and Path(spec.code, "examples", script).expanduser().exists():  # the user's own checkout
@@ -65,8 +69,8 @@ def _nemo_rl(script: str, smoke_test: Callable[[int], str]) -> Callable[[JobSpec
             f"cluster.num_nodes={workers}",
             f"cluster.gpus_per_node={gpus}",
             "logger.tensorboard_enabled=true",
-            f"logger.log_dir={RUN}/nemo-rl",
-            f"checkpointing.checkpoint_dir={CHECKPOINTS}",
+            f"logger.log_dir={folder}/nemo-rl",
+            f"checkpointing.checkpoint_dir={folder}/checkpoints",
         ]
         if spec.gym_url:
             words.append(f"+env.remote_gym_url={spec.gym_url}")
@@ -120,8 +124,8 @@ def least_cpus(spec: JobSpec) -> int:
     return 2 * gpus + 1 if preset and preset.nemo_rl else 1
 
 
-def expand(spec: JobSpec) -> JobSpec:
-    """The same job with its preset spelt out."""
+def expand(spec: JobSpec, folder: str = RUN) -> JobSpec:
+    """The same job with its preset spelt out. `folder` is where the job sees the run's folder."""
     if spec.preset and spec.preset not in PRESETS:
         raise UsageError(f"there is no preset {spec.preset!r}", fix=suggest(spec.preset, PRESETS))
     preset = PRESETS.get(spec.preset or "")
@@ -149,7 +153,7 @@ def expand(spec: JobSpec) -> JobSpec:
     own_expectations = [] if spec.config else preset.expect  # the bounds fit one model alone
     own_image = pins.table()["nemo_rl"]["image"] if preset.nemo_rl else None
     update = {
-        "command": preset.command(spec),
+        "command": preset.command(spec, folder),
         "expect": spec.expect or own_expectations,
         "driver": spec.driver or preset.nemo_rl or ranks > 1,
         "image": spec.image or own_image,

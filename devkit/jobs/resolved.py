@@ -15,6 +15,9 @@ WORKER = "worker"
 GYM = "gym"
 SERVE = "serve"
 
+SMALL_OBJECT_STORE = 200_000_000
+_DEFAULT_OBJECT_STORE = 2**30
+
 
 @dataclass(frozen=True)
 class Service:
@@ -42,6 +45,13 @@ class Role:
         if self.cpus:
             return math.ceil(quantity(self.cpus))
         return max(self.gpus, self.least_cpus)
+
+    @property
+    def object_store(self) -> int:
+        """The bytes of Ray's object store on one pod."""
+        if self.memory:
+            return max(int(quantity(self.memory) / 4), SMALL_OBJECT_STORE)
+        return _DEFAULT_OBJECT_STORE
 
 
 @dataclass(frozen=True)
@@ -140,6 +150,29 @@ def resolve(spec: JobSpec) -> ResolvedJob:
         server_url=_base_url(spec.serve_url) if spec.serve_url else None,
     )
     return ResolvedJob(spec.queue, spec.priority, environment, invocation)
+
+
+def ray_variables(job: ResolvedJob, role: str) -> dict[str, str]:
+    """What Ray and the command are told on the machines of a role, whichever backend starts them."""
+    worker = job.environment.role(WORKER)
+    values = {
+        "DEVKIT_WORKERS": str(worker.pods),
+        "DEVKIT_GPUS_PER_WORKER": str(worker.gpus),
+        "RAY_AUTH_SKIP_METRICS": "1",  # each job has its own token, so Prometheus could never log in
+        "RAY_enable_worker_prestart": "0",  # a job's processes have its own environment, so none is reused
+        "RAY_DEDUP_LOGS": "0",  # it would swallow metrics that look alike
+        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # or the GPUs stay held for 30 s after the end
+        # These two are for a driver that hands its whole environment on to Ray, as NeMo-RL does.
+        "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",  # or Ray refuses the variables that it has set itself
+        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or an empty CUDA_VISIBLE_DEVICES reaches every actor
+    }
+    if job.invocation.gym_url:
+        values["DEVKIT_GYM_URL"] = job.invocation.gym_url
+    if role == WORKER:
+        values["RAY_OVERRIDE_RESOURCES"] = '{"devkit-worker": 1}'
+        if worker.cpus and not job.invocation.driver:
+            values["OMP_NUM_THREADS"] = str(worker.whole_cpus)  # Ray's default is 1
+    return values
 
 
 def _roles(spec: JobSpec) -> tuple[Role, ...]:

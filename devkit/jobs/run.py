@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import re
+import shlex
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
@@ -25,6 +26,7 @@ from devkit.pod.agent.contract import VerdictRecord as VerdictRecord
 
 FORMAT = 1
 KUBERNETES = "kubernetes"  # the backend of a run whose record names none
+SLURM = "slurm"
 LONGEST_LINE = 2**20
 
 _YEAR_3000 = 32_503_680_000
@@ -70,6 +72,16 @@ def _read_as(looser_type: Any) -> GetPydanticSchema:
 
 
 @dataclass(frozen=True)
+class SlurmPlace:
+    """The Slurm cluster of a run, as devkit.yaml had it. So the run is found from any working folder."""
+
+    name: str
+    dir: str
+    ssh: str | None = None
+    containers: str | None = None
+
+
+@dataclass(frozen=True)
 class Record:
     """What was submitted, and where."""
 
@@ -96,6 +108,18 @@ class Record:
     checkpoints_in_pods: str = contract.CHECKPOINTS
     warm_cluster: str | None = None  # the one that it runs on, which is a run too. `uid` is then that one's.
     warm_environment: dict[str, str] | None = None  # if it is a warm cluster: a digest of each part of it
+    slurm: SlurmPlace | None = None
+
+    @property
+    def place(self) -> str:
+        """The name of its cluster, of whichever kind."""
+        return self.slurm.name if self.slurm else str(self.cluster or self.context)
+
+    @property
+    def place_flag(self) -> str:
+        """The flag that names its cluster."""
+        flag = "--slurm" if self.slurm else "--cluster" if self.cluster else "--context"
+        return f"{flag} {shlex.quote(self.place)}"
 
     @property
     def job_name(self) -> str:

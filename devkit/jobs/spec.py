@@ -7,10 +7,11 @@ import os
 import re
 import secrets
 import shlex
+from collections.abc import Container
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 from devkit.core import mounts
 from devkit.core.errors import UsageError
@@ -22,6 +23,7 @@ from devkit.jobs.options import ENVIRONMENT, GYM, ROLLOUTS, SEQUENCE, SHAPE, WHA
 from devkit.pod.agent.contract import CODE_FILE, CONFIG_FILE, REQUIREMENTS_FILE
 
 LONGEST_NAME = 47  # KubeRay's limit for a RayJob
+ON_KUBERNETES = "kubernetes"  # pydantic's context for a spec that must suit it
 DEFAULT_TOPOLOGY = "devkit:nvidia.com/gpu.clique"
 
 _LEAST_MEMORY = 200_000_000  # the smallest object store that a worker gets
@@ -92,6 +94,15 @@ def _absolute_mounts(texts: list[str]) -> list[str]:
 Positive = Annotated[Count, Field(ge=1, le=10_000)]
 ObjectName = Annotated[str, _matching(_OBJECT, "use lower-case letters, digits, '-' and '.'")]
 
+
+def _queue_name(name: str, info: ValidationInfo) -> str:
+    """Slurm's names are freer than those of Kubernetes."""
+    if not re.fullmatch(_OBJECT if info.context == ON_KUBERNETES else r"\w[\w.,-]*", name):
+        raise ValueError("use lower-case letters, digits, '-' and '.'")
+    return name
+
+
+_QueueName = Annotated[str, AfterValidator(_queue_name)]
 _OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, (str, int)) else value)
 _Secret = Annotated[
     str, _matching(rf"{_OBJECT}|{_VARIABLE}={_OBJECT}:[-.\w]+", "write NAME, or VARIABLE=NAME:KEY")
@@ -144,10 +155,12 @@ class JobSpec(BaseModel):
             "The context's namespace if not given.",
             applies_to_file=True,
             is_setting=True,
+            on_slurm_instead="leave it out",
         ),
     ] = None
     queue: Annotated[
-        ObjectName | None, Option(WHAT, "NAME", "The KAI queue.", applies_to_file=True, is_setting=True)
+        _QueueName | None,
+        Option(WHAT, "NAME", "The KAI queue, or Slurm's partition.", applies_to_file=True, is_setting=True),
     ] = None
 
     command: Annotated[
@@ -161,7 +174,13 @@ class JobSpec(BaseModel):
     file: Annotated[
         str | None,
         Option(
-            WHAT, "FILE", "A RayJob of your own.", short="-f", applies_to_file=True, copied_to="rayjob.yaml"
+            WHAT,
+            "FILE",
+            "A RayJob of your own.",
+            short="-f",
+            applies_to_file=True,
+            copied_to="rayjob.yaml",
+            on_slurm_instead="give the command and its shape as flags",
         ),
     ] = None
     driver: Annotated[
@@ -190,8 +209,10 @@ class JobSpec(BaseModel):
     cpus: Annotated[Quantity | None, Option(SHAPE, "N", "CPUs for each worker.")] = None
     memory: Annotated[_Memory | None, Option(SHAPE, "SIZE", "Memory for each worker, such as 16Gi.")] = None
     priority: Annotated[
-        ObjectName | None,
-        Option(SHAPE, "CLASS", "train, build-preemptible, build or inference.", applies_to_file=True),
+        _QueueName | None,
+        Option(
+            SHAPE, "CLASS", "train, build-preemptible, build or inference; or a QOS.", applies_to_file=True
+        ),
     ] = None
     timeout: Annotated[
         _Seconds | None,
@@ -200,7 +221,15 @@ class JobSpec(BaseModel):
     segment_size: Annotated[Positive | None, Option(SHAPE, "N", "Keep each N workers within one rack.")] = (
         None
     )
-    topology: Annotated[_Topology | None, Option(SHAPE, "NAME:LEVEL", "What counts as a rack.")] = None
+    topology: Annotated[
+        _Topology | None,
+        Option(
+            SHAPE,
+            "NAME:LEVEL",
+            "What counts as a rack.",
+            on_slurm_instead="leave it out; the cluster's blocks are its racks",
+        ),
+    ] = None
 
     image: Annotated[
         _Image | None,
@@ -248,17 +277,19 @@ class JobSpec(BaseModel):
             "Merged into the pod templates.",
             applies_to_file=True,
             copied_to="patch.yaml",
+            on_slurm_instead="put flags for sbatch in devkit.yaml",
         ),
     ] = None
     venv: Annotated[
-        str | None, Option(ENVIRONMENT, "DIR", "Run in your own environment (embedded).", saved_as=_absolute)
+        str | None,
+        Option(ENVIRONMENT, "DIR", "Run in your own environment (embedded, Slurm).", saved_as=_absolute),
     ] = None
     mount: Annotated[
         Words,
         Option(
             ENVIRONMENT,
             "DIR[:PATH]",
-            "Lend a folder to this job (embedded).",
+            "Lend a folder to this job (embedded, Slurm).",
             adds_up=True,
             applies_to_file=True,
             saved_as=_absolute_mounts,
@@ -277,7 +308,11 @@ class JobSpec(BaseModel):
     pvc: Annotated[
         ObjectName | None,
         Option(
-            ENVIRONMENT, "NAME", "Keep checkpoints, logs and large code on this claim.", applies_to_file=True
+            ENVIRONMENT,
+            "NAME",
+            "Keep checkpoints, logs and large code on this claim.",
+            applies_to_file=True,
+            on_slurm_instead="leave it out; the shared folder keeps checkpoints",
         ),
     ] = None
 
@@ -300,6 +335,7 @@ class JobSpec(BaseModel):
             adds_up=True,
             applies_to_file=True,
             is_setting=True,
+            on_slurm_instead="choose nodes by --queue, or by a --constraint in devkit.yaml",
         ),
     ] = []
     pull_secret: Annotated[
@@ -312,15 +348,28 @@ class JobSpec(BaseModel):
             adds_up=True,
             applies_to_file=True,
             is_setting=True,
+            on_slurm_instead="log in to the registry with the cluster's own container tool",
         ),
     ] = []
 
     warm: Annotated[
-        bool, Option(SEQUENCE, None, "Keep the Ray cluster for the next run with the same environment.")
+        bool,
+        Option(
+            SEQUENCE,
+            None,
+            "Keep the Ray cluster for the next run with the same environment.",
+            on_slurm_instead="leave it out",
+        ),
     ] = False
     warm_for: Annotated[
         _Seconds,
-        Option(SEQUENCE, "TIME", "How long a warm cluster may idle. 10m if not given.", is_setting=True),
+        Option(
+            SEQUENCE,
+            "TIME",
+            "How long a warm cluster may idle. 10m if not given.",
+            is_setting=True,
+            on_slurm_instead="leave it out",
+        ),
     ] = 600
     after: Annotated[
         str | None,
@@ -346,7 +395,10 @@ class JobSpec(BaseModel):
     )
     sandbox: Annotated[bool, Option(ROLLOUTS, None, "Put a sandbox for code beside each Ray node.")] = False
     sandbox_image: Annotated[
-        _Image | None, Option(ROLLOUTS, "IMAGE", "Run this sandbox in place of devkit's.")
+        _Image | None,
+        Option(
+            ROLLOUTS, "IMAGE", "Run this sandbox in place of devkit's.", on_slurm_instead="pass --sandbox"
+        ),
     ] = None
 
     def check(self) -> None:
@@ -371,6 +423,13 @@ class JobSpec(BaseModel):
         if self.warm and self.after:
             raise UsageError(
                 "a run that waits holds no GPUs, and a warm cluster does", fix="leave out --warm or --after"
+            )
+
+    def check_has_a_command(self) -> None:
+        """Call it once the preset has been spelt out."""
+        if not self.command and not self.file:
+            raise UsageError(
+                "there is nothing to run", fix="give a command after `--`, or --preset, --job, -f or --from"
             )
 
     def _check_server(self) -> None:
@@ -456,12 +515,12 @@ class JobSpec(BaseModel):
         start = "-".join(words)[:30].rstrip("-")
         return f"{start}-{secrets.token_hex(2)}"
 
-    def to_saved(self) -> dict[str, Any]:
-        """The options that were given, as run.json keeps them."""
+    def to_saved(self, *, as_given: Container[str] = ()) -> dict[str, Any]:
+        """The options that were given, as run.json keeps them. Those `as_given` name no path here."""
         saved = self.model_dump(exclude_defaults=True)
         for name, value in saved.items():
             rewrite = OPTIONS[name].saved_as
-            if rewrite and value:
+            if rewrite and value and name not in as_given:
                 saved[name] = rewrite(value)
         return saved
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from devkit.clusters.local import LocalCluster
 from devkit.core import paths, pins
 from devkit.core.errors import UsageError
-from devkit.core.settings import Settings
+from devkit.core.settings import Settings, SettingsFile
 from devkit.core.units import GIB
 from devkit.lifecycle import choice
 from devkit.providers import hardware
@@ -66,6 +66,22 @@ def examine(settings: Settings) -> HostReport:
     return HostReport(
         findings, ready, chosen.cluster.provider, choice.reason(chosen.cluster, refused, settings)
     )
+
+
+def examine_slurm(name: str) -> HostReport:
+    """Judge the Slurm cluster of this name, for a job with the defaults that devkit.yaml gives it."""
+    # These are slow to import, and `up` needs none of them.
+    from devkit.backends.slurm import doctor
+    from devkit.jobs.describe import describe
+    from devkit.lifecycle.backends import slurm_place
+
+    file = SettingsFile.read()
+    job = describe({}, file=file, slurm=name)
+    findings = doctor.examine(
+        slurm_place(name, file), file.slurm(name).sbatch, queue=job.queue, venv=job.venv
+    )
+    is_ready = all(finding.status != "error" for finding in findings)
+    return HostReport({finding: [name] for finding in findings}, {name: is_ready}, provider=None, reason="")
 
 
 def _by_finding(

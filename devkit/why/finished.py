@@ -6,7 +6,7 @@ from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line
 from devkit.jobs.logs import of_worker
 from devkit.jobs.run import Outcome, Run
 from devkit.pod.agent import fate
-from devkit.why import failures, output, preparation, silence
+from devkit.why import failures, output, preparation, silence, slurm
 
 
 def explain(run: Run, outcome: Outcome) -> Diagnosis:
@@ -33,9 +33,9 @@ def _last_eviction(outcome: Outcome) -> str:
 def _failure(run: Run, outcome: Outcome) -> Diagnosis:
     attempts = run.attempt_records()
     last = attempts[-1] if attempts else None
-    unprepared = preparation.of_finished(run, outcome)
-    if unprepared:
-        return unprepared
+    known = preparation.of_finished(run, outcome) or slurm.of_ending(run, outcome)
+    if known:
+        return known
     was_given_up = len(attempts) > 1 and outcome.reason.startswith(fate.KILLED_TWICE)
     last_to_run = attempts[-2] if was_given_up else last
     for event in reversed(run.events()):

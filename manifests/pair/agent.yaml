@@ -269,6 +269,12 @@ data:
         checkpoints: str = CHECKPOINTS
         server: ServerDescription | None = None
         sandbox: bool = False  # each Ray node has one beside it
+        head_is_a_worker: bool = False  # Ray's head has no node of its own
+
+        @property
+        def workers(self) -> int:
+            """How many of the Ray nodes are workers."""
+            return self.nodes if self.head_is_a_worker else self.nodes - 1
 
         @classmethod
         def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:
@@ -549,7 +555,7 @@ data:
             host = f"[{host}]"
         return f"https://{host}:{port}"
   registry.py: |
-    """Where a trainer and its Gym leave their addresses for each other: one ConfigMap, with NeMo-RL's names.
+    """Where a trainer and its Gym leave their addresses for each other, by NeMo-RL's names.
 
     python agent.pyz registry get KEY | set KEY VALUE | error TEXT
     """
@@ -562,7 +568,9 @@ data:
     import socket
     import sys
     import time
+    import urllib.parse
     from collections.abc import Iterator
+    from pathlib import Path
 
     from . import clusters, contract
     from .kube import Client, KubeApiError, Obj
@@ -570,6 +578,7 @@ data:
     GYM_ADDRESS = "gym_head_server"
     POLICY_ADDRESSES = "vllm_base_urls"  # a JSON list
     ERROR = "error"
+    FOLDER_VARIABLE = "DEVKIT_REGISTRY_DIR"  # set where there is no Kubernetes
 
 
     class RegistryError(Exception):
@@ -577,26 +586,26 @@ data:
 
 
     class Registry:
-        """The keys that a trainer and its Gym share.
-
-        The ConfigMap belongs to the trainer's RayCluster. One that an earlier cluster left counts as empty.
-        """
+        """The keys that a trainer and its Gym share. Those of an earlier attempt are never read."""
 
         def __init__(
             self, job_id: str | None = None, trainer: str | None = None, client: Client | None = None
         ) -> None:
             self.name = contract.registry_name(job_id or os.environ["JOB_ID"])
             self.path = f"configmaps/{self.name}"
-            self._trainer = trainer or os.environ.get("TRAINER_CLUSTER_NAME") or os.environ["RAY_CLUSTER_NAME"]
-            self._client = client or Client()
-            self._trainer_uid: str | None = None  # the uid of the trainer's cluster, as first seen
+            self._keys: _InAFolder | _InAConfigMap
+            if FOLDER_VARIABLE in os.environ:
+                self._keys = _InAFolder(Path(os.environ[FOLDER_VARIABLE]))
+            else:
+                trainer = trainer or os.environ.get("TRAINER_CLUSTER_NAME") or os.environ["RAY_CLUSTER_NAME"]
+                self._keys = _InAConfigMap(self.name, trainer, client or Client())
 
         def set(self, key: str, value: str | None, timeout: float = 600) -> None:
             """Write one key and leave the others alone. None removes it."""
             deadline = time.monotonic() + timeout
             while True:
                 with _ignore_transient_errors():
-                    if self._write(key, value):
+                    if self._keys.write(key, value):
                         return
                 if time.monotonic() > deadline:
                     raise RegistryError(f"could not write {key} to {self.name} in {timeout:g} s")
@@ -607,7 +616,7 @@ data:
             deadline = time.monotonic() + timeout
             while time.monotonic() < deadline:
                 with _ignore_transient_errors():
-                    for data in self._read_at_each_change(deadline):
+                    for data in self._keys.read_at_each_change(deadline):
                         if data.get(ERROR) and key != ERROR:
                             raise RegistryError(f"the pair has failed: {data[ERROR]}")
                         if key in data:
@@ -617,27 +626,65 @@ data:
 
         def get_nowait(self, key: str) -> str | None:
             """The key's value, or None if it is not set yet."""
-            return self._read().get(key)
+            return self._keys.read().get(key)
 
         def signal_error(self, text: str) -> None:
             """Have the watchers end the pair."""
             self.set(ERROR, text or "no reason was given")
 
-        def _read_at_each_change(self, deadline: float) -> Iterator[dict[str, str]]:
+
+    class _InAFolder:
+        """A file for each key, in a folder that is new for each attempt."""
+
+        def __init__(self, folder: Path) -> None:
+            self._folder = folder
+
+        def read_at_each_change(self, deadline: float) -> Iterator[dict[str, str]]:
+            yield self.read()
+
+        def read(self) -> dict[str, str]:
+            found = {}
+            for file in self._folder.glob("key-*"):
+                with contextlib.suppress(FileNotFoundError):
+                    found[urllib.parse.unquote(file.name.removeprefix("key-"))] = file.read_bytes().decode()
+            return found
+
+        def write(self, key: str, value: str | None) -> bool:
+            file = self._folder / f"key-{urllib.parse.quote(key, safe='')}"
+            if value is None:
+                file.unlink(missing_ok=True)
+            else:
+                draft = self._folder / os.urandom(8).hex()
+                draft.write_bytes(value.encode())
+                draft.replace(file)
+            return True
+
+
+    class _InAConfigMap:
+        """The ConfigMap belongs to the trainer's RayCluster. One that an earlier cluster left counts as empty."""
+
+        def __init__(self, name: str, trainer: str, client: Client) -> None:
+            self.name = name
+            self.path = f"configmaps/{name}"
+            self._trainer = trainer
+            self._client = client
+            self._trainer_uid: str | None = None  # the uid of the trainer's cluster, as first seen
+
+        def read_at_each_change(self, deadline: float) -> Iterator[dict[str, str]]:
             """The data as it is now, and again after each change in the next few seconds."""
             seconds = max(math.ceil(min(deadline - time.monotonic(), 10)), 1)
-            yield self._read()
+            yield self.read()
             for _ in self._client.changes(self.path, seconds):
-                yield self._read()
+                yield self.read()
 
-        def _read(self) -> dict[str, str]:
+        def read(self) -> dict[str, str]:
             found = self._client.get(self.path)
             owner = self._owner()
             if not found or not owner or self._is_stale(found, owner):
                 return {}
             return dict(found.get("data", {}))
 
-        def _write(self, key: str, value: str | None) -> bool:
+        def write(self, key: str, value: str | None) -> bool:
             """Try once, and return whether the key was written."""
             found = self._client.get(self.path)
             owner = self._owner()

@@ -169,10 +169,7 @@ def _choose_name(asked: JobSpec, own_metadata: Obj, stem: str | None) -> str:
 
 
 def _check_complete(spec: JobSpec, own_metadata: Obj, profile: Profile) -> None:
-    if not spec.command and not spec.file:
-        raise UsageError(
-            "there is nothing to run", fix="give a command after `--`, or --preset, --job, -f or --from"
-        )
+    spec.check_has_a_command()
     if not spec.queue and not dig(own_metadata, "labels", QUEUE_LABEL):
         raise UsageError(
             "the job has no queue", fix="pass --queue, such as team-a, or set `queue` in devkit.yaml"

@@ -12,9 +12,8 @@ from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
 from devkit.jobs import packing, presets, requirements
-from devkit.jobs.codestore import StoredCode
 from devkit.jobs.resolved import resolve
-from devkit.jobs.spec import SAVED, JobSpec
+from devkit.jobs.spec import JobSpec
 from devkit.pod.agent import contract
 from devkit.system import programs
 from devkit.system.cache import dynamo
@@ -77,7 +76,7 @@ def read(spec: JobSpec, profile: Profile, config: bytes | None = None) -> Inputs
         packed = (
             None
             if workdir
-            else _packed_code(code, room, has_store=bool(profile.runs_path or environment.pvc))
+            else packing.named_code(code, room=room, has_store=bool(profile.runs_path or environment.pvc))
         )
         if isinstance(packed, bytes):
             files[contract.CODE_FILE] = packed
@@ -114,14 +113,6 @@ def _path_in_pods(folder: Path, host_folders: dict[str, str]) -> str | None:
         if folder.is_dir() and folder.is_relative_to(host_folder):
             return str(path / folder.relative_to(host_folder))
     return None
-
-
-def _packed_code(path: Path, room: int, *, has_store: bool) -> bytes | StoredCode:
-    if path.name == SAVED["code"] and path.is_file():  # a saved run's copy
-        return packing.saved_code(path)
-    if not path.is_dir():
-        raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
-    return packing.code_of_any_size(path, room=room, has_store=has_store)
 
 
 def _read_patches(file: Path) -> list[Obj]:

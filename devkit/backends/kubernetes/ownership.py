@@ -1,16 +1,12 @@
 """Which objects in a cluster are a run's, even if its `submit` was killed before it learnt their uids."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-
-from devkit.core import documents, paths
+from devkit.core import documents
 from devkit.core.errors import UsageError
 from devkit.core.log import passed_over
 from devkit.core.objects import RUN_LABEL, Obj, dig, moment, name_of
-from devkit.core.progress import Progress
+from devkit.jobs.backend import submitting as submitting
 from devkit.jobs.run import Record, Run
 from devkit.system.api import Forbidden, NotFound
-from devkit.system.cache import store
 from devkit.system.kube import Kube, kind_of
 
 # On each object that `submit` creates. It tells two runs of one name apart.
@@ -81,13 +77,3 @@ def delete_objects(kube: Kube, run: Run) -> None:
             with passed_over(f"deleting the run's objects of kind {kind}", Forbidden, NotFound):
                 for obj in kube.list(kind, namespace, labels=labels):
                     kube.delete(kind, name_of(obj), namespace)
-
-
-@contextmanager
-def submitting(name: str, progress: Progress) -> Iterator[None]:
-    """Hold the lock under which a run of this name is created or cancelled. It ends with its process."""
-    waiting = f"Waiting for another command that is changing {name}"
-    with ExitStack() as stack:
-        with passed_over("taking the run's lock", OSError):  # a full disk must not stop `cancel`
-            stack.enter_context(store.locked(paths.home() / "locks" / name, progress, waiting))
-        yield

@@ -18,13 +18,11 @@ from devkit.backends.kubernetes import (
 )
 from devkit.backends.kubernetes.raypods import AGENT, Job, RolePods
 from devkit.core.objects import MANAGED, QUEUE_LABEL, RUN_LABEL, WARM_LABEL, Obj, dig
-from devkit.core.units import quantity
 from devkit.jobs.resolved import GYM, HEAD, SERVE, WORKER
 from devkit.pod.agent import contract
 from devkit.queues.gangs import PREEMPTIBILITY_LABEL, RAY_PRIORITY_LABEL
 
 EVICTIONS_SURVIVED = 1000  # KubeRay's limit. The job's own pods end it if it fails by itself.
-_DEFAULT_OBJECT_STORE = 2**30
 _RBAC = "rbac.authorization.k8s.io"
 # KubeRay pastes the entrypoint into a shell line, and Ray into another. The command goes by ConfigMap.
 _ENTRYPOINT = " ".join([*AGENT, "runner"])
@@ -132,13 +130,10 @@ def cluster_spec(job: Job, pods: list[RolePods] | None = None) -> Obj:
     """A head, and workers that start all together or not at all. `pods` are their templates, if made."""
     pods = pods or _ray_pods(job)
     worker = job.environment.role(WORKER)
-    object_store = _DEFAULT_OBJECT_STORE
-    if worker.memory:
-        object_store = max(int(quantity(worker.memory) / 4), raypods.SMALL_OBJECT_STORE)
     worker_options = {
         "num-cpus": str(worker.whole_cpus),
         "node-manager-port": str(contract.RAYLET_PORT),
-        "object-store-memory": str(object_store),
+        "object-store-memory": str(worker.object_store),
     }
     (head,) = raypods.with_role(pods, HEAD)
     groups = [

@@ -13,11 +13,13 @@ from devkit.jobs.resolved import (
     GYM,
     HEAD,
     SERVE,
+    SMALL_OBJECT_STORE,
     WORKER,
     Invocation,
     JobEnvironment,
     ResolvedJob,
     Role,
+    ray_variables,
     resolve,
 )
 from devkit.jobs.spec import JobSpec
@@ -40,7 +42,6 @@ CONTAINER = "ray"
 SUBMITTER = "ray-job-submitter"  # the container that KubeRay adds to the head
 AGENT = ["python", f"{INPUTS}/{AGENT_FILE}"]
 INPUTS_VOLUME = "devkit-job"
-SMALL_OBJECT_STORE = 200_000_000
 ON_CLAIM = "devkit"  # the folder of a claim that holds all of devkit's
 
 # Small enough that two jobs fit on two cores, beside the half core that KubeRay's submitter asks for.
@@ -236,7 +237,7 @@ def template(job: Job, role: str, gpus: int = 0) -> Obj:
         "image": job.image,
         "command": [f'eval "$({" ".join(AGENT)} prepare)"'],  # KubeRay adds `ray start` to this shell line
         "resources": _resources(job.environment.role(role), gpus),
-        "env": variables(_ray_variables(job, role)),
+        "env": variables(ray_variables(job.resolved, role)),
         "readinessProbe": listening | {"failureThreshold": 30},
         "livenessProbe": listening | {"periodSeconds": 60, "failureThreshold": 1440},  # setup may take hours
     }
@@ -302,28 +303,6 @@ def _resources(role: Role, gpus: int) -> Obj:
     if role.cpus:
         requests["cpu"] = role.cpus
     return {"requests": requests, "limits": limits} if limits else {"requests": requests}
-
-
-def _ray_variables(job: Job, role: str) -> dict[str, str]:
-    worker = job.environment.role(WORKER)
-    values = {
-        "DEVKIT_WORKERS": str(worker.pods),
-        "DEVKIT_GPUS_PER_WORKER": str(worker.gpus),
-        "RAY_AUTH_SKIP_METRICS": "1",  # each job has its own token, so Prometheus could never log in
-        "RAY_enable_worker_prestart": "0",  # a job's processes have its own environment, so none is reused
-        "RAY_DEDUP_LOGS": "0",  # it would swallow metrics that look alike
-        "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # or the GPUs stay held for 30 s after the end
-        # These two are for a driver that hands its whole environment on to Ray, as NeMo-RL does.
-        "RAY_OVERRIDE_JOB_RUNTIME_ENV": "1",  # or Ray refuses the variables that it has set itself
-        "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",  # or an empty CUDA_VISIBLE_DEVICES reaches every actor
-    }
-    if job.invocation.gym_url:
-        values["DEVKIT_GYM_URL"] = job.invocation.gym_url
-    if role == WORKER:
-        values["RAY_OVERRIDE_RESOURCES"] = '{"devkit-worker": 1}'
-        if worker.cpus and not job.invocation.driver:
-            values["OMP_NUM_THREADS"] = str(worker.whole_cpus)  # Ray's default is 1
-    return values
 
 
 def _add_pull_secrets(pod: Obj, job: Job) -> None:

@@ -45,6 +45,8 @@ def earlier_checkpoints(spec: JobSpec, profile: Profile) -> EarlierCheckpoints |
     if not spec.resume:
         return None
     run = Run.find(spec.resume)
+    if run.record.slurm:
+        raise UsageError(f"the checkpoints of {run.name} are on Slurm", fix=f"pass {run.record.place_flag}")
     pvc = run.record.spec.get("pvc")
     is_awaited = bool(spec.after) and Run.find(str(spec.after)).name == run.name
     if not (run.outcome or fate_of(run) or is_awaited):
@@ -95,6 +97,8 @@ def predecessor(cluster: Cluster, job: Job) -> Predecessor | None:
 
 
 def _check_place(run: Run, cluster: Cluster, job: Job) -> None:
+    if run.record.slurm:
+        raise UsageError(f"{run.name} is on Slurm", fix=f"pass {run.record.place_flag}")
     there = (run.record.cluster if cluster.local else run.record.context, run.record.namespace)
     if there != (cluster.name, job.namespace):
         raise UsageError(

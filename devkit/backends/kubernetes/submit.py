@@ -1,7 +1,6 @@
 """Submitting a job. Everything that can be refused is refused before anything is created."""
 
 import math
-import re
 from collections.abc import Iterator
 
 from devkit.backends.kubernetes import (
@@ -20,10 +19,9 @@ from devkit.backends.kubernetes.drafts import draft as draft
 from devkit.clusters.cluster import Cluster
 from devkit.core.objects import dig, name_of
 from devkit.core.progress import Progress
+from devkit.jobs.backend import secret_looking
 from devkit.jobs.run import Run
 from devkit.pod.agent import contract
-
-_LOOKS_SECRET = re.compile("HF_TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY")
 
 
 def submit(
@@ -55,7 +53,7 @@ def submit(
 def notes(drafted: Draft) -> Iterator[str]:
     """What the user should know of a job that will be created."""
     job = drafted.job
-    for name in filter(_LOOKS_SECRET.search, job.invocation.env):
+    for name in secret_looking(job.invocation.env):
         yield f"{name} is saved with the run and visible in the cluster; --secret passes it by reference"
     if dig(job.inputs.rayjob, "spec", "shutdownAfterJobFinishes") is False:
         yield "shutdownAfterJobFinishes is false, so the GPUs stay held until you delete the RayJob"

@@ -105,7 +105,7 @@ def _describe(evidence: Evidence) -> dict[str, str]:
             ) or str(value)
         elif key not in ("name", "command"):
             facts[flag_of(key)] = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
-    return facts | {"cluster": str(record.cluster or record.context)}
+    return facts | {"cluster": record.place}
 
 
 def _digest(files: list[Path]) -> str:

@@ -99,9 +99,7 @@ class Report:
         if record.created:
             gpus = counted(record.gpus, "simulated GPU" if record.simulated_gpus else "GPU")
             when = f"{datetime.fromtimestamp(record.created, timezone.utc):%Y-%m-%d %H:%M} UTC"
-            sentences.append(
-                f"Submitted {when} to {record.queue} on {record.cluster or record.context}, for {gpus}."
-            )
+            sentences.append(f"Submitted {when} to {record.queue} on {record.place}, for {gpus}.")
         if ended and ended.evictions:
             who = dict.fromkeys(f"{eviction['by']} ({eviction['action']})" for eviction in ended.evictions)
             sentences.append(f"Evicted by {', '.join(who)}.")

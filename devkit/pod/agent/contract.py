@@ -232,6 +232,12 @@ class JobDescription:
     checkpoints: str = CHECKPOINTS
     server: ServerDescription | None = None
     sandbox: bool = False  # each Ray node has one beside it
+    head_is_a_worker: bool = False  # Ray's head has no node of its own
+
+    @property
+    def workers(self) -> int:
+        """How many of the Ray nodes are workers."""
+        return self.nodes if self.head_is_a_worker else self.nodes - 1
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> JobDescription:

@@ -9,7 +9,7 @@ import time
 import urllib.request
 from typing import Any
 
-from . import contract
+from . import contract, job
 
 PORT = contract.DASHBOARD_PORT
 
@@ -65,7 +65,7 @@ def login() -> dict[str, str]:
 
 def _call(method: str, path: str) -> Any:
     head = os.environ.get("FQ_RAY_IP") or "127.0.0.1"
-    request = urllib.request.Request(f"http://{head}:{PORT}{path}", headers=login(), method=method)
+    request = urllib.request.Request(f"http://{head}:{job.port(PORT)}{path}", headers=login(), method=method)
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with without_proxy.open(request, timeout=10) as response:
         return json.load(response)

@@ -33,8 +33,8 @@ class Folders:
         return cls(
             inputs=moved(contract.INPUTS),
             secrets=moved(contract.SECRETS),
-            run=moved(contract.RUN),
-            cache=moved(contract.CACHE),
+            run=moved(contract.RUN).resolve(),  # these two outlast `root`, and may be links in it
+            cache=moved(contract.CACHE).resolve(),
             scratch=root / "scratch",
         )
 

@@ -23,10 +23,11 @@ SCRATCH = Folders.in_a_pod().scratch
 LEAVING = Folders.in_a_pod().leaving_flag
 RUNNING = Folders.in_a_pod().running_lock
 
+PORTS_VARIABLE = "DEVKIT_PORTS"  # as JSON: the port that the job uses in place of each usual one
 FETCH_TIMEOUT = 3
 LARGEST_ANSWER = 2**22
 
-_RAY_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+RAY_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 _SHORTEST_SECRET = 6  # hiding shorter values would make the log unreadable
 
 
@@ -77,6 +78,11 @@ def fetch(url: str, headers: Mapping[str, str] | None = None, *, by_proxy: bool 
     return body.decode(errors="replace")
 
 
+def port(usual: int) -> int:
+    """The job's port for the service that has this one in a pod. Jobs that share a machine have their own."""
+    return int(json.loads(os.environ.get(PORTS_VARIABLE) or "{}").get(str(usual), usual))
+
+
 def address(host: str, port: int | str) -> str:
     """The two as a part of a URL."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
@@ -84,12 +90,12 @@ def address(host: str, port: int | str) -> str:
 
 def also_for_actors(variables: Mapping[str, str], earlier: Mapping[str, str]) -> dict[str, str]:
     """The variables, and the config of Ray's job with them in it: Ray hands those on to tasks and actors."""
-    text = earlier.get(_RAY_JOB_CONFIG) or os.environ.get(_RAY_JOB_CONFIG)
+    text = earlier.get(RAY_JOB_CONFIG) or os.environ.get(RAY_JOB_CONFIG)
     if not text:
         return dict(variables)
     config = json.loads(text)
     config["runtime_env"].setdefault("env_vars", {}).update(variables)
-    return {**variables, _RAY_JOB_CONFIG: json.dumps(config)}
+    return {**variables, RAY_JOB_CONFIG: json.dumps(config)}
 
 
 def accepts(host: str, port: int) -> bool:
@@ -99,3 +105,10 @@ def accepts(host: str, port: int) -> bool:
     except OSError:
         return False
     return True
+
+
+def listener(port: int) -> socket.socket:
+    """A socket that takes connections at this port of every address of the machine."""
+    has_ipv6 = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if has_ipv6 else socket.AF_INET
+    return socket.create_server(("", port), family=family, dualstack_ipv6=has_ipv6)

@@ -1,4 +1,4 @@
-"""Ends what a run has left behind on a warm cluster: processes, and what it had Ray keep."""
+"""Ends what a run has left behind on machines that live on: processes, and what it had Ray keep."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,6 +64,18 @@ class ProcessList:
 
     def _was_there(self, pid: int, process: _Process) -> bool:
         return pid in self._before and self._before[pid].started == process.started
+
+
+def end_children() -> None:
+    """Kill this process's children until it has none. If it adopts orphans, that leaves no descendant."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            for pid, process in _processes().items():
+                if process.parent == os.getpid():
+                    os.kill(pid, signal.SIGKILL)
+            while os.waitpid(-1, os.WNOHANG)[0]:
+                pass
+            time.sleep(0.02)
 
 
 def release_detached() -> bool:

@@ -40,6 +40,14 @@ def worker_shell_commands(folders: Folders) -> list[str]:
     return []
 
 
+def hold_as_worker(folders: Folders) -> None:
+    """Take the workers' lock for the rest of this process's life."""
+    own = _own_workers_lock(folders)
+    if own:
+        with contextlib.suppress(OSError):
+            fcntl.flock(_open(own), fcntl.LOCK_SH)
+
+
 @contextlib.contextmanager
 def sole_attempt(folders: Folders, is_leaving: Callable[[], bool]) -> Iterator[tuple[int, ...]]:
     """Wait until nothing of an earlier attempt runs. Yield the descriptors that the command is to inherit."""

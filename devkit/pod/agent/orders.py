@@ -70,7 +70,7 @@ def connect(address: str) -> tuple[str, Channel]:
     deadline = time.monotonic() + _START_PATIENCE
     while True:
         try:
-            connection = socket.create_connection((address, contract.ORDERS_PORT), _SILENCE_LIMIT)
+            connection = socket.create_connection((address, job.port(contract.ORDERS_PORT)), _SILENCE_LIMIT)
             break
         except ConnectionRefusedError:
             if time.monotonic() > deadline:
@@ -98,7 +98,7 @@ def give(address: str, **order: Any) -> str:
 
 def start_server(described: JobDescription) -> None:
     """Leave `main` running until the pod ends, if the job will need it."""
-    if described.idle_limit or (described.each_worker and described.nodes > 2):
+    if described.idle_limit or (described.each_worker and described.workers > 1):
         argv = [sys.executable, "-I", sys.argv[0], "orders"]
         quiet = subprocess.DEVNULL
         subprocess.Popen(argv, stdin=quiet, stdout=quiet, start_new_session=True)
@@ -106,17 +106,16 @@ def start_server(described: JobDescription) -> None:
 
 def main() -> None:
     """Take orders on this machine."""
-    has_ipv6 = socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if has_ipv6 else socket.AF_INET
-    with socket.create_server(("", contract.ORDERS_PORT), family=family, dualstack_ipv6=has_ipv6) as listener:
+    with job.listener(contract.ORDERS_PORT) as listener:
         OrderTaker(Folders.from_environment()).serve(listener)
 
 
 class OrderTaker:
-    """The server of one machine."""
+    """The server of one machine. See `Platform` for `signals_the_command`."""
 
-    def __init__(self, folders: Folders) -> None:
+    def __init__(self, folders: Folders, *, signals_the_command: bool = False) -> None:
         self._folders = folders
+        self._signals_the_command = signals_the_command
         self._processes: leftovers.ProcessList | None = None
 
     def serve(self, listener: socket.socket) -> None:
@@ -176,8 +175,10 @@ class OrderTaker:
             last_sign = looked_at = time.monotonic()
             while command.is_running() and not hung_up.is_set():
                 command.copy_output(_POLL_SECONDS)
-                if not is_terminated and (told_to_stop.is_set() or self._folders.leaving_flag.exists()):
-                    command.terminate()
+                is_leaving = self._folders.leaving_flag.exists()
+                if not is_terminated and (told_to_stop.is_set() or is_leaving):
+                    if not (is_leaving and self._signals_the_command):
+                        command.terminate()
                     is_terminated = True
                 if time.monotonic() - looked_at >= _POLL_SECONDS:
                     looked_at = time.monotonic()

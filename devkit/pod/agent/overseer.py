@@ -16,7 +16,7 @@ from . import contract, fate, observations, raylet, store
 from .contract import JobDescription
 from .folders import Folders
 from .kube import KubeApiError
-from .platforms import Platform
+from .platforms import PodPlatform
 
 POLL_SECONDS = 3
 PLATFORM_LAG = 20  # seconds in which the platform may notice something by itself
@@ -39,7 +39,7 @@ class Overseer:
     """Follows one life of the head. `attempts_before` were made in earlier ones."""
 
     def __init__(
-        self, described: JobDescription, folders: Folders, platform: Platform, attempts_before: int
+        self, described: JobDescription, folders: Folders, platform: PodPlatform, attempts_before: int
     ) -> None:
         self._job = described
         self._folders = folders

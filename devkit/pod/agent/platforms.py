@@ -1,4 +1,4 @@
-"""What the agent needs from the system that started it. KubeRay is the only such system so far."""
+"""What the agent needs from the system that started it. KubeRay's is here, and Slurm's in `slurm`."""
 
 from __future__ import annotations
 
@@ -16,17 +16,13 @@ _CLUSTER_NAME_IN_POD_NAMES = 50  # KubeRay begins a pod's name with this many ch
 class Platform(Protocol):
     """The system that places a job on machines, evicts it, and starts it again."""
 
+    signals_the_command: bool  # in an eviction it sends SIGTERM to the command, and not only to the agent
+
     def job_id(self) -> str:
         """The platform's name for the current attempt."""
 
     def own_address(self) -> str:
         """The IP address at which the job's other machines reach this one."""
-
-    def head_address(self) -> str:
-        """The host name or IP address of Ray's head."""
-
-    def is_head(self) -> bool:
-        """Whether Ray's head runs on this machine."""
 
     def local_ray_is_up(self) -> bool:
         """On the head: whether Ray takes connections yet."""
@@ -43,6 +39,28 @@ class Platform(Protocol):
     def end_without_retry(self, exit_code: int) -> int:
         """Keep the job from being started again, and return the status with which the runner is to exit."""
 
+    def has_joined_before(self) -> bool:
+        """On a worker that has not started Ray yet: whether it had, earlier in its time on this machine."""
+
+    def answering_workers(self, nodes: list[str]) -> list[str]:
+        """Those of these addresses at which a worker's Ray takes connections now."""
+
+    def has_lost_ray(self) -> bool:
+        """Whether Ray has died on one of the job's machines, and nothing will start it again there."""
+
+    def why_job_must_fail(self) -> str:
+        """What another part of the job has reported, if the platform leaves it to the runner to act."""
+
+
+class PodPlatform(Platform, Protocol):
+    """A platform that starts Ray itself, in a pod for each node."""
+
+    def head_address(self) -> str:
+        """The host name or IP address of Ray's head."""
+
+    def is_head(self) -> bool:
+        """Whether Ray's head runs on this machine."""
+
     def end_job(self, reason: str) -> bool:
         """End the job and free its machines, without Ray's help. Return whether the platform agreed."""
 
@@ -55,18 +73,14 @@ class Platform(Protocol):
     def live_head(self) -> str | None:
         """On a worker: the IP address of Ray's head, or None if that takes no connections."""
 
-    def has_joined_before(self) -> bool:
-        """On a worker that has not started Ray yet: whether the head knows a node at its address."""
-
-    def answering_workers(self, nodes: list[str]) -> list[str]:
-        """Those of these addresses at which a worker's Ray takes connections now."""
-
     def ray_jobs(self) -> list[dict[str, Any]] | None:
         """What Ray's Jobs API lists, or None if it does not answer."""
 
 
 class KubeRay:
-    """The `Platform` of a pod that KubeRay made. It reads the variables that KubeRay and Ray set."""
+    """The `PodPlatform` of a pod that KubeRay made. It reads the variables that KubeRay and Ray set."""
+
+    signals_the_command = False
 
     def __init__(self, folders: Folders) -> None:
         self._folders = folders
@@ -145,6 +159,14 @@ class KubeRay:
 
     def ray_jobs(self) -> list[dict[str, Any]] | None:
         return dashboard.jobs()
+
+    def has_lost_ray(self) -> bool:
+        """The kubelet starts a container again."""
+        return False
+
+    def why_job_must_fail(self) -> str:
+        """A pair's watchers end the job themselves."""
+        return ""
 
 
 def _rayjob_path() -> str:

@@ -23,7 +23,7 @@ from . import code, contract, job, locks, observations, orders, packages, raysta
 from .contract import JobDescription, SetupFailure
 from .folders import Folders
 from .kube import KubeApiError
-from .platforms import KubeRay, Platform
+from .platforms import KubeRay, PodPlatform
 
 # For users' code. The agent itself reads `contract`, and is given a `Folders`.
 FAILURE = contract.SETUP_FAILURE_FILE
@@ -50,7 +50,7 @@ def main() -> None:
     orders.start_server(described)
 
 
-def prepare(described: JobDescription, folders: Folders, platform: Platform) -> str:
+def prepare(described: JobDescription, folders: Folders, platform: PodPlatform) -> str:
     """Unpack the code, install the requirements, run the setup, and wait for Ray's head.
 
     This changes the working folder and the variables of this process. It returns the shell commands that
@@ -63,17 +63,14 @@ def prepare(described: JobDescription, folders: Folders, platform: Platform) -> 
             OSError, KubeApiError
         ):  # now, since the pod may be gone before its setup ends
             observations.save_restart(described, store.of(described, folders), folders, platform)
-    failure = run_steps(described, folders) or _wait_for_sandbox(described, folders)
+    failure = run_steps(described, folders) or wait_for_sandbox(described, folders)
     if failure:
         store.of(described, folders).write(contract.SETUP_FAILURE_FILE, json.dumps(asdict(failure)))
     folders.ray_start_log.touch()  # now, so that it is the user's even if Ray never starts
     hold_lock = [] if platform.is_head() else locks.worker_shell_commands(folders)
     store.hand_over(folders=folders)
     stacks.install_probe(folders)
-    enter_the_job = _shell_commands(variables_before)
-    shell_file = folders.scratch / Path(contract.SHELL_FILE).name
-    shell_file.touch(0o600)
-    shell_file.write_bytes(os.fsencode(enter_the_job))
+    enter_the_job = write_shell_file(folders, variables_before)
     if not platform.is_head():
         _wait_for_head(platform)
 
@@ -99,12 +96,12 @@ def run_steps(described: JobDescription, folders: Folders) -> SetupFailure | Non
     return None
 
 
-def _wait_for_sandbox(described: JobDescription, folders: Folders) -> SetupFailure | None:
+def wait_for_sandbox(described: JobDescription, folders: Folders) -> SetupFailure | None:
     """A node joins Ray only once its sandbox is healthy, so the command never meets one that is not."""
     deadline = time.monotonic() + _SANDBOX_PATIENCE
     while described.sandbox:
         try:
-            health = job.fetch(f"http://127.0.0.1:{contract.SANDBOX_PORT}/health")
+            health = job.fetch(f"http://127.0.0.1:{job.port(contract.SANDBOX_PORT)}/health")
         except (OSError, ValueError, http.client.HTTPException) as error:
             if time.monotonic() > deadline:
                 reason = f"the sandbox on {os.uname().nodename} was not healthy after {_SANDBOX_PATIENCE} s"
@@ -118,17 +115,21 @@ def _wait_for_sandbox(described: JobDescription, folders: Folders) -> SetupFailu
     return None
 
 
-def _shell_commands(variables_before: dict[str, str]) -> str:
-    """The commands that give a shell this process's working folder, and the variables that it has set."""
+def write_shell_file(folders: Folders, variables_before: dict[str, str]) -> str:
+    """Save and return the commands that give a shell this process's folder, and the variables that it set."""
     commands = [f"cd {shlex.quote(str(Path.cwd()))}"]
     for name, value in os.environ.items():
         changed = value != variables_before.get(name)
         if changed and name.isidentifier() and name not in _SHELL_OWN_VARIABLES:
             commands.append(f"export {name}={shlex.quote(value)}")
-    return "\n".join(commands)
+    text = "\n".join(commands)
+    shell_file = folders.scratch / Path(contract.SHELL_FILE).name
+    shell_file.touch(0o600)
+    shell_file.write_bytes(os.fsencode(text))
+    return text
 
 
-def _exit_when_leaving(platform: Platform) -> None:
+def _exit_when_leaving(platform: PodPlatform) -> None:
     """Have the pod's shell exit, or a pod that is deleted now would hold its GPUs for its grace period."""
     while not platform.is_leaving():
         time.sleep(0.2)
@@ -217,7 +218,7 @@ def _prepend(variable: str, folder: Path) -> None:
     os.environ[variable] = f"{folder}{os.pathsep}{current}" if current else str(folder)
 
 
-def _wait_for_head(platform: Platform) -> None:
+def _wait_for_head(platform: PodPlatform) -> None:
     """`ray start` gives up on a head that is slow to come, and sleeps for seconds on one that is half up."""
     while not job.accepts(platform.head_address(), contract.DASHBOARD_PORT):
         time.sleep(0.2)

@@ -10,6 +10,7 @@ import contextlib
 import os
 import re
 import socket
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ PATIENT_VARIABLES = {
     "RAY_JOB_START_TIMEOUT_SECONDS": "604800",  # a worker's image and --setup may take hours
 }
 
+_AGENTS_OWN_TIME = 4  # seconds for which the raylet's agents may write their own port files
 _AGENT_PORT_FLAGS = ("--dashboard-agent-grpc-port", "--runtime-env-agent-port")
 _AGENT_PORTS = range(6390, 6490)  # below those that Ray's workers and the kernel hand out
 # The start of each file's name, and the flag on the raylet's command line that has its port.
@@ -76,6 +78,27 @@ class Raylet:
     def _argument(self, flag: str) -> str:
         found = re.search(rf"\0{flag}=([^\0]*)", self.command_line)
         return found[1] if found else ""
+
+
+class RayletWatcher:
+    """Finds the raylet that a `ray start` makes, and writes its port files if its agents are slow."""
+
+    def __init__(self, ray_start: int) -> None:
+        self.raylet: Raylet | None = None
+        self._ray_start = ray_start
+        self._write_ports_at = float("inf")
+
+    def look(self) -> None:
+        """Call it a few times a second."""
+        if not self.raylet:
+            self.raylet = find(self._ray_start)
+            self._write_ports_at = time.monotonic() + _AGENTS_OWN_TIME
+        elif time.monotonic() > self._write_ports_at:
+            self.raylet.write_port_files()
+            self._write_ports_at = float("inf")
+
+    def has_died(self) -> bool:
+        return self.raylet is not None and not self.raylet.is_alive()
 
 
 def with_agent_ports(argv: Sequence[str]) -> list[str]:

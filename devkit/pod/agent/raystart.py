@@ -22,12 +22,11 @@ from .contract import JobDescription
 from .folders import Folders
 from .kube import KubeApiError
 from .overseer import Overseer
-from .platforms import KubeRay, Platform
+from .platforms import KubeRay, PodPlatform
 
 EVICTION_LAG = 2  # Ray may die a moment before this process hears of an eviction, or is lost with its node
 
 _POLL_SECONDS = 0.25
-_AGENTS_OWN_TIME = 4  # seconds for which the raylet's agents may write their own port files
 _GRACE = 5  # seconds from SIGTERM to SIGKILL, for a Ray that is of no more use
 _LINES_KEPT = 200
 
@@ -56,7 +55,7 @@ def shell_function(ray: str, folders: Folders) -> str:
 class RayContainer:
     """One life of Ray in one container."""
 
-    def __init__(self, described: JobDescription, folders: Folders, platform: Platform) -> None:
+    def __init__(self, described: JobDescription, folders: Folders, platform: PodPlatform) -> None:
         self._job = described
         self._folders = folders
         self._platform = platform
@@ -106,23 +105,18 @@ class RayContainer:
 
     def _wait_for(self, pid: int) -> int:
         """Help the raylet along, and stop Ray when told to, or when it has lost its raylet."""
-        found: raylet.Raylet | None = None
-        write_ports_at = stopped_at = None
+        watcher = raylet.RayletWatcher(pid)
+        stopped_at = None
         while True:
             status = _collect_children(pid)
             if status is not None:
                 return status
             now = time.monotonic()
-            if not found:
-                found = raylet.find(pid)
-                if found:
-                    self._ray_logs = found.session / "logs"
-                    write_ports_at = now + _AGENTS_OWN_TIME
-            elif write_ports_at and now > write_ports_at:
-                found.write_port_files()
-                write_ports_at = None
+            watcher.look()
+            if watcher.raylet:
+                self._ray_logs = watcher.raylet.session / "logs"
 
-            is_useless = self._must_restart or (found is not None and not found.is_alive())
+            is_useless = self._must_restart or watcher.has_died()
             if stopped_at is None and (self._told_to_stop or is_useless):
                 os.kill(pid, signal.SIGTERM)
                 stopped_at = now

@@ -123,14 +123,14 @@ class Sampler:
 
     def _read_ray(self) -> None:
         for host in self._platform.joined_nodes():
-            address = job.address(host, contract.RAY_METRICS_PORT)
+            address = job.address(host, job.port(contract.RAY_METRICS_PORT))
             self._save("ray", address, partial(_ray_metrics, address))
 
     def _read_endpoint(self, endpoint: str) -> None:
         """Read it in this pod. With several workers, try each of them too: the server may be on any."""
         port, _, path = endpoint.partition("/")
         hosts = ["127.0.0.1"]
-        if self._job.nodes > 2:
+        if self._job.workers > 1:
             hosts += [host for host in self._platform.joined_nodes() if not self._is_own(host)]
         for host in hosts:
             address = job.address(host, port)

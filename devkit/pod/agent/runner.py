@@ -177,21 +177,31 @@ class Runner:
             self._sleep_unless_leaving(EVICTION_LAG)
         if self._attempt.current.interrupted:
             return True
-        return result.code != 0 and self._platform.is_leaving()
+        may_only_have_saved = result.code != 0 or self._platform.signals_the_command
+        return may_only_have_saved and self._platform.is_leaving()
 
     def _has_lost_a_worker(self, result: _Exit) -> bool:
         if result.has_lost_a_worker:
             return True
         if result.code == 0 or result.reason:
             return False
+        if self._platform.has_lost_ray():
+            return True
         return self._platform.answering_workers(self._workers) != self._workers
 
     def _forced_exit(self) -> _Exit | None:
-        """How the attempt ends if the run's fate is now decided, as by its timeout."""
+        """How the attempt ends if it cannot go on, as after the run's timeout."""
         so_far = replace(self._attempt.current, updated=time.time())
         attempts = [*self._history.attempts, so_far]
         decided = fate.decide(replace(self._history, attempts=attempts, timeout=self._job.timeout))
-        return _Exit(decided.exit_code or 1, decided.reason) if decided else None
+        if decided:
+            return _Exit(decided.exit_code or 1, decided.reason)
+        if self._platform.is_leaving():
+            return None
+        if self._platform.has_lost_ray():
+            return _Exit(1, has_lost_a_worker=True)
+        reason = self._platform.why_job_must_fail()
+        return _Exit(1, reason) if reason else None
 
     def _wait_until_ready(self) -> _Exit | None:
         """Wait for every node. Return how the attempt ends if the command must not start."""
@@ -199,7 +209,7 @@ class Runner:
         if forced:
             return forced
 
-        if self._job.nodes > 2:  # a lone worker has joined, since the runner is on it
+        if self._job.workers > 1:  # a lone worker has joined, since the runner is on it
             while len(nodes := self._platform.joined_nodes()) < self._job.nodes:
                 self._sleep_unless_leaving(0.25)
                 if self._platform.is_leaving():
@@ -289,8 +299,8 @@ class Runner:
     def _start_command(self) -> LocalCommand | CommandOnWorkers:
         attempt = self._attempt
         variables = {**self._variables, "DEVKIT_ATTEMPT": str(attempt.number)}
-        if self._job.each_worker and self._job.nodes > 2:
-            if len(self._workers) < self._job.nodes - 1:
+        if self._job.each_worker and self._job.workers > 1:
+            if len(self._workers) < self._job.workers:
                 raise ConnectionError("a worker does not answer")
             return CommandOnWorkers(self._job.command, variables, attempt.log, self._workers)
         if self._job.each_worker:
@@ -303,14 +313,15 @@ class Runner:
         try:
             command = self._start_command()
         except OSError as error:
-            if self._job.each_worker and self._job.nodes > 2:
+            if self._job.each_worker and self._job.workers > 1:
                 return _Exit(1, has_lost_a_worker=True)
             return _Exit(_CANNOT_RUN, f"cannot run {self._job.command[0]}: {error.strerror}")
 
         while command.is_running():
             command.copy_output(_POLL_SECONDS)
             if self._platform.is_leaving() and not attempt.current.interrupted:
-                command.terminate()  # it may save a checkpoint until the pod's grace period ends
+                if not self._platform.signals_the_command:
+                    command.terminate()  # it may save a checkpoint until the pod's grace period ends
                 attempt.save(interrupted=True)
             elif (forced := self._forced_exit()) or (
                 not attempt.current.interrupted and (forced := self._look_at_the_server())

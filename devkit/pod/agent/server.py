@@ -11,10 +11,10 @@ import json
 import os
 import re
 import signal
-import socket
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -57,9 +57,19 @@ def saved_state(source: store.Store) -> ServerState | None:
 
 
 class Keeper:
-    """One life of the server's container."""
+    """One life of the server's container.
 
-    def __init__(self, described: JobDescription, folders: Folders, platform: Platform) -> None:
+    `variables` are for a server on a machine that has been prepared already, and are added to its own.
+    """
+
+    def __init__(
+        self,
+        described: JobDescription,
+        folders: Folders,
+        platform: Platform,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        self._variables = variables
         assert described.server, "only a job with a server has its pod"
         self._job = described
         self._server = described.server
@@ -111,17 +121,17 @@ class Keeper:
 
     def _run_command(self) -> str:
         """Return how it died."""
-        failure = prepare.run_steps(self._job, self._folders)
+        failure = prepare.run_steps(self._job, self._folders) if self._variables is None else None
         if failure:
             self._log(failure.output)
             return self._with_last_words(failure.reason)
-        os.environ.pop("RAY_ADDRESS", None)  # a server that uses Ray must not take the job's
-        argv = ["bash", "-c", str(self._server.command)]
-        command = LocalCommand(argv, {"PYTHONUNBUFFERED": "1"}, self._log, self._secrets)
+        # A server that uses Ray must not take the job's.
+        argv = ["env", "-u", "RAY_ADDRESS", "bash", "-c", str(self._server.command)]
+        variables = {"PYTHONUNBUFFERED": "1", **(self._variables or {})}
+        command = LocalCommand(argv, variables, self._log, self._secrets)
         host = self._platform.own_address()
-        urls = [
-            f"http://{job.address(host, port)}" for port in (self._server.port, contract.DYNAMO_WORKER_PORT)
-        ]
+        ports = self._server.port, job.port(contract.DYNAMO_WORKER_PORT)
+        urls = [f"http://{job.address(host, port)}" for port in ports]
         self._say(
             url=f"{urls[0]}/v1", metrics=[f"{url}/metrics" for url in dict.fromkeys(urls)], waits_for=""
         )
@@ -181,8 +191,6 @@ def _cluster() -> str:
 
 def _answer_probes() -> None:
     """The pod is ready at once: KubeRay ignores a job until all its pods are."""
-    has_both = socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if has_both else socket.AF_INET
-    with socket.create_server(("", contract.KEEPER_PORT), family=family, dualstack_ipv6=has_both) as listener:
+    with job.listener(contract.KEEPER_PORT) as listener:
         while True:
             listener.accept()[0].close()

@@ -66,9 +66,7 @@ def start_server(described: JobDescription, folders: Folders) -> None:
 
 def main() -> None:
     """Serve this machine's stacks to whoever has the token of the job's Ray cluster."""
-    has_ipv6 = socket.has_dualstack_ipv6()
-    family = socket.AF_INET6 if has_ipv6 else socket.AF_INET
-    with socket.create_server(("", contract.STACKS_PORT), family=family, dualstack_ipv6=has_ipv6) as listener:
+    with job.listener(job.port(contract.STACKS_PORT)) as listener:
         server = http.server.HTTPServer(("", 0), _StacksHandler, bind_and_activate=False)
         server.socket = listener
         server.serve_forever()
@@ -90,8 +88,8 @@ class _StacksHandler(http.server.BaseHTTPRequestHandler):
 
 def of_machine(host: str) -> list[PythonStack]:
     """Ask the server on another of the job's machines."""
-    address = f"[{host}]" if ":" in host else host
-    request = urllib.request.Request(f"http://{address}:{contract.STACKS_PORT}/", headers=dashboard.login())
+    address = job.address(host, job.port(contract.STACKS_PORT))
+    request = urllib.request.Request(f"http://{address}/", headers=dashboard.login())
     without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with without_proxy.open(request, timeout=3 * PATIENCE) as response:
         stored = json.load(response)

@@ -12,7 +12,8 @@ import threading
 import time
 from pathlib import Path
 
-from ..agent import contract
+from ..agent import contract, job
+from ..agent.folders import Folders
 
 LOCK = Path(__file__).with_name("dynamo.txt")
 _OF_EACH_REQUEST = (b" request_span: ", b"Failed to publish complete final")  # the second after a stop string
@@ -47,9 +48,8 @@ def main() -> None:
             "real": [f"{__package__}.dynamo_worker", folder, options.name],
             "mocker": ["dynamo.mocker", f"--model-path={folder}", f"--model-name={options.name}"],
         }
-        parts["worker"] = _start(
-            words[options.worker], env | {"DYN_SYSTEM_PORT": str(contract.DYNAMO_WORKER_PORT)}
-        )
+        metrics_port = str(job.port(contract.DYNAMO_WORKER_PORT))
+        parts["worker"] = _start(words[options.worker], env | {"DYN_SYSTEM_PORT": metrics_port})
 
     pid, status = os.wait()
     (ended,) = (name for name, process in parts.items() if process.pid == pid)
@@ -88,7 +88,8 @@ def _packages() -> str | None:
         return contract.DYNAMO
     if importlib.util.find_spec("dynamo"):
         return None
-    cache = Path(contract.CACHE if os.access(contract.CACHE, os.W_OK) else tempfile.gettempdir())
+    lasting = Folders.from_environment().cache
+    cache = lasting if os.access(lasting, os.W_OK) else Path(tempfile.gettempdir())
     folder = cache / f"dynamo-{hashlib.sha256(LOCK.read_bytes() + sys.version.encode()).hexdigest()[:16]}"
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -51,7 +51,8 @@ def score(answer: str, city: str) -> float:
 
 def _gym_url() -> str:
     """A Gym of the job's own is in the registry once it listens."""
-    is_own = os.environ["DEVKIT_GYM_URL"].startswith(f"http://{os.environ.get('JOB_ID')}-gym-")
+    is_a_pair = os.environ["DEVKIT_GYM_URL"].startswith(f"http://{os.environ.get('JOB_ID')}-gym-")
+    is_own = is_a_pair or "DEVKIT_GYM_IS_OWN" in os.environ
     return registry.Registry().get(registry.GYM_ADDRESS) if is_own else os.environ["DEVKIT_GYM_URL"]
 
 

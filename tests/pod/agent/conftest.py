@@ -53,6 +53,14 @@ class ScriptedPlatform:
     def host_name_prefixes(self):
         return ["our-pod"]
 
+    signals_the_command = False
+
+    def has_lost_ray(self):
+        return False
+
+    def why_job_must_fail(self):
+        return ""
+
     def is_leaving(self):
         return self._folders.leaving_flag.exists()
 

@@ -1,0 +1,52 @@
+"""How `srun` runs the agent in the job's image: one container on each node, for Ray and the command alike."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+_OWN_TRANSPORT = re.compile(r"\w[\w-]*://|(docker|oci)-archive:")
+
+
+@dataclass(frozen=True)
+class Container:
+    """What a runtime adds to the commands of a job. With no runtime it is empty."""
+
+    srun_flags: list[str] = field(default_factory=list)
+    wrapper: list[str] = field(default_factory=list)  # the words before the agent's
+    first: list[str] = field(default_factory=list)  # a command to run once, before `srun`
+
+
+def of(runtime: str | None, image: str | None, mounts: Mapping[str, str], *, has_gpus: bool) -> Container:
+    """`mounts` gives the path on the node for each path in the container."""
+    if not image:
+        return Container()
+    bound = ",".join(f"{source}:{target}" for target, source in mounts.items())
+    if runtime == "pyxis":
+        return Container(srun_flags=_pyxis(image, bound))
+    is_a_reference = not image.startswith("/") and not _OWN_TRANSPORT.match(image)
+    source = f"docker://{image}" if is_a_reference else image
+    options = ["--no-eval", "--no-mount=home,cwd", "--pwd=/"]
+    wrapper = ["apptainer", "exec", *options, *(["--nv"] if has_gpus else []), f"--bind={bound}", source]
+    # Nodes that all fetch one image into the same cache would collide.
+    first = [] if image.startswith("/") else ["apptainer", "exec", *options, source, "true"]
+    return Container(wrapper=wrapper, first=first)
+
+
+def _pyxis(image: str, mounts: str) -> list[str]:
+    """Sites differ in their defaults, so each choice is made. A named container would outlive the job."""
+    return [
+        f"--container-image={_for_enroot(image)}",
+        f"--container-mounts={mounts}",
+        "--container-writable",
+        "--container-remap-root",
+        "--no-container-mount-home",  # it may hide the image's Python
+        "--no-container-entrypoint",
+    ]
+
+
+def _for_enroot(image: str) -> str:
+    """It sets the registry off by a #."""
+    registry, slash, rest = image.partition("/")
+    if slash and "#" not in image and "://" not in image and re.search(r"[.:]|^localhost$", registry):
+        return f"{registry}#{rest}"
+    return image

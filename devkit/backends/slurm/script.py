@@ -1,0 +1,100 @@
+"""What `sbatch` is given: its flags, and a script that holds none of the user's commands or variables."""
+
+import math
+import re
+import shlex
+from importlib import resources
+
+from devkit.backends.slurm.containers import Container
+from devkit.core.errors import UsageError
+from devkit.core.units import quantity
+from devkit.jobs.resolved import WORKER, ResolvedJob
+from devkit.pod.agent import contract
+from devkit.pod.agent.slurm import plan
+from devkit.pod.agent.slurm.plan import NodePlan
+
+START_MARGIN = 30 * 60  # seconds beyond --timeout, for the image, --setup and Ray
+
+# The job's options decide these, or devkit could not follow a job that had them.
+_OWN_FLAGS = [
+    "array",
+    "chdir",
+    "clusters",
+    "dependency",
+    "error",
+    "export",
+    "export-file",
+    "gpus",
+    "gpus-per-node",
+    "gpus-per-task",
+    "job-name",
+    "kill-on-invalid-dep",
+    "no-requeue",
+    "nodes",
+    "ntasks",
+    "ntasks-per-gpu",
+    "ntasks-per-node",
+    "open-mode",
+    "output",
+    "parsable",
+    "segment",
+    "signal",
+    "test-only",
+    "wait",
+    "wrap",
+]
+
+
+def check_site_flags(flags: list[str], cluster: str) -> None:
+    """Refuse what `sbatch` in devkit.yaml may not hold."""
+    for flag in flags:
+        found = re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", flag)
+        if not found:
+            problem = f"`sbatch` under {cluster} in devkit.yaml cannot hold {flag!r}"
+            raise UsageError(
+                problem, fix="write each flag in its long form, as one word, such as --account=rl"
+            )
+        if any(own.startswith(found[1]) for own in _OWN_FLAGS):  # sbatch takes any abbreviation
+            raise UsageError(
+                f"devkit sets --{found[1]} itself", fix=f"take it out of `sbatch` under {cluster}"
+            )
+
+
+def flags(name: str, job: ResolvedJob, planned: NodePlan, site_flags: list[str]) -> list[str]:
+    """Of two that are alike, sbatch takes the later."""
+    worker, segments = job.environment.role(WORKER), job.environment.segments
+    timeout = job.invocation.timeout
+    values = {
+        "job-name": name,
+        "partition": job.queue,
+        "qos": job.priority,
+        "nodes": worker.pods + planned.server_has_a_node,
+        "ntasks-per-node": 1,
+        "gpus-per-node": gpus_per_node(planned),
+        "cpus-per-task": (worker.cpus or worker.least_cpus > 1) and worker.whole_cpus,
+        "mem": worker.memory and f"{math.ceil(quantity(worker.memory) / 2**20)}M",
+        "segment": segments and segments.size,
+        "time": timeout and math.ceil((timeout + START_MARGIN) / 60),
+        "chdir": planned.run,
+        "output": f"{planned.run}/{plan.SLURM_LOG}",
+        "open-mode": "append",
+    }
+    return ["--requeue", *site_flags, *(f"--{key}={value}" for key, value in values.items() if value)]
+
+
+def gpus_per_node(planned: NodePlan) -> int:
+    """Slurm gives each node of a job the same."""
+    return max(planned.gpus, planned.server_gpus)
+
+
+def text(planned: NodePlan, container: Container) -> str:
+    """The batch script."""
+    python = f"{planned.venv}/bin/python" if planned.venv else "python3"
+    agent = [python, "-I", f"{planned.run}/{plan.INPUTS}/{contract.AGENT_FILE}", "slurm"]
+    settings = [
+        f"next={shlex.quote(f'{planned.run}/{plan.NEXT_FILE}')}",
+        f"first=({shlex.join(container.first or ['true'])})",
+        f"agent=({shlex.join([*container.srun_flags, *container.wrapper, *agent])})",
+    ]
+    template = resources.files(__package__).joinpath("job.sh").read_text("utf-8")
+    return template.replace("# SETTINGS", "\n".join(settings))
