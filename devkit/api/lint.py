@@ -2,13 +2,17 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from devkit import lint
 from devkit.api.base import PathLike, SessionBase, scoped
-from devkit.core.manifests import read_manifests
-from devkit.lint import Finding
+from devkit.core import scope
+from devkit.lint import Finding, inputs
+from devkit.lint.inputs import PassedOver
+from devkit.lint.rules import checked_ids
+
+_VARIABLE = "DEVKIT_LINT_IGNORE"
 
 
 @dataclass(frozen=True)
@@ -19,7 +23,9 @@ class LintResult:
     checked: int  # objects of the kinds that lint knows
     skipped: int  # objects of other kinds
     nodes_unchecked: bool  # a cluster was named, but the login sees no node that takes jobs
-    queues_unchecked: bool  # there was neither a cluster nor a Queue to check the objects against
+    queues_unchecked: bool  # there was neither a cluster nor a Queue, or some Queues could not be read
+    silenced: int = 0  # findings that were left out
+    passed_over: list[PassedOver] = field(default_factory=list)  # files in folders
 
     @property
     def errors(self) -> list[Finding]:
@@ -31,20 +37,53 @@ class LintCommands(SessionBase):
     """The method of Session that checks manifests."""
 
     @scoped
-    def lint(self, files: Sequence[PathLike] | PathLike, *, kuberay_plugin: bool = False) -> LintResult:
-        """Check manifests against each other, and against the cluster if the session names one."""
+    def lint(
+        self,
+        files: Sequence[PathLike] | PathLike,
+        *,
+        kuberay_plugin: bool = False,
+        ignore: Sequence[str] | str = (),
+    ) -> LintResult:
+        """Check manifests against each other, and against the cluster if the session names one.
+
+        `ignore` has the ids of rules to silence, besides those of the setting `lint_ignore`.
+        """
+        ignored = checked_ids([ignore] if isinstance(ignore, str) else ignore, "--ignore")
+        ignored |= _ignored_by_settings()
         paths = [files] if isinstance(files, str | os.PathLike) else files
-        manifests = read_manifests([Path(path) for path in paths])
+        read = inputs.read(Path(path) for path in paths)
         live = None
         if self.cluster is not None or self.context is not None:
             from devkit.lint.live import for_lint  # slow to import, and offline lint must be quick
 
             live = for_lint(self._connect())
-        kinds = [manifest.obj["kind"] for manifest in manifests if lint.is_checked(manifest)]
-        return LintResult(
-            findings=lint.lint(manifests, live, kuberay_plugin=kuberay_plugin),
-            checked=len(kinds),
-            skipped=len(manifests) - len(kinds),
-            nodes_unchecked=live is not None and not live.nodes,
-            queues_unchecked=live is None and bool(kinds) and "Queue" not in kinds,
+        findings, silenced = lint.examine(
+            read.manifests,
+            live,
+            kuberay_plugin=kuberay_plugin,
+            ignore=ignored,
+            unread_queues=read.unread_queues,
         )
+        unreadable = [finding for finding in read.unreadable if finding.rule not in ignored]
+        kinds = [manifest.obj["kind"] for manifest in read.manifests if lint.is_checked(manifest)]
+        return LintResult(
+            findings=[*unreadable, *findings],
+            checked=len(kinds),
+            skipped=len(read.manifests) - len(kinds),
+            nodes_unchecked=live is not None and not live.nodes,
+            queues_unchecked=bool(kinds) and (read.unread_queues or (live is None and "Queue" not in kinds)),
+            silenced=silenced + len(read.unreadable) - len(unreadable),
+            passed_over=read.passed_over,
+        )
+
+
+def _ignored_by_settings() -> set[str]:
+    variable = scope.variable(_VARIABLE)
+    if variable:
+        return checked_ids([variable], _VARIABLE)
+    if not scope.current().settings_file.exists():
+        return set()
+    from devkit.core.settings import SettingsFile  # slow to import
+
+    file = SettingsFile.read()
+    return checked_ids(file.settings().lint_ignore or [], file.origins.get("lint_ignore", ""))

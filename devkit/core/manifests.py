@@ -29,7 +29,7 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
     seen: set[str] = set()
     for path in paths:
         in_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - unlike Path.is_dir, it never raises
-        for file in _files_in(path) if in_folder else [path]:
+        for file in files_in(path) if in_folder else [path]:
             if os.path.realpath(file) not in seen:
                 seen.add(os.path.realpath(file))
                 manifests += _read(file, in_folder=in_folder)
@@ -38,13 +38,14 @@ def read_manifests(paths: Iterable[Path]) -> list[Manifest]:
 
 def parse_manifests(text: str, source: str) -> list[Manifest]:
     """The objects in a text, which must hold at least one and nothing else."""
-    manifests = list(_objects(documents.parse(text, source), source))
+    manifests = list(objects_in(documents.parse(text, source), source))
     if not manifests:
         raise UsageError(f"{source} holds no Kubernetes object", fix="pass manifests in YAML or JSON")
     return manifests
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
+    """The YAML and JSON files at any depth that are not hidden. There must be one."""
     files: list[Path] = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
@@ -62,14 +63,15 @@ def _read(file: Path, *, in_folder: bool) -> list[Manifest]:
         return parse_manifests(documents.read_text(file), str(file))
     # Folders also hold Helm values, settings and patches.
     found = [value for value in documents.read(file) if isinstance(value, dict) and "kind" in value]
-    return list(_objects(found, str(file)))
+    return list(objects_in(found, str(file)))
 
 
-def _objects(values: list[Any], source: str, line: int = 1) -> Iterator[Manifest]:
+def objects_in(values: list[Any], source: str, line: int = 1) -> Iterator[Manifest]:
+    """The objects among documents, and in the lists among them. Anything else raises DocumentError."""
     for value in values:
         kind = value.get("kind") if isinstance(value, dict) else None
         if isinstance(value, list):
-            yield from _objects(value, source, line)
+            yield from objects_in(value, source, line)
         elif not isinstance(kind, str):
             cause = "this is not a Kubernetes object: it has no kind"
             raise DocumentError(
@@ -77,6 +79,6 @@ def _objects(values: list[Any], source: str, line: int = 1) -> Iterator[Manifest
             )
         elif kind.endswith("List") and (kind == "List" or "items" in value):
             items = [value.get("items") or []]
-            yield from _objects(items, source, line_of(value, "items"))
+            yield from objects_in(items, source, line_of(value, "items"))
         else:
             yield Manifest(value, source)

@@ -115,6 +115,8 @@ class Settings(BaseModel):
     image: Annotated[str, AfterValidator(_image)] | None = None
     mirror: Annotated[str, AfterValidator(check_mirror)] | None = None  # an OCI registry
 
+    lint_ignore: Words | None = None  # ids of rules, which lint checks
+
     # For `submit`, which checks their contents.
     queue: str | None = None
     namespace: str | None = None

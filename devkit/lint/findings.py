@@ -1,7 +1,7 @@
 """What lint reports, and what its rules are given."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from devkit.core.objects import Obj
@@ -20,6 +20,7 @@ class Finding:
     fix: str
     file: str
     line: int  # 0 for an object that was never text
+    rule: str = ""  # one of `rules.RULES`
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class ClusterObjects:
     why_no_fractions: str | None = None  # set if no pod can get a part of a GPU there
     knows_queues: bool = True  # the login may not be allowed to list them
     may_grow: bool = False  # an autoscaler may add nodes for pods that wait
+    loaded_images: Collection[str] = ()  # the full names of those that came from no registry
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Fault:
     keys: Keys
     message: str
     fix: str
+    rule: str = ""
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,16 @@ class LintContext:
     grouped: Mapping[tuple[str, str], list[Obj]]  # the workloads that name each of those
     cluster: ClusterObjects
     kuberay_plugin: bool
+    own_queues: Mapping[str, Obj] = field(default_factory=dict)  # those in the input, which get the blame
+    live_queues: Mapping[str, Obj] = field(default_factory=dict)
+    asked_for_gpus: Collection[str] = ()  # the queues under which the input has GPU work
 
 
-def error(keys: Keys, message: str, fix: str) -> Fault:
+def error(keys: Keys, message: str, fix: str, *, rule: str = "") -> Fault:
     """A fault that keeps the object from working."""
-    return Fault("error", keys, message, fix)
+    return Fault("error", keys, message, fix, rule)
 
 
-def warning(keys: Keys, message: str, fix: str) -> Fault:
+def warning(keys: Keys, message: str, fix: str, *, rule: str = "") -> Fault:
     """A fault with which the object works, but probably not as meant."""
-    return Fault("warning", keys, message, fix)
+    return Fault("warning", keys, message, fix, rule)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devkit.core.objects import QUEUE_LABEL, Obj, allocatable, dig, name_of
+from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, allocatable, dig, name_of
 from devkit.core.units import counted
+from devkit.lint import labels, queues
 from devkit.lint.findings import Fault, LintContext, error, warning
 from devkit.queues import gangs
 from devkit.queues.feasibility import Excess, permanent_excesses, pods_that_fit
@@ -13,22 +14,27 @@ from devkit.queues.nodes import Amounts, exceeds
 from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES
 
 
+def check_queue(workload: Obj, scene: LintContext) -> Iterator[Fault]:
+    """Check that the queue which a workload's label names runs work."""
+    if labels.names_a_queue(workload) and not gangs.is_grouped_by_hand(workload):
+        gang = gangs.gang_of(workload)
+        yield from _queue(gang.queue, _queue_keys(workload, gang), scene)
+
+
 def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
-    """Check that a workload's queue runs work, and that its gang fits the queue and the nodes."""
+    """Check that a workload's gang fits its queue and the nodes."""
     by_hand = gangs.is_grouped_by_hand(workload)
     group = namespace_of(workload), gangs.pod_group_name(workload) or ""
     pod_group = scene.pod_groups.get(group)
     gang = gangs.gang_of(workload, scene.priorities, pod_group if by_hand else None)
     keys = _queue_keys(workload, gang)
-    if not by_hand:
-        yield from _queue(gang.queue, keys, scene)
     # Where several workloads share a PodGroup, `check_pod_group` adds them up instead.
     if not by_hand or (pod_group and len(scene.grouped[group]) == 1):
-        yield from _budgets(gang, keys, scene)
+        yield from _budgets(gang, keys, scene) or _beyond_the_gang(workload, gang, scene)
     if scene.cluster.nodes:
-        for fault in _nodes(gang, scene):
+        for fault in _nodes(gang, scene) or _submitter_on_nodes(workload, gang, scene):
             fix = f"it waits unless an autoscaler adds nodes; else {fault.fix}"
-            yield warning(fault.keys, fault.message, fix) if scene.cluster.may_grow else fault
+            yield replace(fault, severity="warning", fix=fix) if scene.cluster.may_grow else fault
 
 
 def check_pod_group(pod_group: Obj, scene: LintContext) -> Iterator[Fault]:
@@ -42,7 +48,7 @@ def check_pod_group(pod_group: Obj, scene: LintContext) -> Iterator[Fault]:
         message = (
             f"minMember is {needed}, and only {counted(made, 'pod')} here would join it: none would start"
         )
-        yield warning(("spec", "minMember"), message, "lower it, or add the other pods")
+        yield warning(("spec", "minMember"), message, "lower it, or add the other pods", rule="min-member")
     if len(workloads) > 1:
         gang = gangs.gang_of(workloads[0], scene.priorities, pod_group)
         smallest = replace(gang, members=_smallest_pods(members, needed))
@@ -72,52 +78,110 @@ def _queue_keys(workload: Obj, gang: Gang) -> Keys:
 
 
 def _queue(name: str, keys: Keys, scene: LintContext) -> Iterator[Fault]:
-    if name not in scene.tree and not scene.complete:
-        return
     refusal = scene.tree.refusal(name)
-    if refusal:
-        message, fix = refusal
-        yield error(keys, message, fix)
+    if not refusal:
+        return
+    if name not in scene.tree:
+        if scene.complete:
+            yield error(keys, *refusal, rule="missing-queue")
+    elif not scene.tree.lineage(name)[-1].parent:
+        yield error(keys, *refusal, rule="parent-queue")
+    elif not _holds_the_break(name, scene):
+        yield error(keys, *refusal, rule="dropped-queue")
 
 
-def _budgets(gang: Gang, keys: Keys, scene: LintContext) -> Iterator[Fault]:
-    """For each resource, the tightest limit that the gang passes, or else the tightest quota."""
+def _holds_the_break(name: str, scene: LintContext) -> bool:
+    """Whether the input has the queue that cuts this one off from a root. That queue gets the finding."""
+    lineage = [queue.name for queue in scene.tree.lineage(name)]
+    parent = scene.tree[lineage[-1]].parent
+    broken = lineage[lineage.index(parent) :] if parent in lineage else lineage[-1:]
+    return any(queue in scene.own_queues for queue in broken)
+
+
+def _tightest(gang: Gang, scene: LintContext) -> Excess | None:
+    """The tightest limit that the gang passes, or else the tightest quota. GPUs come before the rest."""
     lineage = [queue for queue in scene.tree.lineage(gang.queue) if queue.name not in scene.unreadable]
     need = Amounts(*(gang.total(resource) for resource in RESOURCES))
     found = permanent_excesses(lineage, need, gang.preemptible, non_preemptible={})
-    for resource in RESOURCES:
-        passed = [excess for excess in found if excess.resource == resource]
-        limits = [excess for excess in passed if excess.bound == "limit"]
-        if passed:
-            tightest = min(limits or passed, key=lambda excess: excess.allowed)
-            yield _beyond_budget(gang, tightest, keys)
+    return min(
+        (excess for excess in found if not _queue_is_blamed(excess, scene)),
+        key=lambda excess: (list(RESOURCES).index(excess.resource), excess.bound != "limit", excess.allowed),
+        default=None,
+    )
 
 
-def _beyond_budget(gang: Gang, excess: Excess, keys: Keys) -> Fault:
+def _queue_is_blamed(excess: Excess, scene: LintContext) -> bool:
+    """Whether the queue is in the input, and has an error of its own for leaving this limit out."""
+    own = scene.own_queues.get(excess.queue.name)
+    omitted = queues.omitted_limits(own) if own else []
+    return excess.resource in omitted and not queues.is_for_cpus(excess.queue, omitted)
+
+
+def _cause(gang: Gang, excess: Excess) -> str:
     need = RESOURCES[excess.resource].show(gang.total(excess.resource))
-    cause = f"it needs {need} at once, and {excess.describe(gang.queue)}"
+    return f"{need} at once, and {excess.describe(gang.queue)}"
+
+
+def _budgets(gang: Gang, keys: Keys, scene: LintContext) -> list[Fault]:
+    excess = _tightest(gang, scene)
+    if not excess:
+        return []
+    cause = f"it needs {_cause(gang, excess)}"
     if excess.bound == "limit":
-        return error(keys, cause, "ask for less, or raise that limit")
+        return [error(keys, cause, "ask for less, or raise that limit", rule="over-limit")]
     message = f"it is non-preemptible (class {gang.priority_class!r}) and cannot borrow: {cause}"
-    return error(keys, message, f"raise that quota, or make it preemptible, as {gangs.DEFAULT_CLASS!r} is")
+    fix = f"raise that quota, or make it preemptible, as {gangs.DEFAULT_CLASS!r} is"
+    return [error(keys, message, fix, rule="over-quota")]
 
 
-def _nodes(gang: Gang, scene: LintContext) -> Iterator[Fault]:
+def _beyond_the_gang(workload: Obj, gang: Gang, scene: LintContext) -> Iterator[Fault]:
+    """Check the pods that are no part of the gang, but take from its queue and are meant to run beside it."""
+    submitter = gangs.submitter_of(workload)
+    if workload["kind"] == "Deployment":
+        replicas = replace(gang, members=tuple(replace(one, minimum=one.pods) for one in gang.members))
+        excess = _tightest(replicas, scene)
+        if excess:
+            message = f"only some of its replicas can run: they need {_cause(replicas, excess)}"
+            fix = f"lower replicas, or raise that {excess.bound}"
+            if excess.bound == "quota":
+                fix += f"; class {gang.priority_class!r} is non-preemptible, and cannot borrow"
+            yield warning(("spec", "replicas"), message, fix, rule="replicas-over-queue")
+    elif submitter and submitter.spec.get("schedulerName") == SCHEDULER:
+        keys = (*submitter.keys, "spec", "schedulerName")
+        both = replace(gang, members=(*gang.members, submitter))
+        excess = _tightest(both, scene)
+        fix = "remove the submitter's schedulerName, so that it takes nothing from the queue"
+        if excess:
+            message = f"its submitter pod cannot start beside the gang: they need {_cause(both, excess)}"
+            yield error(keys, message, fix, rule="submitter-pod")
+        else:
+            message = "the submitter pod is in none of the gang's subgroups, so KAI may leave it pending"
+            yield warning(keys, message, fix, rule="submitter-pod")
+
+
+def _nodes(gang: Gang, scene: LintContext) -> list[Fault]:
     for name, resource in RESOURCES.items():
         sizes = [allocatable(node, resource.key) / resource.scale for node in scene.cluster.nodes]
         for member in gang.members:
             each = member.request(name)
             room = pods_that_fit(each, sizes) if each else member.minimum
             if room < member.minimum:
-                yield error(
-                    member.keys,
+                message = (
                     f"it needs {counted(member.minimum, 'pod')} of {resource.show(each)} at once, and even "
-                    f"empty the nodes hold {room}; the largest has {resource.show(max(sizes))}",
-                    "ask for fewer or smaller pods",
+                    f"empty the nodes hold {room}; the largest has {resource.show(max(sizes))}"
                 )
-                return
+                return [error(member.keys, message, "ask for fewer or smaller pods", rule="over-nodes")]
         need = gang.total(name)
         present = sum(sizes)
         if exceeds(need, present):
             message = f"it needs {resource.show(need)} at once, and the nodes have {resource.show(present)}"
-            yield error(("spec",), message, "ask for less")
+            return [error(("spec",), message, "ask for less", rule="over-nodes")]
+    return []
+
+
+def _submitter_on_nodes(workload: Obj, gang: Gang, scene: LintContext) -> Iterator[Fault]:
+    submitter = gangs.submitter_of(workload)
+    if submitter:
+        for fault in _nodes(replace(gang, members=(*gang.members, submitter)), scene):
+            message = f"with its submitter pod, {fault.message}"
+            yield error(submitter.keys, message, "ask for less, or use HTTPMode", rule="submitter-pod")

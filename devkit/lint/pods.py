@@ -1,18 +1,35 @@
-"""Rules for every workload, whoever schedules it: names, resources and shared memory."""
+"""Rules for every workload, whoever schedules it: its name, and its pods' containers, images and volumes."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
+from devkit.core.errors import UsageError
+from devkit.core.imagenames import ImageName
 from devkit.core.objects import GPU, Obj, dig
 from devkit.core.units import quantity
+from devkit.lint import placeholders, resources
 from devkit.lint.findings import Fault, LintContext, error, warning
-from devkit.queues.gangs import RAY_KINDS, Keys, Member, members_of
+from devkit.lint.shapes import meant
+from devkit.queues.gangs import (
+    HEAD_GROUP,
+    KUBERAY_KINDS,
+    Keys,
+    Member,
+    members_of,
+    ray_cluster_of,
+    submitter_of,
+)
 
-_LONGEST_NAME = {"RayJob": 47, "RayCluster": 53, "Job": 63, "Queue": 63}  # the last two go into labels
+# The names of Jobs and Queues go into labels.
+_LONGEST_NAME = {"RayJob": 47, "RayService": 47, "RayCluster": 53, "Job": 63, "Queue": 63}
 _RAY_NAME = r"[a-z]([-a-z0-9]*[a-z0-9])?"
 _NAME = r"[a-z0-9]([-a-z0-9.]*[a-z0-9])?"
-_DIVISIBLE = ("cpu", "memory", "ephemeral-storage")
-_ROUNDING = 1 + 1e-12  # one amount written in two units may differ by this factor
+_RESTART_POLICIES = {
+    "Job": ("Never", "OnFailure"),
+    "JobSet": ("Never", "OnFailure"),
+    "Deployment": ("Always",),
+}
 
 
 def naming(obj: Obj) -> Iterator[Fault]:
@@ -22,33 +39,140 @@ def naming(obj: Obj) -> Iterator[Fault]:
     name = dig(obj, *keys)
     prefix = dig(obj, "metadata", "generateName")
     if not name and (not prefix or kind == "Queue"):
-        yield error(keys, "metadata.name is missing", "add it")
+        yield error(keys, "metadata.name is missing", "add it", rule="name")
         return
     name = name or f"{prefix[:58]}xxxxx"  # like the name that the API server would generate
     longest = _LONGEST_NAME.get(kind, 253)
+    if not re.fullmatch(_RAY_NAME if kind in KUBERAY_KINDS else _NAME, name):
+        first = "a letter" if kind in KUBERAY_KINDS else "a letter or digit"
+        fix = f"use lower-case letters, digits and '-'; start with {first}, and do not end with '-'"
+        yield error(keys, f"metadata.name is not a valid name for a {kind}", fix, rule="name")
     if len(name) > longest:
         message = f"its name is too long: {len(name)} characters, and a {kind} may have {longest}"
-        yield error(keys, message, "shorten metadata.name")
-    if not re.fullmatch(_RAY_NAME if kind in RAY_KINDS else _NAME, name):
-        first = "a letter" if kind in RAY_KINDS else "a letter or digit"
-        fix = f"use lower-case letters, digits and '-'; start with {first}, and do not end with '-'"
-        yield error(keys, f"metadata.name is not a valid name for a {kind}", fix)
+        yield error(keys, message, "shorten metadata.name", rule="name")
 
 
 def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
-    """Check the resources, the shared memory and the runtime class of a workload's pods."""
+    """Check a workload's pods for what Kubernetes would refuse, or what would fail once they run."""
     for member in members_of(workload):
-        for part in ("containers", "initContainers"):
-            for index, container in enumerate(member.spec.get(part) or []):
-                keys = (*member.keys, "spec", part, index)
-                yield from _resources(container, (*keys, "resources"))
-                if workload["kind"] not in RAY_KINDS:  # KubeRay mounts one
-                    yield from _shared_memory(member, container, keys)
-        yield from fraction(member.template, member.keys, scene.cluster.why_no_fractions)
-        needed = scene.cluster.runtime_class
-        if needed and member.request() and not member.spec.get("runtimeClassName"):
-            message = "a pod asks for GPUs with no runtime class, and on this cluster it would see no driver"
-            yield warning((*member.keys, "spec"), message, f"add runtimeClassName: {needed}")
+        yield from _check_pod(workload, member, scene)
+    submitter = submitter_of(workload)
+    if submitter and submitter.template:
+        yield from _check_pod(workload, submitter, scene)
+
+
+def _check_pod(workload: Obj, member: Member, scene: LintContext) -> Iterator[Fault]:
+    yield from _duplicates(member, ("initContainers", "containers"), "container")
+    yield from _duplicates(member, ("volumes",), "volume")
+    yield from _restart_policy(workload, member)
+    volumes = [volume["name"] for _, volume in _entries(member, "volumes")]
+    volumes += _volumes_from_kuberay(workload, member)
+    for keys, container in _entries(member, "containers", "initContainers"):
+        yield from resources.check(container, (*keys, "resources"), scene)
+        yield from _image(container, keys, scene)
+        yield from _mounts(container, keys, volumes)
+        if workload["kind"] not in KUBERAY_KINDS:  # KubeRay mounts one
+            yield from _shared_memory(member, container, keys)
+    needed = scene.cluster.runtime_class
+    if needed and member.request() and not member.spec.get("runtimeClassName"):
+        message = "a pod asks for GPUs with no runtime class, and on this cluster it would see no driver"
+        yield warning(
+            (*member.keys, "spec"), message, f"add runtimeClassName: {needed}", rule="runtime-class"
+        )
+    names = [container["name"] for container in member.spec["containers"]]
+    if workload["kind"] == "PyTorchJob" and "pytorch" not in names:
+        message = f"the training operator refuses it: {member.name} has no container named 'pytorch'"
+        keys = (*member.keys, "spec", "containers", 0, "name")
+        yield error(keys, message, "give the main container that name", rule="pytorch-container")
+
+
+def _entries(member: Member, *lists: str) -> Iterator[tuple[Keys, Obj]]:
+    """The entries of these lists of the pod's spec, each with its path."""
+    for name in lists:
+        for index, entry in enumerate(member.spec.get(name) or []):
+            yield (*member.keys, "spec", name, index), entry
+
+
+def _duplicates(member: Member, lists: tuple[str, ...], noun: str) -> Iterator[Fault]:
+    seen = set()
+    for keys, entry in _entries(member, *lists):
+        if entry["name"] in seen:
+            message = f"two {noun}s are named {entry['name']!r}, so Kubernetes refuses the pod"
+            yield error((*keys, "name"), message, "rename or remove one", rule="duplicate-in-pod")
+        seen.add(entry["name"])
+
+
+def _restart_policy(workload: Obj, member: Member) -> Iterator[Fault]:
+    kind, stated = workload["kind"], member.spec.get("restartPolicy")
+    allowed = _RESTART_POLICIES.get(kind, ("Always", "Never", "OnFailure"))
+    if stated not in allowed and (stated or kind == "Job"):  # only a Job's default is one that it refuses
+        yield error(
+            (*member.keys, "spec", "restartPolicy"),
+            f"Kubernetes refuses {f'restartPolicy {stated!r}' if stated else 'a pod with no restartPolicy'}"
+            f" in a {kind}",
+            f"set restartPolicy to {' or '.join(allowed)}",
+            rule="restart-policy",
+        )
+
+
+def _volumes_from_kuberay(workload: Obj, member: Member) -> list[str]:
+    """The volumes that KubeRay adds, and that a container may therefore mount without declaring them."""
+    if workload["kind"] not in KUBERAY_KINDS:
+        return []
+    _, cluster = ray_cluster_of(workload)
+    mounted = [mount["mountPath"] for mount in member.spec["containers"][0].get("volumeMounts") or []]
+    added = {
+        "shared-mem": "/dev/shm" not in mounted,
+        "ray-logs": member.name == HEAD_GROUP and cluster.get("enableInTreeAutoscaling"),
+        "ray-token": dig(cluster, "authOptions", "enableK8sTokenAuth"),
+    }
+    return [name for name, is_added in added.items() if is_added]
+
+
+def _mounts(container: Obj, keys: Keys, volumes: list[str]) -> Iterator[Fault]:
+    subject, paths = f"container {container['name']!r}", set()
+    for index, mount in enumerate(container.get("volumeMounts") or []):
+        at, name = (*keys, "volumeMounts", index), mount["name"]
+        if name not in volumes:
+            near = meant(name, volumes)
+            fix = f"did you mean {near!r}?" if near else "add it to the pod's volumes, or drop the mount"
+            message = f"{subject} mounts the volume {name!r}, which its pod does not have"
+            yield error(at, message, fix, rule="missing-volume")
+        elif mount["mountPath"] in paths:
+            message = f"{subject} has two mounts at {mount['mountPath']!r}, so Kubernetes refuses the pod"
+            yield error(at, message, "move or remove one", rule="duplicate-in-pod")
+        paths.add(mount["mountPath"])
+
+
+def _image(container: Obj, keys: Keys, scene: LintContext) -> Iterator[Fault]:
+    subject, stated = f"container {container['name']!r}", container.get("image")
+    if not stated:
+        yield error(keys, f"{subject} has no image", "add one", rule="image")
+        return
+    try:
+        image = ImageName.parse(stated)
+    except UsageError as refusal:
+        at = (*keys, "image")
+        unfilled = placeholders.fault(at, stated)
+        if unfilled:  # only a warning, since all the rest can be checked without the image's name
+            yield replace(unfilled, severity="warning")
+        else:
+            yield error(at, refusal.problem, refusal.fix, rule="image")
+        return
+    policy = container.get("imagePullPolicy")
+    is_loaded = str(image) in scene.cluster.loaded_images
+    if policy == "Always" and (is_loaded or image.registry == "localhost"):
+        cause = "has imagePullPolicy: Always"
+    elif not policy and image.tag == "latest" and is_loaded:
+        cause = "has the tag latest, whose imagePullPolicy is Always"
+    else:
+        return
+    yield warning(
+        (*keys, "imagePullPolicy"),
+        f"{subject} {cause}: the node asks a registry for {stated}, even if that image was loaded onto it",
+        "set imagePullPolicy: IfNotPresent",
+        rule="pull-policy",
+    )
 
 
 def fraction(pod: Obj, keys: Keys, why_not: str | None) -> Iterator[Fault]:
@@ -60,42 +184,21 @@ def fraction(pod: Obj, keys: Keys, why_not: str | None) -> Iterator[Fault]:
                 f"a pod asks for a GPU fraction with the annotation {name}, and can never start: {why_not}",
                 f"ask for a whole {GPU}; or, on a host with a card, run `devkit down` and then"
                 " `devkit up --stack charts`",
+                rule="no-gpu-sharing",
             )
             return
 
 
-def _resources(container: Obj, keys: Keys) -> Iterator[Fault]:
-    requests = dig(container, "resources", "requests", default={})
-    limits = dig(container, "resources", "limits", default={})
-    for name in {**requests, **limits}:
-        request, limit = requests.get(name), limits.get(name)
-        at = (*keys, "limits" if request is None else "requests", name)
-        subject = f"container {container['name']!r}"
-        if name in _DIVISIBLE or name.startswith("hugepages-"):
-            has_both = request is not None and limit is not None
-            if has_both and quantity(request) > quantity(limit) * _ROUNDING:
-                message = f"{subject} requests {request} of {name}, above its limit of {limit}"
-                yield error(at, message, "lower the request, or raise the limit")
-        elif "/" not in name:
-            fix = f"use cpu, memory, ephemeral-storage, or a full name such as {GPU}"
-            yield error(at, f"{subject} asks for {name!r}, which is not a resource", fix)
-        elif request is not None and (limit is None or quantity(request) != quantity(limit)):
-            bound = "no limit" if limit is None else f"a limit of {limit}"
-            message = f"{subject} requests {request} of {name} with {bound}; the two must be equal"
-            yield error(at, message, "give the limit alone, or make both equal")
-        elif quantity(limit or 0) % 1:
-            fix = "ask for whole devices; KAI shares a GPU through the pod annotation gpu-fraction"
-            yield error(at, f"{subject} asks for {limit} of {name}, which is not a whole number", fix)
-
-
 def _shared_memory(member: Member, container: Obj, keys: Keys) -> Iterator[Fault]:
     gpus = quantity(dig(container, "resources", "limits", GPU, default=0))
-    if gpus > 1 and shm_volume(member, container) is None and not member.spec.get("hostIPC"):
+    paths = [mount["mountPath"].rstrip("/") for mount in container.get("volumeMounts") or []]
+    if gpus > 1 and "/dev/shm" not in paths and not member.spec.get("hostIPC"):
         yield warning(
             keys,
             f"container {container['name']!r} has several GPUs and the default 64 MB of /dev/shm, "
             "which NCCL and data loaders fill",
             "mount an emptyDir with `medium: Memory` at /dev/shm",
+            rule="shared-memory",
         )
 
 

@@ -1,63 +1,38 @@
-"""The shape of each kind that lint knows, as of KAI 0.16 and KubeRay 1.6.
+"""The shape of each kind that lint knows, as of KAI 0.16.
 
-Every field that a rule reads is here, so rules never meet a wrong type.
+Every field that a rule reads has a shape here, in `podschemas` or in `rayschemas`, so
+rules never meet a wrong type.
 """
 
-import difflib
 from typing import Any
 
 from devkit.core.objects import Obj
 from devkit.core.units import duration, quantity
+from devkit.lint.podschemas import COUNT, INTEGER, METADATA, POD, TEMPLATE
+from devkit.lint.rayschemas import RAY_CLUSTER, RAY_JOB, RAY_SERVICE
 from devkit.lint.shapes import (
     Complaint,
     Fields,
     ListOf,
     Shape,
-    amount,
-    boolean,
+    closed,
+    dns_label,
     is_number,
+    meant,
     number,
     one_of,
     parsed_by,
     text,
 )
-from devkit.queues.gangs import MIN_MEMBER_ANNOTATION, PREEMPTIBILITY, PREEMPTIBILITY_LABEL
+from devkit.queues.gangs import PREEMPTIBILITY
 from devkit.queues.tree import API_VERSION, RESOURCES, Resource
 
-_COUNT = number(0, whole=True)
-_POSITIVE = number(1, whole=True)
-_INTEGER = number(-(2**31), whole=True)
-_TEXTS = Fields({}, others=text)
 _DURATION = parsed_by(duration, "a duration such as 90s, 15m or 4h (there is no unit for days)")
-_NUMERAL = parsed_by(int, "text that holds a whole number above 0", least=1)
 
 
-def _closed(known: dict[str, Shape], unread: str = "", *, required: tuple[str, ...] = ()) -> Fields:
-    """A mapping with no keys but the `known` ones, and those in `unread`, whose values go unchecked."""
-    return Fields(known | dict.fromkeys(unread.split()), required, closed=True)
-
-
-_METADATA = _closed(
-    {
-        **dict.fromkeys(["name", "generateName", "namespace", "creationTimestamp"], text),
-        "labels": Fields({PREEMPTIBILITY_LABEL: one_of(*PREEMPTIBILITY)}, others=text),
-        "annotations": Fields(
-            {
-                MIN_MEMBER_ANNOTATION: _NUMERAL,
-                "gpu-fraction": parsed_by(float, 'text that holds a number, such as "0.5"'),
-                "gpu-fraction-num-devices": _NUMERAL,
-            },
-            others=text,
-        ),
-    },
-    "uid resourceVersion generation selfLink finalizers ownerReferences managedFields "
-    "deletionTimestamp deletionGracePeriodSeconds",
-)
-
-
-def _object(spec: Fields, version: Shape = text) -> Fields:
-    known = {"apiVersion": version, "metadata": _METADATA, "spec": spec}
-    return _closed(known, "kind status", required=tuple(known))
+def _object(spec: Fields, version: Shape) -> Fields:
+    known = {"apiVersion": version, "metadata": METADATA, "spec": spec}
+    return closed(known, "kind status", required=tuple(known))
 
 
 def _budget(resource: Resource) -> Fields:
@@ -72,112 +47,99 @@ def _budget(resource: Resource) -> Fields:
         shown = f"{converted:g}" if resource.scale == 1 else f"{converted:.0f}"
         return f"{expected} ({shown})", f"write {shown}, with no quotes"
 
-    return _closed({"quota": bound, "limit": bound, "overQuotaWeight": number(0)})
+    return closed({"quota": bound, "limit": bound, "overQuotaWeight": number(0)})
 
 
-_QUEUE = _closed(
+_QUEUE = closed(
     {
         "displayName": text,
         "parentQueue": text,
-        "priority": _INTEGER,
+        "priority": INTEGER,
         "preemptMinRuntime": _DURATION,
         "reclaimMinRuntime": _DURATION,
-        "resources": _closed({name: _budget(resource) for name, resource in RESOURCES.items()}),
+        "resources": closed({name: _budget(resource) for name, resource in RESOURCES.items()}),
     },
     required=("resources",),
 )
-
-_AMOUNTS = Fields({}, others=amount)
-_REQUIREMENTS = _closed({"requests": _AMOUNTS, "limits": _AMOUNTS}, "claims")
-_CONTAINER = Fields(
-    {
-        "name": text,
-        "image": text,
-        "command": ListOf(text),
-        "args": ListOf(text),
-        "env": ListOf(Fields({"name": text, "value": text}, required=("name",))),
-        "resources": _REQUIREMENTS,
-        "volumeMounts": ListOf(Fields({"name": text, "mountPath": text}, required=("name", "mountPath"))),
-    },
-    required=("name",),
-)
-_VOLUME = Fields(
-    {"name": text, "emptyDir": Fields({"medium": text, "sizeLimit": amount})}, required=("name",)
-)
-_POD = Fields(
-    {
-        **dict.fromkeys(["schedulerName", "priorityClassName", "runtimeClassName", "restartPolicy"], text),
-        "containers": ListOf(_CONTAINER),
-        "initContainers": ListOf(_CONTAINER),
-        "volumes": ListOf(_VOLUME),
-        "nodeSelector": _TEXTS,
-    },
-    required=("containers",),
-)
-_TEMPLATE = _closed({"metadata": _METADATA, "spec": _POD}, required=("spec",))
-_JOB = Fields({"parallelism": _COUNT, "completions": _COUNT, "template": _TEMPLATE}, required=("template",))
-
-_RAY_GROUP: dict[str, Shape] = {
-    "template": _TEMPLATE,
-    **dict.fromkeys(["rayStartParams", "resources", "labels"], _TEXTS),
-}
-_WORKERS = _closed(
-    {
-        **_RAY_GROUP,
-        **dict.fromkeys(["replicas", "minReplicas", "maxReplicas", "numOfHosts"], _COUNT),
-        "groupName": text,
-        "suspend": boolean,
-    },
-    "idleTimeoutSeconds scaleStrategy",
-    required=("groupName", "template"),
-)
-_RAY_CLUSTER = _closed(
-    {
-        "headGroupSpec": _closed(_RAY_GROUP, "headService enableIngress serviceType", required=("template",)),
-        "workerGroupSpecs": ListOf(_WORKERS),
-        "rayVersion": text,
-        "enableInTreeAutoscaling": boolean,
-        "autoscalerOptions": Fields({"resources": _REQUIREMENTS}),
-        "authOptions": Fields({"mode": one_of("token", "disabled")}),
-        "suspend": boolean,
-    },
-    "upgradeStrategy managedBy headServiceAnnotations gcsFaultToleranceOptions",
-    required=("headGroupSpec",),
-)
-_RAY_JOB = _closed(
-    {
-        **dict.fromkeys(["entrypoint", "entrypointResources", "runtimeEnvYAML", "jobId"], text),
-        **dict.fromkeys(["entrypointNumCpus", "entrypointNumGpus"], number(0)),
-        **dict.fromkeys(["backoffLimit", "ttlSecondsAfterFinished"], _COUNT),
-        **dict.fromkeys(["activeDeadlineSeconds", "preRunningDeadlineSeconds"], _POSITIVE),
-        **dict.fromkeys(["shutdownAfterJobFinishes", "suspend"], boolean),
-        **dict.fromkeys(["clusterSelector", "metadata"], _TEXTS),
-        "submissionMode": one_of("K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode"),
-        "rayClusterSpec": _RAY_CLUSTER,
-        "submitterPodTemplate": _TEMPLATE,
-    },
-    "submitterConfig managedBy deletionStrategy",
-)
-RUNTIME_ENV = Fields({"env_vars": Fields({}, others=text)})
 
 _POD_GROUP = Fields(
     {
         "queue": text,
         "priorityClassName": text,
         "preemptibility": one_of(*PREEMPTIBILITY, ""),
-        "minMember": _COUNT,
+        "minMember": COUNT,
     }
 )
 
+_JOB = closed(
+    {"parallelism": COUNT, "completions": COUNT, "template": TEMPLATE},
+    "activeDeadlineSeconds backoffLimit backoffLimitPerIndex completionMode managedBy manualSelector "
+    "maxFailedIndexes podFailurePolicy podReplacementPolicy selector successPolicy suspend "
+    "ttlSecondsAfterFinished",
+    required=("template",),
+)
+_DEPLOYMENT = closed(
+    {"replicas": COUNT, "template": TEMPLATE},
+    "minReadySeconds paused progressDeadlineSeconds revisionHistoryLimit selector strategy",
+    required=("selector", "template"),
+)
+_REPLICATED_JOB = closed(
+    {
+        "name": dns_label,
+        "replicas": COUNT,
+        "template": closed({"metadata": METADATA, "spec": _JOB}, required=("spec",)),
+    },
+    "dependsOn groupName",
+    required=("name", "template"),
+)
+_JOB_SET = closed(
+    {
+        "replicatedJobs": ListOf(_REPLICATED_JOB),
+        "startupPolicy": Fields({"startupPolicyOrder": one_of("AnyOrder", "InOrder")}),
+    },
+    "coordinator failurePolicy managedBy network successPolicy suspend ttlSecondsAfterFinished "
+    "volumeClaimPolicies",
+    required=("replicatedJobs",),
+)
+_PYTORCH_ROLE = closed({"replicas": COUNT, "template": TEMPLATE}, "restartPolicy", required=("template",))
+_PYTORCH_JOB = closed(
+    {
+        "pytorchReplicaSpecs": Fields({}, others=_PYTORCH_ROLE, key=one_of("Master", "Worker")),
+        "elasticPolicy": Fields({"minReplicas": COUNT}),
+        "runPolicy": Fields({"schedulingPolicy": Fields({"minAvailable": COUNT})}),
+    },
+    "nprocPerNode",
+    required=("pytorchReplicaSpecs",),
+)
+
+RUNTIME_ENV = Fields({"env_vars": Fields({}, others=text)})
+
 # Each kind's API group, and its shape.
+_RAY_VERSIONS = one_of("ray.io/v1", "ray.io/v1alpha1")
 _KINDS = {
     "Queue": ("scheduling.run.ai", _object(_QUEUE, one_of(API_VERSION))),
-    "PodGroup": ("scheduling.run.ai", _object(_POD_GROUP)),
-    "RayJob": ("ray.io", _object(_RAY_JOB, one_of("ray.io/v1", "ray.io/v1alpha1"))),
-    "RayCluster": ("ray.io", _object(_RAY_CLUSTER, one_of("ray.io/v1", "ray.io/v1alpha1"))),
+    "PodGroup": ("scheduling.run.ai", _object(_POD_GROUP, one_of("scheduling.run.ai/v2alpha2"))),
+    "RayJob": ("ray.io", _object(RAY_JOB, _RAY_VERSIONS)),
+    "RayCluster": ("ray.io", _object(RAY_CLUSTER, _RAY_VERSIONS)),
+    "RayService": ("ray.io", _object(RAY_SERVICE, _RAY_VERSIONS)),
+    "PyTorchJob": ("kubeflow.org", _object(_PYTORCH_JOB, one_of("kubeflow.org/v1"))),
+    "JobSet": ("jobset.x-k8s.io", _object(_JOB_SET, one_of("jobset.x-k8s.io/v1alpha2"))),
+    "Deployment": ("apps", _object(_DEPLOYMENT, one_of("apps/v1"))),
     "Job": ("batch", _object(_JOB, one_of("batch/v1"))),
-    "Pod": ("v1", _object(_POD)),
-    "PriorityClass": ("scheduling.k8s.io", Fields({"metadata": _METADATA, "value": _INTEGER}, ("metadata",))),
+    "Pod": ("v1", _object(POD, one_of("v1"))),
+    "PriorityClass": ("scheduling.k8s.io", Fields({"metadata": METADATA, "value": INTEGER}, ("metadata",))),
+}
+CHECKED_KINDS = tuple(_KINDS)
+
+# Their neighbours in those groups. Lint checks only that these are spelt right.
+_OTHER_KINDS = {
+    "ray.io": "RayCronJob",
+    "apps": "ControllerRevision DaemonSet ReplicaSet StatefulSet",
+    "batch": "CronJob",
+    "v1": (
+        "Config ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim "
+        "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount"
+    ),
 }
 
 
@@ -186,12 +148,27 @@ def shape_of(obj: Obj) -> Fields | None:
 
     Another project's kind of the same name is not known. A misspelt kind gets a shape that reports it.
     """
-    stated = obj.get("apiVersion")
-    stated_group = stated.partition("/")[0] if isinstance(stated, str) else ""
     if obj["kind"] in _KINDS:
         group, shape = _KINDS[obj["kind"]]
-        of_another_project = "." in stated_group and stated_group not in (group, "kai.scheduler")
-        return None if of_another_project else shape
-    kinds = {kind.lower(): kind for kind, (group, _) in _KINDS.items() if group == stated_group}
-    misspelt = difflib.get_close_matches(obj["kind"].lower(), kinds, cutoff=0.8)
-    return Fields({"kind": one_of(kinds[misspelt[0]])}) if misspelt else None
+        return shape if _may_mean_group(obj, group) else None
+    kind = meant_kind(obj)
+    return Fields({"kind": one_of(kind)}) if kind else None
+
+
+def meant_kind(obj: Obj) -> str | None:
+    """The kind that the object's own is a misspelling of, if it is one."""
+    stated = _group_of(obj)
+    kinds = [kind for kind, (group, _) in _KINDS.items() if group == stated]
+    kinds += _OTHER_KINDS.get(stated, "").split()
+    return None if obj["kind"] in kinds else meant(obj["kind"], kinds)
+
+
+def _group_of(obj: Obj) -> str:
+    stated = obj.get("apiVersion")
+    return stated.partition("/")[0] if isinstance(stated, str) else ""
+
+
+def _may_mean_group(obj: Obj, group: str) -> bool:
+    """Whether the object states this API group or a mistake for it, and not that of another project."""
+    stated = _group_of(obj)
+    return "." not in stated or stated == "kai.scheduler" or meant(stated, [group], 0.9) is not None

@@ -2,11 +2,12 @@
 
 import difflib
 import json
-from collections.abc import Callable, Iterator, Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from devkit.core.names import suggest
+from devkit.core.names import is_dns_label, suggest
 from devkit.core.units import quantity
 from devkit.lint.findings import Fault, error, warning
 from devkit.queues.gangs import Keys
@@ -14,6 +15,10 @@ from devkit.queues.gangs import Keys
 # A scalar's shape is a function. It returns None, or what the value should have been and the fix.
 Complaint = tuple[str, str] | None
 Shape: TypeAlias = "Fields | ListOf | Callable[[Any], Complaint] | None"
+
+_LABEL_WORD = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_LABEL_FIX = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+_DOMAIN = r"[a-z0-9]+(-+[a-z0-9]+)*(\.[a-z0-9]+(-+[a-z0-9]+)*)*"
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Fields:
     required: tuple[str, ...] = ()
     others: Shape = None  # the shape of values under any other key
     closed: bool = False  # there are no other keys
+    key: Callable[[str], Complaint] | None = None  # what each key must look like
 
 
 @dataclass(frozen=True)
@@ -51,20 +57,32 @@ def check(value: Any, shape: Shape, keys: Keys = ()) -> Iterator[Fault]:
         complaint = shape(value)
     if complaint:
         expected, fix = complaint
-        yield error(keys, f"{_place(keys)} is {_describe(value)}, but must be {expected}", fix)
+        yield error(
+            keys, f"{_place(keys)} is {_describe(value)}, but must be {expected}", fix, rule="wrong-value"
+        )
 
 
 def _check_fields(value: dict[str, Any], shape: Fields, keys: Keys) -> Iterator[Fault]:
+    # A key that is close to a known one is a typo. Any other may be the field of a newer release.
+    strangers = {
+        key: meant(key, shape.known, 0.75) for key in value if shape.closed and key not in shape.known
+    }
     for key in shape.required:
-        if value.get(key) in (None, "", []):
-            yield error((*keys, key), f"{_place((*keys, key))} is missing", "add it")
+        if value.get(key) in (None, "", []) and key not in strangers.values():
+            yield error((*keys, key), f"{_place((*keys, key))} is missing", "add it", rule="missing-field")
     for key, item in value.items():
-        if shape.closed and key not in shape.known:
-            # A key that is close to a known one is a typo. Any other may be the field of a newer release.
-            report = error if difflib.get_close_matches(key, shape.known, cutoff=0.75) else warning
-            yield report((*keys, key), f"{_place(keys)} has no field {key!r}", suggest(key, shape.known))
+        at = (*keys, key)
+        if key in strangers:
+            message = f"{_place(keys)} has no field {key!r}"
+            if strangers[key]:
+                yield error(at, message, f"did you mean {strangers[key]!r}?", rule="misspelt-field")
+            else:
+                yield warning(at, message, suggest(key, shape.known), rule="unknown-field")
+        elif shape.key and (complaint := shape.key(key)):
+            expected, fix = complaint
+            yield error(at, f"{_describe(key)} in {_place(keys)} is not {expected}", fix, rule="wrong-value")
         elif item is not None:
-            yield from check(item, shape.known.get(key, shape.others), (*keys, key))
+            yield from check(item, shape.known.get(key, shape.others), at)
 
 
 def _place(keys: Keys) -> str:
@@ -90,6 +108,29 @@ def _describe(value: Any) -> str:
     if value is None:
         return "empty"
     return "a mapping" if isinstance(value, dict) else "a list"
+
+
+def closed(known: Mapping[str, Shape], unread: str = "", *, required: tuple[str, ...] = ()) -> Fields:
+    """A mapping with no keys but the `known` ones, and those in `unread`, whose values go unchecked."""
+    return Fields({**known, **dict.fromkeys(unread.split())}, required, closed=True)
+
+
+def meant(word: str, known: Iterable[str], cutoff: float = 0.8) -> str | None:
+    """The known word of which `word` is a misspelling, if any. Case and the order of letters may differ."""
+    by_lower_case = {one.lower(): one for one in known}
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1, cutoff=cutoff)
+    near += [one for one in by_lower_case if sorted(one) == sorted(word.lower())]
+    return by_lower_case[near[0]] if near else None
+
+
+def value_at(value: Any, keys: Keys) -> Any:
+    """What is at the end of a key path, or None where the path ends early."""
+    for key in keys:
+        if isinstance(value, list) and isinstance(key, int) and key < len(value):
+            value = value[key]
+        else:
+            value = value.get(key) if isinstance(value, dict) else None
+    return value
 
 
 def is_number(value: Any) -> bool:
@@ -118,7 +159,7 @@ def number(least: float, *, whole: bool = False) -> Shape:
     return shape
 
 
-def one_of(*choices: str) -> Shape:
+def one_of(*choices: str) -> Callable[[Any], Complaint]:
     """The shape of a string that is one of these."""
 
     def shape(value: Any) -> Complaint:
@@ -142,6 +183,27 @@ def parsed_by(parse: Callable[[str], float], expected: str, *, least: float = 0)
         return expected, fix
 
     return shape
+
+
+def dns_label(value: Any) -> Complaint:
+    """The shape of the name of a namespace, a container or a volume."""
+    if not isinstance(value, str) or not value or is_dns_label(value):
+        return text(value)
+    return "a DNS label", "use up to 63 lower-case letters, digits and '-', with no '-' at either end"
+
+
+def label_value(value: Any) -> Complaint:
+    """The shape of a label's value."""
+    if not isinstance(value, str) or not value or re.fullmatch(_LABEL_WORD, value):
+        return text(value)
+    return "a valid label value", _LABEL_FIX
+
+
+def label_key(key: str) -> Complaint:
+    """The shape of a label's key, which may start with a domain and a slash."""
+    if re.fullmatch(rf"({_DOMAIN}/)?{_LABEL_WORD}", key) and key.find("/") <= 253:
+        return None
+    return "a valid label key", f"{_LABEL_FIX}; a lower-case domain and one '/' may come first"
 
 
 def amount(value: Any) -> Complaint:

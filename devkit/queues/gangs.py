@@ -1,10 +1,10 @@
-"""What KAI makes of a RayJob, RayCluster, Job or Pod: which pods start together, where, and how urgently.
+"""What KAI makes of a workload: which pods start together, where, and how urgently.
 
 The objects are live ones, or manifests whose shape lint accepts.
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from devkit.core.objects import QUEUE_LABEL, Obj, dig, requested
@@ -13,7 +13,9 @@ from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES
 Keys = tuple[str | int, ...]  # the path from an object to one of its values
 
 RAY_KINDS = ("RayJob", "RayCluster")
-WORKLOAD_KINDS = (*RAY_KINDS, "Job", "Pod")
+WORKLOAD_KINDS = (*RAY_KINDS, "Job", "Pod")  # those that every cluster with the stack has
+KUBERAY_KINDS = (*RAY_KINDS, "RayService")
+GANG_KINDS = (*WORKLOAD_KINDS, "RayService", "PyTorchJob", "JobSet", "Deployment")  # all that `gang_of` reads
 HEAD_GROUP = "headgroup"
 
 PRIORITY_LABEL = "priorityClassName"
@@ -105,8 +107,15 @@ def gang_of(
         queue = _first_label(holders, QUEUE_LABEL) or _first_label(holders, "project")
         asked_class = _first_set(priority_class_of(workload, member) for member in members)
         preemptibility = _first_label(holders, PREEMPTIBILITY_LABEL)
+        if asked_class not in priorities:
+            asked_class = default_class_of(workload)
     priority_class, priority, preemptible = rank(asked_class, preemptibility, priorities)
     return Gang(queue or DEFAULT_QUEUE, priority_class, priority, preemptible, members)
+
+
+def default_class_of(workload: Obj) -> str:
+    """The class that KAI gives a workload which names none that exists."""
+    return "inference" if workload["kind"] == "Deployment" else DEFAULT_CLASS
 
 
 def rank(
@@ -124,6 +133,13 @@ def members_of(workload: Obj) -> tuple[Member, ...]:
         return (Member("pod", minimum=1, pods=1, template=workload, keys=()),)
     if workload["kind"] == "Job":
         return (_job_member(workload),)
+    if workload["kind"] == "Deployment":  # each of its pods is a gang by itself
+        pods = int(dig(workload, "spec", "replicas", default=1))
+        return (Member("pod", min(pods, 1), pods, workload["spec"]["template"], ("spec", "template")),)
+    if workload["kind"] == "PyTorchJob":
+        return _pytorch_members(workload)
+    if workload["kind"] == "JobSet":
+        return _job_set_members(workload)
     return _ray_members(workload)
 
 
@@ -137,6 +153,50 @@ def _job_member(job: Obj) -> Member:
         template=dig(job, "spec", "template"),
         keys=("spec", "template"),
     )
+
+
+def _pytorch_members(job: Obj) -> tuple[Member, ...]:
+    """The gang is the master, and as many workers as bring it to the job's minimum."""
+    roles = {name: role for name, role in sorted(job["spec"]["pytorchReplicaSpecs"].items()) if role}
+    pods = {name: int(dig(role, "replicas", default=1)) for name, role in roles.items()}
+    elastic = dig(job, "spec", "elasticPolicy", "minReplicas", default=sum(pods.values()))
+    least = int(dig(job, "spec", "runPolicy", "schedulingPolicy", "minAvailable", default=elastic))
+    masters = pods.get("Master", 0)
+    return tuple(
+        Member(
+            name=name,
+            minimum=masters if name == "Master" else max(least - masters, 0),
+            pods=pods[name],
+            template=role["template"],
+            keys=("spec", "pytorchReplicaSpecs", name, "template"),
+        )
+        for name, role in roles.items()
+    )
+
+
+def _job_set_members(job_set: Obj) -> tuple[Member, ...]:
+    """Each replicated job starts whole. By default all start together, but KAI may be told to take fewer."""
+    members = []
+    for index, replicated in enumerate(job_set["spec"]["replicatedJobs"]):
+        job, copies = replicated["template"], int(dig(replicated, "replicas", default=1))
+        each = int(annotation(job, MIN_MEMBER_ANNOTATION) or dig(job, "spec", "parallelism", default=1))
+        members.append(
+            Member(
+                name=replicated["name"],
+                minimum=each * copies,
+                pods=_job_member(job).pods * copies,
+                template=job["spec"]["template"],
+                keys=("spec", "replicatedJobs", index, "template", "spec", "template"),
+            )
+        )
+    stated = annotation(job_set, MIN_MEMBER_ANNOTATION)
+    if stated:  # any of them will do, so the gang is at least the smallest ones
+        needed = sorted(members, key=lambda member: member.minimum * member.request())[: int(stated)]
+    elif dig(job_set, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder":
+        needed = members[:1]
+    else:
+        needed = members
+    return tuple(member if member in needed else replace(member, minimum=0) for member in members)
 
 
 def _ray_members(workload: Obj) -> tuple[Member, ...]:
@@ -172,10 +232,22 @@ def _ray_members(workload: Obj) -> tuple[Member, ...]:
     return tuple(members)
 
 
+def submitter_of(workload: Obj) -> Member | None:
+    """The pod that submits a RayJob in K8sJobMode. It is made once the gang runs, and is no part of it."""
+    mode = dig(workload, "spec", "submissionMode") or "K8sJobMode"
+    if workload["kind"] != "RayJob" or mode != "K8sJobMode":
+        return None
+    keys = ("spec", "submitterPodTemplate")
+    template = dig(workload, *keys)
+    return Member("submitter", 1, 1, template or {}, keys, added=() if template else (_SUBMITTER,))
+
+
 def ray_cluster_of(workload: Obj) -> tuple[Keys, Obj]:
     """Where the spec of the Ray cluster is, and that spec. It is empty if the workload makes no cluster."""
     if workload["kind"] == "RayCluster":
         return ("spec",), workload["spec"]
+    if workload["kind"] == "RayService":
+        return ("spec", "rayClusterConfig"), workload["spec"]["rayClusterConfig"]
     keys = ("spec", "rayClusterSpec")
     if dig(workload, "spec", "clusterSelector"):
         return keys, {}
@@ -192,7 +264,7 @@ def replicas_of(group: Obj) -> tuple[int, int, int]:
 
 def priority_class_of(workload: Obj, member: Member) -> str | None:
     """The class that these pods ask for, whether or not it exists."""
-    ray_class = label(workload, RAY_PRIORITY_LABEL) if workload["kind"] in RAY_KINDS else None
+    ray_class = label(workload, RAY_PRIORITY_LABEL) if workload["kind"] in KUBERAY_KINDS else None
     labelled_class = _first_label([workload, member.template], PRIORITY_LABEL)
     return ray_class or labelled_class or member.spec.get("priorityClassName")
 

@@ -10,7 +10,7 @@ MANIFESTS = Path(__file__).parents[2] / "manifests"
 def test_a_finding_has_a_place_a_cause_and_a_fix(devkit):
     done = devkit("lint", "-", stdin=(CASES / "01-unknown-queue.yaml").read_text(), code=1)
     assert done.stdout.splitlines() == [
-        "<stdin>:66: error: RayJob 'sft-captions': queue 'visoin' does not exist",
+        "<stdin>:66: error: RayJob 'sft-captions': queue 'visoin' does not exist [missing-queue]",
         "  fix: did you mean 'vision'?",
         "1 error in 4 objects.",
     ]

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from devkit import Session
 from devkit.core.manifests import read_manifests
 from devkit.lint import lint
 
 CASES = Path(__file__).parents[1] / "cases" / "lint"
 ROWS = list(csv.DictReader((CASES / "expected.tsv").read_text().splitlines(), delimiter="\t"))
+FIELD_ROWS = list(csv.DictReader((CASES / "field/expected.tsv").read_text().splitlines(), delimiter="\t"))
 
 
 @pytest.mark.parametrize("plugin", [True, False])
@@ -22,3 +24,10 @@ def test_verdict(row, plugin):
     else:
         assert {finding.severity for finding in findings} == {row["verdict"]}
         assert all(re.search(row["regex"], finding.message, re.IGNORECASE) for finding in findings)
+
+
+@pytest.mark.parametrize("row", FIELD_ROWS, ids=lambda row: row["file"])
+def test_a_reported_fault_gives_one_finding(row):
+    (finding,) = Session().lint(CASES / "field" / row["file"]).findings
+    assert finding.severity == row["verdict"]
+    assert re.search(row["regex"], f"{finding.message} {finding.fix}", re.IGNORECASE)
