@@ -41,6 +41,7 @@ def lint(
         str | None, typer.Option(metavar="NAME", help="Check against one of devkit's own clusters.")
     ] = None,
     context: ContextName = None,
+    as_json: Json = False,
     ignore: Annotated[
         list[str] | None,
         typer.Option(metavar="RULE", help="Silence the rule with this id. Repeat it, or use commas."),
@@ -54,7 +55,6 @@ def lint(
             show_default="text",
         ),
     ] = None,
-    as_json: Json = False,
 ) -> None:
     """Check queues and workloads against each other. An error exits with 1."""
     form = _chosen_format(form, as_json=as_json)

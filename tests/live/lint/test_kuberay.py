@@ -7,7 +7,7 @@ import time
 import pytest
 
 from devkit.core.manifests import Manifest
-from devkit.core.objects import dig, name_of
+from devkit.core.objects import QUEUE_LABEL, dig, name_of
 from devkit.lint import lint, rayschemas, shapes
 from devkit.system.api import ApiError, NotFound
 from tests.lint import changes
@@ -63,9 +63,13 @@ def refusal_of(obj, clusters, events):
 def refusals(kube, namespace, kind, objects):
     """Create the objects, and return what the API server or the operator says against each."""
     said, api_kind = {}, f"ray.io/v1/{kind}"
+    placement = {
+        "metadata namespace": namespace,
+        f"metadata labels {QUEUE_LABEL}": "team-a",
+    }  # for the policy
     for obj in objects:
         try:
-            kube.create(changes.edited(obj, {"metadata namespace": namespace}))
+            kube.create(changes.edited(obj, placement))
         except ApiError as error:
             assert error.status in (400, 422), error
             said[name_of(obj)] = error.problem
@@ -102,7 +106,8 @@ def test_lint_and_kuberay_both_accept_or_both_refuse(cluster, namespace, no_pods
         said += refusals(cluster.kube, namespace, kind, objects[start : start + BATCH])
 
     verdicts = zip(cases, said, map(lint_errors, objects), strict=True)
-    assert [(case, real, ours) for case, real, ours in verdicts if bool(real) != bool(ours)] == []
+    differing = [f"{case}: {real!r}, {ours}" for case, real, ours in verdicts if bool(real) != bool(ours)]
+    assert not differing, "\n".join(differing)
     mixed = [bool(refusal) for refusal in said[-MIXES:]]
     print(f"{kind}: {len(cases)} objects agree; of {MIXES} mixes, {sum(mixed)} were refused")
     assert MIXES / 5 < sum(mixed) < MIXES * 4 / 5  # the mixes try both verdicts
