@@ -14,7 +14,7 @@ from tests.lint import changes
 
 pytestmark = pytest.mark.full
 
-SEED, MIXES, BATCH = 18, 120, 20
+SEED, MIXES, BATCH = 18, 80, 20
 
 
 def lint_errors(obj):
@@ -25,7 +25,7 @@ def mixes(accepted, refused, count):
     """Seeded sets of accepted changes. Some also get a part of a refused one."""
     dice = random.Random(SEED)
     for _ in range(count):
-        mix = dice.sample(accepted, dice.randint(2, 4))
+        mix = dice.sample(accepted, dice.randint(3, 7))
         if dice.random() < 0.4:
             mix.append({path: value for path, value in dice.choice(refused).items() if dice.random() < 0.6})
         yield mix
