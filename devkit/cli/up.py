@@ -59,11 +59,18 @@ def up(
     ] = None,
     with_: Annotated[
         list[Extra] | None,
-        typer.Option("--with", help="Add a part. Kyverno enforces the policy as production does."),
+        typer.Option(
+            "--with",
+            metavar="kyverno|prometheus",
+            help="Add a part. Kyverno enforces the policy as production does.",
+        ),
     ] = None,
     without: Annotated[
         list[Extra] | None,
-        typer.Option(help="Leave a part out. Without Kyverno, the API server enforces the policy."),
+        typer.Option(
+            metavar="kyverno|prometheus",
+            help="Leave a part out. Without Kyverno, the API server enforces the policy.",
+        ),
     ] = None,
     queues: QueuesFile = None,
     cluster: ClusterName = None,

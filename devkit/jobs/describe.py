@@ -3,7 +3,6 @@
 import itertools
 import numbers
 import os
-import shlex
 from collections.abc import Callable, Mapping
 from datetime import timedelta
 from functools import partial
@@ -24,6 +23,8 @@ Layer = dict[str, Any]  # the options that one source sets, by the names of JobS
 Validate = Callable[[Layer, dict[str, str]], Layer]  # takes values, and where each is from
 
 _SHARED = [name for name, option in OPTIONS.items() if option.is_setting]
+
+_OF_ONE_CLUSTER = ("queue", "priority", "venv")  # a saved run leaves them behind when it moves to Slurm
 
 _SHAPE = ("workers", "gpus_per_worker", "gpus")  # in the order in which they give way
 
@@ -66,11 +67,14 @@ def describe(
     if saved_run:
         run = Run.find(saved_run)
         saved = suitable(_saved_layer(run, validate))
-        if slurm and run.record.place_flag != f"--slurm {shlex.quote(slurm)}":
-            saved = _moved_to(saved, _slurm_layer(file or settings.SettingsFile.read(), slurm, validate))
+        layers = [saved, from_flags]
+        if slurm and not (run.record.slurm and run.record.place == slurm):
+            of_the_cluster = _slurm_layer(file or settings.SettingsFile.read(), slurm, validate)
+            portable = {key: value for key, value in saved.items() if key not in _OF_ONE_CLUSTER}
+            layers = [of_the_cluster, portable, from_flags]
         if (saved | from_flags).get("file"):
             _refuse_what_a_file_decides(from_flags)
-        return _without_idle_defaults(_merge([saved, from_flags]), asked=from_flags)
+        return _without_idle_defaults(_merge(layers, on_slurm=bool(slurm)), asked=from_flags)
 
     file = file or settings.SettingsFile.read()
     file.settings()  # refuses a file whose other keys are wrong
@@ -84,7 +88,7 @@ def describe(
         _refuse_what_a_file_decides(named | from_flags)
         layers[1] = {key: value for key, value in defaults.items() if OPTIONS[key].from_defaults_to_file}
         layers = [_only_what_applies_to_a_file(layer) for layer in layers]
-    spec = _merge([*layers, from_flags])
+    spec = _merge([*layers, from_flags], on_slurm=bool(slurm))
     return _with_code(_without_idle_defaults(spec, asked=named | from_flags))
 
 
@@ -137,11 +141,6 @@ def _suitable(layer: Layer, *, slurm: str | None, progress: Progress) -> Layer:
     return {key: value for key, value in layer.items() if key not in unsuited}
 
 
-def _moved_to(saved: Layer, of_the_cluster: Layer) -> Layer:
-    """A run from elsewhere takes this cluster's queue, and its other defaults."""
-    return {key: value for key, value in saved.items() if key not in ("queue", "priority")} | of_the_cluster
-
-
 def _section_layer(section: object, validate: Validate) -> Layer:
     if not isinstance(section, documents.Mapping):
         return {}
@@ -192,12 +191,15 @@ def _refuse_what_a_file_decides(layer: Layer) -> None:
         )
 
 
-def _merge(layers: list[Layer]) -> JobSpec:
+def _merge(layers: list[Layer], *, on_slurm: bool) -> JobSpec:
     merged: Layer = {}
     for layer in layers:
         if "gpus" in layer:
             _forget_shape(merged, layer["gpus"])
         _give_way(merged, layer)
+        if on_slurm and layer.keys() & {"image", "venv"}:  # there, each is a whole environment
+            merged.pop("image", None)
+            merged.pop("venv", None)
         for key, value in layer.items():
             merged[key] = _joined(merged.get(key), value) if OPTIONS[key].adds_up else value
     return JobSpec(**merged)

@@ -34,12 +34,13 @@ _ALWAYS_IGNORED = (".git", "__pycache__")
 _MAIN = "import importlib, sys\nimportlib.import_module('devkit_agent.' + sys.argv.pop(1)).main()\n"
 
 
-def agent() -> bytes:
+def agent(*, for_slurm: bool = False) -> bytes:
     """devkit/pod/agent as an archive that Python runs, and imports from as `devkit_agent`."""
     folder = paths.PACKAGE / "pod/agent"
     files = {"__main__.py": _MAIN}
     for file in sorted(folder.rglob("*.py")):
-        files[f"devkit_agent/{file.relative_to(folder)}"] = file.read_text("utf-8")
+        if for_slurm or file.parent.name != "slurm":  # a ConfigMap has little room
+            files[f"devkit_agent/{file.relative_to(folder)}"] = file.read_text("utf-8")
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, text in files.items():

@@ -244,7 +244,13 @@ class JobSpec(BaseModel):
     env: Annotated[
         dict[str, str],
         BeforeValidator(_env),
-        Option(ENVIRONMENT, "NAME=VALUE", "Repeatable.", adds_up=True, applies_to_file=True),
+        Option(
+            ENVIRONMENT,
+            "NAME=VALUE",
+            "A variable for the job. Repeatable.",
+            adds_up=True,
+            applies_to_file=True,
+        ),
     ] = {}
     secret: Annotated[
         list[_Secret],

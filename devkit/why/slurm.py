@@ -124,7 +124,7 @@ class QueuedJob:
 
     @property
     def is_over(self) -> bool:
-        """A job that will be queued again shows as PREEMPTED or NODE_FAIL only within slurmctld."""
+        """A job that is queued again is COMPLETING and then PENDING, whatever has stopped it."""
         return self.state in _FINAL_STATES
 
 

@@ -54,7 +54,8 @@ class SlurmDraft:
 
     def shown(self) -> str:
         """What `--dry-run` prints: the call of sbatch, after comments on what is sent before it."""
-        told = {"command": self.spec.command, "setup": self.spec.setup, "variables": self.job.invocation.env}
+        spec = self.spec
+        told = {"command": spec.command, "setup": spec.setup, "variables": spec.env, "secrets": spec.secret}
         lines = [
             f"Sent to {self.planned.run}/{plan.INPUTS} on {self.place.name}:",
             f"  {', '.join(sorted({name.partition('/')[0] for name in self.inputs()}))}",
@@ -66,7 +67,7 @@ class SlurmDraft:
     def inputs(self) -> dict[str, bytes]:
         """The files of `plan.INPUTS`."""
         files = self.files | {
-            contract.AGENT_FILE: packing.agent(),
+            contract.AGENT_FILE: packing.agent(for_slurm=True),
             contract.JOB_FILE: json.dumps(self.described.to_dict()).encode(),
             plan.PLAN_FILE: json.dumps(asdict(self.planned)).encode(),
         }

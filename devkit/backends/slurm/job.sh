@@ -3,7 +3,7 @@
 # SETTINGS
 
 PATH=$PATH:$DEVKIT_LOGIN_PATH
-say() { echo "[devkit] $(date +%s) $*"; }
+say() { echo "[devkit] $(date +%s.%3N) $*"; }
 trap 'stopping=yes' TERM
 
 say "placed on $SLURM_JOB_NODELIST"

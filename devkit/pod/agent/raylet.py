@@ -45,7 +45,7 @@ _FATAL = re.compile(r"\[[\d-]+ [\d:,.]+ [CF] \d+ \d+\] (.+)")
 _ASKS_FOR_A_REPORT = re.compile(r"\s*An unexpected system state has occurred\..*?(?=Check failed|$)")
 _AGENT_DIED = re.compile(r"The raylet exited immediately because .+")
 _EXCEPTION = re.compile(r"[\w.]*(Error|Exception)\b.*: .+|Error: .+")
-_HARMLESS = re.compile(r"ulimit: |\b(INFO|SUCC|DEBUG)\b")
+_HARMLESS = re.compile(r"ulimit: |\b(INFO|SUCC|DEBUG)\b|^\[[\d-]+ [\d:,.]+ [IW] ")
 
 
 @dataclass(frozen=True)

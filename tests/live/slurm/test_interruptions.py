@@ -193,6 +193,10 @@ def test_ray_that_dies_is_started_again_and_ray_that_cannot_start_says_why(
     go_on(slurm, name)
     assert (ended(name)["outcome"], ended(name)["attempts"]) == ("succeeded", 2)
 
+    kill_the_raylet = "kill -KILL $(pgrep -P $(pgrep -P $PPID -f '[r]ay.scripts') -x raylet); sleep 99"
+    doomed = submit("--gpus=0", "bash", "-c", kill_the_raylet, code=1)
+    assert doomed["reason"].startswith("Ray died twice in a row, last on n1: ")
+
     broken = submit("--gpus=0", "--env=RAY_OVERRIDE_RESOURCES=[", "true", code=1)
     assert broken["reason"].startswith("Ray failed 3 times on n1") and broken["attempts"] == 0
 

@@ -37,7 +37,8 @@ print(ray.get(in_a_task.remote()), "gpus:", os.environ["CUDA_VISIBLE_DEVICES"])
 
 
 def test_the_rollout_preset_is_served_by_dynamo_and_scored_by_a_gym(slurm, submit):
-    run = submit("--preset=rollout", "--gym=python -m devkit.pod.workloads.gym")
+    Path("gym.yaml").write_text("match: contains")
+    run = submit("--preset=rollout", "--gym=python -m devkit.pod.workloads.gym --config gym.yaml")
     assert run["outcome"] == "succeeded" and run["verdicts"][0]["met"]
     assert list(Path(run["dir"]).glob("rollouts/*"))
     until(lambda: not slurm.jobs())

@@ -44,51 +44,54 @@ class Meeting:
         return self.rank == 0
 
     def post_head(self, notice: HeadNotice) -> None:
-        self._write(self._folder / _HEAD, json.dumps(asdict(notice)))
+        _write(self._folder / _HEAD, json.dumps(asdict(notice)))
 
     def head(self) -> HeadNotice | None:
-        texts = self._read(_HEAD)
+        texts = _read(self._folder, _HEAD)
         return HeadNotice(**json.loads(texts[_HEAD])) if texts else None
 
     def arrive(self) -> None:
         """Say that this node is prepared."""
-        self._write(self._folder / f"ready-{self.machine}", socket.gethostname())
+        _write(self._folder / f"ready-{self.machine}", socket.gethostname())
 
     def arrived(self) -> list[str]:
         """The host names of the nodes that are prepared."""
-        return list(self._read("ready-").values())
+        return list(_read(self._folder, "ready-").values())
 
     def leave(self, reason: str) -> None:
         """Say that this node has dropped out."""
-        self._write(self._folder / f"left-{self.machine}", reason)
+        _write(self._folder / f"left-{self.machine}", reason)
 
-    def departures(self) -> dict[str, str]:
+    def departures(self, *, of_the_try_before: bool = False) -> dict[str, str]:
         """Why each node that has dropped out did so."""
-        return {name.removeprefix("left-"): text for name, text in self._read("left-").items()}
+        before = self._folder.with_name(f"{self.job_id}-{self.restarts}-{self.try_number - 1}")
+        texts = _read(before if of_the_try_before else self._folder, "left-")
+        return {name.removeprefix("left-"): text for name, text in texts.items()}
 
     def close(self) -> None:
         """Have all nodes end. The token is of no more use, and goes."""
-        self._write(self._folder / _CLOSED, "")
+        _write(self._folder / _CLOSED, "")
         (self._folder / _HEAD).unlink(missing_ok=True)
         shutil.rmtree(self.registry, ignore_errors=True)
 
     def is_closed(self) -> bool:
-        return bool(self._read(_CLOSED))
+        return bool(_read(self._folder, _CLOSED))
 
     def tell_the_script(self, word: str) -> None:
         """See `plan.NEXT_FILE`."""
-        self._write(self._run / plan.NEXT_FILE, word)
+        _write(self._run / plan.NEXT_FILE, word)
 
-    def _read(self, prefix: str) -> dict[str, str]:
-        """It lists the folder, since NFS remembers for a minute that a name was not there."""
-        texts = {}
-        for file in self._folder.iterdir():
-            if file.name.startswith(prefix):
-                with contextlib.suppress(FileNotFoundError):
-                    texts[file.name] = file.read_text("utf-8")
-        return texts
 
-    def _write(self, file: Path, text: str) -> None:
-        draft = file.with_name(f".{file.name}.{os.getpid()}")
-        draft.write_text(text, "utf-8", errors="replace")
-        draft.replace(file)
+def _read(folder: Path, prefix: str) -> dict[str, str]:
+    """It lists the folder, since NFS remembers for a minute that a name was not there."""
+    texts = {}
+    for file in folder.glob(f"{prefix}*"):
+        with contextlib.suppress(FileNotFoundError):
+            texts[file.name] = file.read_text("utf-8")
+    return texts
+
+
+def _write(file: Path, text: str) -> None:
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    draft.write_text(text, "utf-8", errors="replace")
+    draft.replace(file)

@@ -16,7 +16,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from .. import contract, fate, gym, job, locks, observations, orders, prepare, registry, stacks, store
-from ..contract import JobDescription, SetupFailure
+from ..contract import AttemptRecord, JobDescription, SetupFailure
 from ..folders import Folders
 from ..runner import Runner
 from ..server import Keeper
@@ -27,6 +27,7 @@ from .platform import SlurmPlatform
 
 _POLL_SECONDS = 0.1
 _IDLE_POLL_SECONDS = 0.5
+_LOOKS_PER_SECOND = 100  # at the shared folder, by all nodes together
 _FOR_THE_SANDBOX = ("PATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR")
 _EMPTY_RAY_JOB = json.dumps({"runtime_env": {}, "metadata": {}})
 
@@ -67,11 +68,12 @@ class Node:
         self._wait_until(head_answers)
         self._start_services()
         while not self._meeting.is_closed() and (not self._platform.is_leaving() or head_answers()):
-            time.sleep(_IDLE_POLL_SECONDS)
+            time.sleep(_IDLE_POLL_SECONDS + self._machines / _LOOKS_PER_SECOND)
 
     def _lead(self) -> None:
         """On the first node: start Ray's head, wait for the others, and make an attempt."""
         observations.save_restart(self._job, self._store, self._folders, self._platform)
+        self._give_up_on_a_ray_that_keeps_dying()
         if self._end_if_decided():
             return
         head = HeadNotice(self._platform.own_address(), secrets.token_hex(32))
@@ -96,6 +98,17 @@ class Node:
             for_the_command = {job.RAY_JOB_CONFIG: _EMPTY_RAY_JOB}
             with locks.sole_attempt(self._folders, self._platform.is_leaving) as held:
                 Runner(self._job, self._folders, self._platform, held, for_the_command).run()
+
+    def _give_up_on_a_ray_that_keeps_dying(self) -> None:
+        """The runner would come to the same end, but only after another start, and without Ray's words."""
+        history = observations.history(self._job, self._store)
+        upcoming = AttemptRecord(len(history.attempts) + 1, started=0, updated=0)
+        decided = fate.decide(replace(history, attempts=[*history.attempts, upcoming]))
+        departures = self._meeting.departures(of_the_try_before=True)
+        if decided and decided.reason.startswith(fate.KILLED_TWICE) and departures:
+            machine, words = min(departures.items())
+            reason = f"Ray died twice in a row, last on {machine}: {words}"
+            observations.save_ending(self._store, upcoming.number, fate.Fate("failed", reason, 1))
 
     def _end_if_decided(self) -> bool:
         """Slurm may start a job again that had ended just before it was preempted."""
@@ -140,8 +153,11 @@ class Node:
         return None
 
     def _lacks_ray(self) -> SetupFailure | None:
-        if self._plan.venv or shutil.which("ray"):
+        program = shutil.which("ray")
+        if self._plan.venv or (program and " " not in program):
             return None
+        if program:
+            return SetupFailure(f"Ray cannot run from {program}, since that path has a space", "")
         reason = f"there is no `ray` on the PATH of {self._meeting.machine}"
         return SetupFailure(f"{reason}; bring ray[default] by --venv, --image, --requirements or --setup", "")
 
@@ -190,7 +206,7 @@ class Node:
 
     def _wait_until(self, condition: Callable[[], bool]) -> None:
         while not (condition() or self._platform.is_leaving() or self._meeting.is_closed()):
-            time.sleep(_POLL_SECONDS)
+            time.sleep(_POLL_SECONDS + self._machines / _LOOKS_PER_SECOND)
 
 
 def _shielded(work: Callable[[], object]) -> None:

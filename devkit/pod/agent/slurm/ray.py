@@ -29,7 +29,7 @@ _HEAD_PORTS = {
 
 def command(planned: NodePlan, address: str, *, is_head: bool) -> list[str]:
     """The `ray start` of the node at this address."""
-    ray = ["python", "-m", "ray.scripts.scripts"] if planned.venv else ["ray"]
+    ray = [f"{planned.root}/venv/bin/python", "-m", "ray.scripts.scripts"] if planned.venv else ["ray"]
     if is_head:
         role = ["--head", "--include-dashboard=true", f"--dashboard-host={address}"]
     else:
@@ -68,7 +68,7 @@ def run(argv: list[str], planned: NodePlan, folders: Folders) -> str:
     with folders.ray_start_log.open("a", encoding="utf-8") as log:
         log.write(said)
     session = watcher.raylet.session if watcher.raylet else _folder(planned) / "session_latest"
-    return job.redact(raylet.fatal_line(session / "logs", said.splitlines()), secrets) or "Ray said nothing"
+    return job.redact(raylet.fatal_line(session / "logs", said.splitlines()), secrets) or "it gave no reason"
 
 
 def _folder(planned: NodePlan) -> Path:
