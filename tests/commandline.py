@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from unittest import mock
 
 from devkit.cli import app
+from tests.manual import reference
 
 # Python and the consoles read variables such as these once, as the process starts.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "TERM", "COLUMNS", "FORCE_COLOR", "NO_COLOR", "_DEVKIT_COMPLETE")
@@ -29,7 +31,14 @@ def run(*args, code=0, env=None, stdin="", timeout=600, own_process=False):
         done = _in_this_process(words, variables, stdin)
     assert code in (None, done.returncode), f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
     assert code != 2 or "Traceback" not in done.stderr, done.stderr
+    _check_keys_are_documented(words, done.stdout)
     return done
+
+
+def _check_keys_are_documented(words, stdout):
+    if "--json" in words and words[0] in reference.results() and stdout.startswith("{\n"):
+        lacking = reference.undocumented(words[0], json.JSONDecoder().raw_decode(stdout)[0])
+        assert not lacking, f"tests/manual/reference.py lacks these keys of {words[0]}: {sorted(lacking)}"
 
 
 def _needs_own_process(words, variables):

@@ -1,0 +1,197 @@
+"""Makes docs/reference.md from the commands' own definitions and the types of their results.
+
+scripts/reference writes the page. `commandline.run` fails a test that sees a JSON key which the page lacks.
+"""
+
+import dataclasses
+import functools
+import importlib
+import inspect
+import re
+import typing
+from pathlib import Path
+
+import typer
+
+from devkit.cli.app import COMMANDS
+from devkit.jobs.report.analysis import Analysis
+
+PAGE = Path(__file__).parents[2] / "docs/reference.md"
+DATA = "*"  # stands for keys that are data, such as the names of metrics
+
+_HEAD = """# Reference
+
+Every command, flag and JSON key. `scripts/reference` makes this page from the code.
+[Settings](settings.md) has the variables, `devkit.yaml` and the exit codes.
+
+Each command takes `--help`, and all but `kubectl` take `--verbose`. With `--json`, a command that fails
+prints `error`, which has `problem` and `fix`. Below, `a[]` is a list, and `*` stands for keys that are data.
+"""
+
+
+def shape(kind):
+    """A type as nested dicts of keys. A list is a list of one shape, and a plain value is None."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if dataclasses.is_dataclass(kind) or typing.is_typeddict(kind):
+        hints = typing.get_type_hints(kind, localns={"Analysis": Analysis})
+        return {name: shape(hint) for name, hint in hints.items() if not name.startswith("_")}
+    if origin is dict:
+        return {DATA: None}
+    if inspect.isclass(origin) and issubclass(origin, typing.Sequence):
+        return [shape(arguments[0])]
+    return next(filter(None, map(shape, arguments)), None) if origin is not typing.Literal else None
+
+
+def of(path, *, only=None, without=()):
+    """The shape of the class at this path below devkit."""
+    module, _, name = path.rpartition(".")
+    whole = shape(getattr(importlib.import_module(f"devkit.{module}"), name))
+    return {key: whole[key] for key in (only.split() if only else whole) if key not in without}
+
+
+def plain(names):
+    return dict.fromkeys(names.split())
+
+
+@functools.cache
+def results():
+    """For each command, what it prints in each of its forms."""
+    outcome = of("jobs.run.Outcome")
+    run = plain("name") | outcome | plain("dir simulated_gpus")
+    status = of("lifecycle.status.Status")
+    simulation = plain("simulated_gpus kwok_nodes")
+    amounts = plain("gpus cpus memory")
+    holders = {"used": amounts, "holders": [plain("name queue") | amounts]}
+    report = of("api.jobs.RunReport", without=("outcome", "summary", "facts", "curves", "failed_sources"))
+    planned = of("queues.plans.PlannedShare", without=("depth", "borrowed", "short", "at_limit"))
+    tree = of("queues.plans.TreePlan", only="gpus removed") | {"queues": [planned]}
+    job_plan = of("queues.outlook.JobPlan", only="verdict pods ahead victims queues")
+    return {
+        "up": {"": status},
+        "down": {"": of("api.clusters.Removal")},
+        "status": {"": status, "With no cluster, also": plain("problem fix")},
+        "doctor": {
+            "": {
+                "findings": [of("providers.findings.HostFinding") | {"providers": [None]}],
+                "providers": [plain("name ready")],
+                "provider": None,
+            }
+        },
+        "apply": {"": of("api.apply.ApplyResult")},
+        "load": {"": of("lifecycle.images.Loaded")},
+        "images": {"": of("api.clusters.ImageList")},
+        "submit": {"": run, "With `--dry-run`": of("jobs.backend.DryRun", only="name manifests")},
+        "jobs": {"": of("api.jobs.JobList")},
+        "wait": {"": {"succeeded": None, "runs": [plain("name") | outcome]}},
+        "cancel": {"": run},
+        "judge": {"": of("api.judge.Judgement", only="name passed reason verdicts metrics simulated_gpus")},
+        "report": {"": plain("name") | outcome | report, "Of several runs": of("api.jobs.Comparison")},
+        "copy": {"": of("api.runs.CopiedFiles")},
+        "rm": {"": of("api.runs.RemovedRuns")},
+        "fairshare": {"": of("queues.fairshare.FairShare", only="gpus queues dropped") | simulation},
+        "occupancy": {
+            "": of("queues.occupancy.Occupancy", only="fits fits_on_kwok")
+            | simulation
+            | {
+                "queues": [plain("name") | holders],
+                "nodes": [plain("name ready kwok") | {"allocatable": amounts} | holders],
+            }
+        },
+        "why": {"": of("api.why.Explanation", without=("about_gpus",))},
+        "plan": {"Of a tree": tree, "Of a job": job_plan | plain("reason cause fix") | simulation},
+        "lint": {"": of("api.lint.LintResult", only="findings checked skipped silenced passed_over")},
+        "test": {"": of("api.checks.CheckResults")},
+    }
+
+
+def undocumented(command, printed):
+    """The keys of a printed object that the page lacks."""
+    forms = [*results()[command].values(), {"error": plain("problem fix")}]
+    return _paths(printed, forms, "")
+
+
+def _paths(value, shapes, path):
+    if isinstance(value, list):
+        inner = [one[0] for one in shapes if isinstance(one, list)]
+        return {found for entry in value for found in _paths(entry, inner, f"{path}[]")}
+    shapes = [one for one in shapes if isinstance(one, dict)]
+    if not isinstance(value, dict) or any(DATA in one for one in shapes):
+        return set()
+    lacking = set()
+    for key, inner in value.items():
+        known = [one[key] for one in shapes if key in one]
+        lacking |= _paths(inner, known, f"{path}.{key}") if known else {f"{path}.{key}"}
+    return lacking
+
+
+def text():
+    names = [name for commands in COMMANDS.values() for name in commands]
+    lines = [_HEAD]
+    for group, commands in COMMANDS.items():
+        lines.append(f"- {group}: " + ", ".join(f"[{name}](#devkit-{name})" for name in commands))
+    for name in names:
+        lines += ["", *_section(name)]
+    return "\n".join(lines) + "\n"
+
+
+def _section(name):
+    command = typer.main.get_command(importlib.import_module(f"devkit.cli.{name}").app)
+    arguments = [one for one in command.params if one.param_type_name == "argument"]
+    usage = " ".join([f"devkit {name}", "[OPTIONS]", *map(_argument, arguments)])
+    lines = [f"## devkit {name}", "", f"`{usage}`", "", _as_text(inspect.cleandoc(command.help)), ""]
+    lines += ["| | Meaning |", "|---|---|"]
+    for one in sorted(command.params, key=lambda one: one not in arguments):
+        if (one.help or one not in arguments) and not one.hidden:
+            lines.append(
+                f"| `{_escaped(_argument(one) if one in arguments else _flag(one))}` | {_meaning(one)} |"
+            )
+    has_json = any("--json" in one.opts for one in command.params)
+    assert has_json == (name in results()), f"say in results() what `{name} --json` prints"
+    for form, keys in results().get(name, {}).items():
+        lines += ["", f"{form or 'With `--json`'}:", "", *_key_lines(keys)]
+    return lines
+
+
+def _argument(argument):
+    name = argument.metavar or argument.name.upper()
+    return name if argument.required or name.startswith("[") else f"[{name}]"
+
+
+def _flag(option):
+    names = ", ".join(sorted([*option.opts, *option.secondary_opts], key=len))
+    return names if option.is_flag else f"{names} {option.metavar or 'VALUE'}"
+
+
+def _meaning(option):
+    default = option.show_default if isinstance(option.show_default, str) else None
+    if option.show_default is True and option.default not in (None, False, [], ()):
+        default = option.default
+    words = [option.help or "", f"Default: {default}." if default else ""]
+    return _escaped(_as_text(" ".join(" ".join(words).split())))
+
+
+def _as_text(words):
+    return re.sub(r"[*<]", r"\\\g<0>", words)
+
+
+def _escaped(words):
+    return words.replace("|", "\\|")
+
+
+def _key_lines(keys, indent=""):
+    """The plain keys on one line, and then a line for each that has keys of its own."""
+    simple, nested = [], []
+    for key, inner in keys.items():
+        while isinstance(inner, list):
+            key, inner = f"{key}[]", inner[0]
+        if inner is None:
+            simple.append(f"`{key}`")
+        elif DATA in inner:
+            simple.append(f"`{key}.{DATA}`")
+        else:
+            first, *rest = _key_lines(inner, f"{indent}  ")
+            if ":" in first:
+                nested += [f"{indent}- `{key}`:", first, *rest]
+            else:
+                nested += [f"{indent}- `{key}`: {first.lstrip(' -')}", *rest]
+    return [*([f"{indent}- {', '.join(simple)}"] if simple else []), *nested]
