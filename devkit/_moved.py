@@ -110,6 +110,7 @@ RENAMED = {
     "devkit.why.facts": {"Case": "devkit.why.facts.WorkloadFacts"},
     "devkit.why.interruptions": {"HOST_MEMORY_LOW": "devkit.why.failures.HOST_MEMORY_LOW"},
     "devkit.why.pods": {"by_output": "devkit.why.failures.by_output"},
+    "devkit.why.waiting": {"misplaced_queue": "devkit.why.labels.misplaced_queue"},
 }
 
 

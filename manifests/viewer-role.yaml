@@ -11,13 +11,16 @@ rules:
   - apiGroups: [scheduling.run.ai]
     resources: [queues, podgroups]
     verbs: [get, list]
+  - apiGroups: [kai.scheduler]  # they say which node pools have a scheduler
+    resources: [schedulingshards]
+    verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]
     verbs: [list]
   - apiGroups: [ray.io, batch]
     resources: [rayjobs, rayclusters, jobs]
     verbs: [get, list]
-  - apiGroups: [""]  # they say whether the GPUs are simulated, and where Prometheus is
+  - apiGroups: [""]  # they say whether the GPUs are simulated, where Prometheus is, and who may use a queue
     resources: [configmaps]
-    resourceNames: [devkit-profile, devkit-prometheus]
+    resourceNames: [devkit-profile, devkit-prometheus, devkit-queue-access]
     verbs: [get]

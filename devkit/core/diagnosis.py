@@ -7,21 +7,26 @@ from typing import Literal
 
 NO_FIX = "nothing needs fixing"
 
-# A word for scripts to go by. The table in docs/queues.md gives the meaning of each.
+# A word for scripts to go by. The table in docs/why.md gives the meaning of each.
 # fmt: off
 Reason = Literal[
     # It can never start.
     "queue", "node-pool", "too-large", "no-gpus", "no-node", "invalid", "refused", "gpu-fraction",
+    "access",
     # It waits.
     "limit", "non-preemptible", "fragmented", "within-quota", "over-share", "own-queue", "protected",
     "outside", "minimum-runtime", "incomplete", "gated", "no-pod-group", "topology", "unschedulable",
     "other-scheduler", "suspended", "no-pods", "fits", "making-room", "starting", "pulling", "in-line",
+    "binding",
     # It was evicted.
     "reclaimed", "preempted", "repacked", "stale-gang", "evicted", "node",
     # It fails.
     "image", "set-up", "memory", "shared-memory", "gpu-lost", "inotify", "crashed", "deadline", "failed",
+    "probe",
     # It hangs, or may.
     "silent", "ray-resources",
+    # It makes no progress, and devkit cannot tell why.
+    "unknown",
     # It runs, or is over.
     "running", "succeeded", "unmet", "cancelled", "stopped", "deleted",
 ]

@@ -9,7 +9,7 @@ from devkit.core.diagnosis import NO_FIX, Diagnosis, clock, some
 from devkit.core.units import counted
 from devkit.queues import evictions, obstacles
 from devkit.queues.evictions import Claim, Victim
-from devkit.queues.snapshot import Group, Pod, Snapshot
+from devkit.queues.snapshot import Group, Snapshot
 
 Action = Literal["start", "repack", "reclaim", "preempt", "wait"]
 
@@ -32,7 +32,7 @@ def forecast(snapshot: Snapshot, group: Group, now: float) -> Forecast:
     if obstacle:
         return Forecast("wait", obstacle)
     snapshot = snapshot.with_group(group)
-    claim = Claim(snapshot, group, _next_pods(group))
+    claim = Claim(snapshot, group, group.next_pods())
     obstacle = obstacles.permanent_obstacle(claim)
     if obstacle:
         return Forecast("wait", obstacle)
@@ -46,14 +46,6 @@ def forecast(snapshot: Snapshot, group: Group, now: float) -> Forecast:
         or _after_minimum_runtimes(claim, now)
         or Forecast("wait", obstacles.present_obstacle(claim))
     )
-
-
-def _next_pods(group: Group) -> list[Pod]:
-    """The pods that KAI tries next: the rest of the core, or else one elastic pod."""
-    core, elastic = group.split()
-    waiting_core = [pod for pod in core if not pod.node]
-    waiting_elastic = [pod for pod in elastic if not pod.node]
-    return waiting_core or waiting_elastic[:1]
 
 
 def _reclaim_or_preempt(claim: Claim, now: float) -> Forecast | None:

@@ -4,11 +4,12 @@ import contextvars
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 from devkit.clusters.cluster import Cluster
 from devkit.core.errors import DevkitError
 from devkit.core.log import passed_over
-from devkit.core.objects import Obj, name_of
+from devkit.core.objects import Obj, dig, name_of
 from devkit.queues.gangs import STOCK_PRIORITIES, label
 from devkit.queues.nodes import Node
 from devkit.queues.snapshot import Group, Pod, Snapshot
@@ -17,6 +18,7 @@ from devkit.system.api import Forbidden, NotFound
 from devkit.system.kube import Kube
 
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_SHARD = "kai.scheduler/v1/SchedulingShard"  # KAI's operator starts a scheduler for each
 
 
 class Unreadable(DevkitError):
@@ -38,6 +40,44 @@ def snapshot(cluster: Cluster) -> Snapshot:
         except Forbidden as error:
             fix = "get the right to list queues, podgroups, nodes and pods: see manifests/viewer-role.yaml"
             raise Unreadable(error.problem, fix=fix) from error
+
+
+def for_forecast(cluster: Cluster) -> Snapshot:
+    """A snapshot that also knows what tells a wait that ends from one that does not."""
+    found = snapshot(cluster)
+    finished = _finished_ray_jobs(cluster.kube)
+    groups = [
+        replace(group, lasting=f"the finished RayJob {group}") if group.name in finished else group
+        for group in found.groups
+    ]
+    served = _served_pools(cluster) if any(found.pools()) else None
+    return replace(found, groups=groups, served_pools=served)
+
+
+def _finished_ray_jobs(kube: Kube) -> set[str]:
+    """The names of the PodGroups of RayJobs that have ended, and that are set to keep their pods."""
+    names = set()
+    with passed_over("listing each RayJob", Forbidden, NotFound):
+        for job in kube.each("RayJob"):
+            has_ended = dig(job, "status", "jobDeploymentStatus") in ("Complete", "Failed")
+            cleans_up = dig(job, "spec", "shutdownAfterJobFinishes") or dig(job, "spec", "deletionStrategy")
+            if has_ended and not cleans_up:
+                names.add(group_name_for(job))
+    return names
+
+
+def group_name_for(workload: Obj) -> str:
+    """The name that KAI gives to the PodGroup that it makes for a workload."""
+    return f"pg-{name_of(workload)}-{workload['metadata']['uid']}"
+
+
+def _served_pools(cluster: Cluster) -> frozenset[str] | None:
+    """The node pools that have a scheduler. None if the cluster does not tell."""
+    with passed_over("listing each SchedulingShard", Forbidden, NotFound):
+        shards = cluster.kube.list(_SHARD)
+        if shards:
+            return frozenset(dig(shard, "spec", "partitionLabelValue", default="") for shard in shards)
+    return None if cluster.profile.runs_charts else frozenset({""})
 
 
 def snapshots(cluster: Cluster) -> Iterator[Snapshot]:

@@ -1,12 +1,14 @@
 """What keeps a gang waiting, from faults that never pass to GPUs that are merely in use."""
 
 from collections import Counter
+from dataclasses import replace
 
 from devkit.core.diagnosis import Diagnosis, some
 from devkit.core.units import counted
 from devkit.queues.evictions import Claim
 from devkit.queues.feasibility import name_queue, permanent_excesses, pods_that_fit
-from devkit.queues.nodes import Amounts, Placement, total
+from devkit.queues.holders import holders_of, how_to_get_room
+from devkit.queues.nodes import Amounts, Placement, exceeds, total
 from devkit.queues.snapshot import Group, Room, Snapshot, bounds, largest_first
 from devkit.queues.tree import POOL_LABEL, RESOURCES, Queue
 
@@ -25,7 +27,18 @@ def in_queue(snapshot: Snapshot, group: Group) -> Diagnosis | None:
             return Diagnosis("node-pool", cause, fix)
     if all(node.pool != group.pool for node in snapshot.nodes):
         return Diagnosis("node-pool", f"{where}, which has no nodes", f"check the nodes' {POOL_LABEL} label")
+    if group.pool and snapshot.served_pools is not None and group.pool not in snapshot.served_pools:
+        cause = f"{where}, which no scheduler serves: each pool needs a SchedulingShard of its own"
+        return Diagnosis("node-pool", cause, shard_fix(group.pool))
     return None
+
+
+def shard_fix(pool: str) -> str:
+    """The fix for a node pool that has no scheduler."""
+    return (
+        f"create a SchedulingShard with partitionLabelValue: {pool} (on embedded, that takes"
+        f" `devkit up --stack charts`), or take the {POOL_LABEL} label off the job, its queues and the nodes"
+    )
 
 
 def in_gang(group: Group) -> Diagnosis | None:
@@ -51,6 +64,9 @@ def permanent_obstacle(claim: Claim) -> Diagnosis | None:
 
 def present_obstacle(claim: Claim) -> Diagnosis:
     """Why a gang that would fit an empty cluster can neither start nor evict."""
+    never = _never_whole(claim)
+    if never:
+        return never
     over = claim.over("limit", claim.held)
     if over:
         queue, resource = over
@@ -61,6 +77,18 @@ def present_obstacle(claim: Claim) -> Diagnosis:
     if lacking:
         return _held_by_others(claim, lacking, free, room)
     return _fragmented(claim, free, room)
+
+
+def _never_whole(claim: Claim) -> Diagnosis | None:
+    """Why a gang that runs in part could not run all its pods, even with the cluster to itself."""
+    if not any(pod.node for pod in claim.group.pods):
+        return None
+    pods = tuple(replace(pod, node=None) for pod in claim.group.pods if not pod.gated)
+    whole = replace(claim.group, pods=pods)
+    found = permanent_obstacle(Claim(claim.snapshot.with_group(whole), whole, pods))
+    return found and replace(
+        found, cause=f"there can never be room, as its pods cannot all run at once: {found.cause}"
+    )
 
 
 def _beyond_budget(claim: Claim) -> Diagnosis | None:
@@ -89,10 +117,13 @@ def _limit_in_use(claim: Claim, queue: Queue, resource: str) -> Diagnosis:
     held = _number(claim.held[queue.name].of(resource))
     limit = _show(bounds(queue, "limit"), resource)
     subject = name_queue(queue, claim.group.queue)
+    holds = f"holds {held} of its limit of {limit}"
+    if exceeds(claim.held[queue.name].of(resource), bounds(queue, "limit").of(resource)):
+        holds = f"holds {held}, above its limit of {limit}; a lowered limit ends no running work"
     return Diagnosis(
         "limit",
-        f"{_needs(claim, resource)}, and {subject} holds {held} of its limit of {limit}",
-        f"wait for {some(jobs)} to end, or raise that limit",
+        f"{_needs(claim, resource)}, and {subject} {holds}",
+        f"{how_to_get_room(claim, jobs)}, or raise that limit",
         about_gpus=resource == "gpu",
     )
 
@@ -101,12 +132,13 @@ def _fragmented(claim: Claim, free: Amounts, room: Room) -> Diagnosis:
     largest_pod = largest_first(claim.pods)[0].request
     resource = largest_pod.above(max(room.values())) or _first_requested(largest_pod)
     most_free = max(amounts.of(resource) for amounts in room.values())
+    make_way = how_to_get_room(claim, holders_of(claim.snapshot, resource, room))
     return Diagnosis(
         "fragmented",
         f"the free {_show(free, resource)} are fragmented: {_needs(claim, resource)}, with "
         f"{_number(largest_pod.of(resource))} on one node, and too few nodes have that free "
         f"(the emptiest has {_number(most_free)})",
-        "use more and smaller pods, or wait for a node to empty; `devkit occupancy` shows what fits",
+        f"use more and smaller pods, or {make_way}; `devkit occupancy` shows what fits",
         about_gpus=resource == "gpu",
     )
 
@@ -117,14 +149,14 @@ def _held_by_others(claim: Claim, resource: str, free: Amounts, room: Room) -> D
     ours = claim.group.queue
     about_gpus = resource == "gpu"
     shortage = f"{_needs(claim, resource)}, with {_number(free.of(resource))} free"
-    holders = _holders(snapshot, resource, room)
-    wait = f"wait for {some(holders)} to end" if holders else "wait"
+    holders = holders_of(snapshot, resource, room)
+    make_way = how_to_get_room(claim, holders)
 
     other_queues = set(snapshot.tree.leaves()) - {ours}
     rivals = [group for group in holders if group.queue in other_queues]
     if not rivals:
         cause = f"{shortage}; the rest is with jobs of its own queue {ours!r}, which it cannot preempt"
-        fix = f"{wait}, or give it a higher priority class than theirs"
+        fix = f"{make_way}, or give it a higher priority class than theirs"
         return Diagnosis("own-queue", cause, fix, about_gpus)
 
     compared = {}  # the queues that reclaim compares with ours
@@ -134,7 +166,7 @@ def _held_by_others(claim: Claim, resource: str, free: Amounts, room: Room) -> D
     if not any(claim.held[name].above(bounds(queue, "quota")) for name, queue in compared.items()):
         holdings = some(f"queue {name!r} holds {_number(claim.held[name].of(resource))}" for name in compared)
         cause = f"{shortage}; {holdings} within quota, which is never reclaimed"
-        return Diagnosis("within-quota", cause, f"{wait}, or move quota to {ours!r}", about_gpus)
+        return Diagnosis("within-quota", cause, f"{make_way}, or move quota to {ours!r}", about_gpus)
 
     over_share = claim.over_share()
     if over_share:
@@ -143,7 +175,7 @@ def _held_by_others(claim: Claim, resource: str, free: Amounts, room: Room) -> D
             "over-share",
             f"{shortage}; it cannot reclaim, as queue {ours!r} would then hold {_show(after, over_share)}, "
             f"and its fair share is {_number(snapshot.usage[ours].fair.of(over_share))}",
-            f"{wait}, ask for less, or raise the quota of {ours!r}",
+            f"{make_way}, ask for less, or raise the quota of {ours!r}",
             about_gpus=about_gpus or over_share == "gpu",
         )
 
@@ -151,18 +183,8 @@ def _held_by_others(claim: Claim, resource: str, free: Amounts, room: Room) -> D
     non_preemptible = [group for group in rivals if not group.preemptible]
     if non_preemptible:
         cause += f" or, like {non_preemptible[0]}, non-preemptible"
-    fix = f"{wait}, or ask for less; `devkit fairshare` shows the shares"
+    fix = f"{make_way}, or ask for less; `devkit fairshare` shows the shares"
     return Diagnosis("protected", cause, fix, about_gpus)
-
-
-def _holders(snapshot: Snapshot, resource: str, room: Room) -> list[Group]:
-    """The gangs that hold some of the resource on these nodes, the largest first."""
-    holders = [
-        group
-        for group in snapshot.groups
-        if any(pod.node in room and pod.request.of(resource) for pod in group.pods)
-    ]
-    return sorted(holders, key=lambda group: group.held.of(resource), reverse=True)
 
 
 def _no_nodes(claim: Claim) -> Diagnosis | None:

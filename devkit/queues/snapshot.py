@@ -1,5 +1,6 @@
 """A cluster at one moment, as KAI sees it. Of each object it keeps only what scheduling depends on."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,9 @@ from devkit.queues.shares import fair_shares
 from devkit.queues.tree import DEFAULT_QUEUE, RESOURCES, Queue, QueueTree, pool_of
 
 Room = dict[str, Amounts]  # by node
+
+# Workloads of these kinds run until someone deletes them.
+_LASTING_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "RayCluster", "RayService")
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class Pod:
     subgroup: str = ""
     leaving: bool = False
     gated: bool = False
+    gone_by: float = 0  # if it is leaving, the end of its grace period
 
     @classmethod
     def from_object(cls, obj: Obj) -> "Pod":
@@ -44,6 +49,7 @@ class Pod:
             subgroup=gangs.label(obj, "kai.scheduler/subgroup-name") or "",
             leaving=is_leaving(obj),
             gated=bool(spec.get("schedulingGates")),
+            gone_by=moment(dig(obj, "metadata", "deletionTimestamp")),
         )
 
 
@@ -62,6 +68,7 @@ class Group:
     created: str = ""
     started: float = 0
     pool: str = ""
+    lasting: str = ""  # its workload, such as `Deployment ml/chat`, if that never ends by itself
 
     @classmethod
     def from_object(cls, obj: Obj, priorities: Mapping[str, int]) -> "Group":
@@ -86,6 +93,7 @@ class Group:
             created=metadata["creationTimestamp"],
             started=moment(gangs.annotation(obj, "kai.scheduler/last-start-timestamp")),
             pool=pool_of(obj),
+            lasting=_lasting_owner(obj),
         )
 
     @classmethod
@@ -132,6 +140,13 @@ class Group:
                 elastic.append(pod)
         return core, elastic
 
+    def next_pods(self) -> list[Pod]:
+        """The pods that KAI tries next: the rest of the core, or else one elastic pod."""
+        core, elastic = self.split()
+        waiting_core = [pod for pod in core if not pod.node]
+        waiting_elastic = [pod for pod in elastic if not pod.node]
+        return waiting_core or waiting_elastic[:1]
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -153,6 +168,7 @@ class Snapshot:
     outside: Sequence[Pod] = ()  # on a node, and in no queue
     leaving: Sequence[Pod] = ()  # on a node, for a moment more
     priorities: Mapping[str, int] = field(default_factory=lambda: gangs.STOCK_PRIORITIES)
+    served_pools: frozenset[str] | None = None  # the node pools that have a scheduler, if that is known
     _usable: dict[Placement, list[str]] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
@@ -199,12 +215,12 @@ class Snapshot:
     @cached_property
     def capacity(self) -> Room:
         """What each ready node offers to the queues."""
-        return _without({node.name: node.size for node in self.nodes if node.ready}, self.outside)
+        return without({node.name: node.size for node in self.nodes if node.ready}, self.outside)
 
     @cached_property
     def free(self) -> Room:
         """What is free on each ready node, once the leaving pods have gone."""
-        return _without(self.capacity, (pod for group in self.groups for pod in group.pods))
+        return without(self.capacity, (pod for group in self.groups for pod in group.pods))
 
     @cached_property
     def usage(self) -> dict[str, Usage]:
@@ -270,12 +286,22 @@ def bounds(queue: Queue, kind: Bound) -> Amounts:
     return Amounts(*(getattr(queue.budgets[resource], kind) for resource in RESOURCES))
 
 
-def _without(room: Room, pods: Iterable[Pod]) -> Room:
+def without(room: Room, pods: Iterable[Pod]) -> Room:
+    """What is left of `room` beside those of the pods that have a node."""
     left = dict(room)
     for pod in pods:
         if pod.node in left:
             left[pod.node] = left[pod.node].minus(pod.request)
     return left
+
+
+def _lasting_owner(pod_group: Obj) -> str:
+    """KAI notes a PodGroup's workload in an annotation, as lines of `key: value`."""
+    note = gangs.annotation(pod_group, "kai.scheduler/top-owner-metadata") or ""
+    owner = dict(re.findall(r'^(\w+): "?(.*?)"?$', note, re.MULTILINE))
+    if owner.get("kind") not in _LASTING_KINDS:
+        return ""
+    return f"{owner['kind']} {pod_group['metadata']['namespace']}/{owner.get('name')}"
 
 
 def _gpu_fraction(pod: Obj) -> float:

@@ -2,22 +2,24 @@
 
 from dataclasses import replace
 
-from devkit.core.diagnosis import NO_FIX, Diagnosis, Reason, one_line
-from devkit.core.objects import condition_holds, dig, is_leaving, moment, name_of
-from devkit.core.units import counted
-from devkit.lint import errors_in
+from devkit.core.diagnosis import NO_FIX, Diagnosis, Reason, one_line, some
+from devkit.core.manifests import Manifest
+from devkit.core.objects import condition_holds, dig, is_leaving, moment, name_of, requested
+from devkit.lint import errors_in, lint
 from devkit.queues import gangs
-from devkit.why import failures, interruptions, pods, waiting
+from devkit.why import failures, interruptions, labels, pods, probes, ray, starting, unknown, waiting
 from devkit.why.facts import WorkloadFacts, created
 
 __all__ = ["WorkloadFacts", "diagnose"]
 
 # Reasons that an error in the manifest would explain better.
-_MAYBE_INVALID: set[Reason] = {"incomplete", "no-pod-group", "no-pods", "starting"}
+_MAYBE_INVALID: set[Reason] = {"incomplete", "no-pod-group", "no-pods", "starting", "unknown"}
 # Reasons that have no fix of their own, so that of an earlier interruption is given.
 _RESTARTING: set[Reason] = {"starting", "no-pods"}
 # Evictions that a job survives if it may try again.
 _EVICTED_BY_KAI: set[Reason] = {"reclaimed", "preempted", "repacked"}
+# lint's rules for a request of GPUs that KAI ignores, so that the pod runs with none.
+_LOST_GPU_RULES = ("resource-name", "gpu-share-key")
 
 
 def diagnose(case: WorkloadFacts, now: float) -> Diagnosis:
@@ -30,28 +32,56 @@ def diagnose(case: WorkloadFacts, now: float) -> Diagnosis:
     if state == "ValidationFailed":
         return _invalid(case, case.status.get("message", ""))
     if state == "Failed" or condition_holds(case.workload, "Failed"):
-        return _failure(case)
+        return _failure(case, now)
     if is_leaving(case.workload):
-        return interruptions.latest(case) or Diagnosis("deleted", "it is being deleted", NO_FIX)
+        return _leaving(case, now)
     if dig(case.workload, "spec", "suspend"):
         return Diagnosis("suspended", "it is suspended", "set spec.suspend to false")
-    fault = pods.killed(case) or pods.stuck(case) or pods.crashed(case) or _refusal(case)
+    fault = _fault(case, now)
     if fault:
         return fault
-    present = waiting.misplaced_queue(case) or _progress(case, now)
+    present = labels.with_cause_of_queue(case, _progress(case, now))
     past = interruptions.latest(case)
     if not past:
         return present
     if present.reason == "running":
         return replace(present, cause=f"{present.cause}. Earlier, {past.cause}")
-    fix = past.fix if present.reason in _RESTARTING else present.fix
+    lost_its_rest = (past.reason, present.reason) == ("stale-gang", "incomplete")
+    fix = past.fix if present.reason in _RESTARTING or lost_its_rest else present.fix
     return Diagnosis(past.reason, f"{past.cause}. Now {present.cause}", fix, present.about_gpus)
+
+
+def _leaving(case: WorkloadFacts, now: float) -> Diagnosis:
+    metadata = case.workload["metadata"]
+    if metadata.get("finalizers") and now > moment(metadata["deletionTimestamp"]) + unknown.PATIENCE:
+        cause = f"it was deleted, and stays because of the finalizer {some(metadata['finalizers'])}"
+        return Diagnosis("deleted", cause, "check that the controller which set that finalizer is running")
+    found = interruptions.latest(case)
+    if found and case.kind == "Pod" and not metadata.get("ownerReferences"):
+        return interruptions.of_bare_pod(found)
+    return found or Diagnosis("deleted", "it is being deleted", NO_FIX)
+
+
+def _fault(case: WorkloadFacts, now: float) -> Diagnosis | None:
+    """What has gone wrong with the pods of a workload that has not ended, if anything has."""
+    found = (
+        pods.killed(case)
+        or pods.stuck(case)
+        or ray.never_started(case)
+        or probes.killed(case, now)
+        or pods.crashed(case)
+    )
+    if found:
+        return ray.with_forgotten_job(case, found)
+    return ray.pods_keep_dying(case) or pods.restarts_after_success(case) or _refusal(case)
 
 
 def _progress(case: WorkloadFacts, now: float) -> Diagnosis:
     """How far a workload with no failed pod has come."""
     if case.waiting:
         found = waiting.unplaced(case, now)
+        if found.fix == unknown.ASK_AGAIN:
+            found = unknown.if_stuck(case, found, now)
         if found.reason in _MAYBE_INVALID:
             return _lint_error(case) or found
         return found
@@ -61,25 +91,27 @@ def _progress(case: WorkloadFacts, now: float) -> Diagnosis:
         if fault:
             return fault
     if not case.alive:
-        return _no_pods(case)
+        return _no_pods(case, now)
     if case.on_fake_nodes:
         return Diagnosis("running", "it is placed on kwok nodes, whose pods run nothing", NO_FIX)
-    starting = [pod for pod in case.alive if not condition_holds(pod, "Ready")]
-    if starting:
-        pull = pods.pulling(case)
-        if pull:
-            return pull
-        cause = f"it has its place, and waits for {counted(len(starting), 'pod')} to be ready"
-        describe = case.kubectl(f"describe pod {name_of(starting[0])}")
-        return Diagnosis("starting", cause, f"wait, or see {describe}")
+    if case.unready:
+        return starting.unready_pods(case, now)
     if command_pending:
-        cause = "its pods are ready, and Ray has not started its command yet"
-        return waiting.unplaced_submitter(case) or Diagnosis("starting", cause, NO_FIX)
+        return starting.pending_command(case, now)
+    return interruptions.going_stale(case, now) or _running(case)
+
+
+def _running(case: WorkloadFacts) -> Diagnosis:
     queue = dig(case.pod_group, "spec", "queue")
-    return Diagnosis("running", f"it is running in queue {queue!r}" if queue else "it is running", NO_FIX)
+    cause = f"it is running in queue {queue!r}" if queue else "it is running"
+    if not any(requested(pod["spec"]) for pod in case.alive):
+        for finding in lint([Manifest(case.workload, "")]):
+            if finding.rule in _LOST_GPU_RULES:
+                return Diagnosis("running", f"{cause}, but {finding.message}", finding.fix)
+    return Diagnosis("running", cause + pods.pull_warning(case), NO_FIX)
 
 
-def _no_pods(case: WorkloadFacts) -> Diagnosis:
+def _no_pods(case: WorkloadFacts, now: float) -> Diagnosis:
     mode = dig(case.workload, "spec", "submissionMode")
     if mode == "K8sJobMode" and case.status.get("rayClusterName") and not case.ray_cluster:
         return Diagnosis(
@@ -90,10 +122,11 @@ def _no_pods(case: WorkloadFacts) -> Diagnosis:
     if case.kind == "PodGroup":
         fix = f"create pods with the annotation {gangs.POD_GROUP_ANNOTATION}: {name_of(case.workload)}"
         return Diagnosis("no-pods", "it has no pods", fix)
-    return Diagnosis("no-pods", "its controller has yet to make its pods", waiting.IF_IT_LASTS)
+    expected = Diagnosis("no-pods", "its controller has yet to make its pods", unknown.ASK_AGAIN)
+    return unknown.if_stuck(case, expected, now)
 
 
-def _failure(case: WorkloadFacts) -> Diagnosis:
+def _failure(case: WorkloadFacts, now: float) -> Diagnosis:
     """Explain a workload that has failed and will not be tried again."""
     status = case.status
     # A Job says why it failed in a condition, and a RayJob in the status itself.
@@ -105,7 +138,7 @@ def _failure(case: WorkloadFacts) -> Diagnosis:
     found = pods.killed(case) or interruptions.latest(case, since=_last_attempt_began(case))
     if found and found.reason in _EVICTED_BY_KAI and case.kind in ("RayJob", "Job"):
         return replace(found, fix="raise its backoffLimit, so that it queues again after an eviction")
-    found = found or _lint_error(case) or pods.stuck(case)
+    found = found or _lint_error(case) or pods.stuck(case) or probes.killed(case, now)
     if found:
         return found
     if "DeadlineExceeded" in reason:
@@ -116,7 +149,8 @@ def _failure(case: WorkloadFacts) -> Diagnosis:
         return failures.by_output("its command failed", message, "correct the command, and submit it again")
     if "head pod not found" in message:
         fix = "raise its backoffLimit, so that it queues again"
-        return Diagnosis("evicted", "its head pod was deleted, and no event says by whom", fix)
+        deleted = Diagnosis("evicted", "its head pod was deleted, and no event says by whom", fix)
+        return ray.dead_head(case) or deleted
     fix = f"see {case.kubectl(f'describe {case.kind.lower()} {name_of(case.workload)}')}"
     return pods.crashed(case) or Diagnosis("failed", f"it failed: {one_line(message or reason)}", fix)
 
@@ -150,7 +184,7 @@ def _refusal(case: WorkloadFacts) -> Diagnosis | None:
             if "RuntimeClass" in message:
                 fix = "create that RuntimeClass, or take runtimeClassName out of the pods"
             elif "failed calling webhook" in message:
-                fix = "wait for that webhook's pods to be ready; the controller tries again"
+                fix = "bring that webhook's pods up, or delete its configuration; the controller tries again"
             return Diagnosis("refused", f"its pods cannot be made: {one_line(message)}", fix)
     return None
 

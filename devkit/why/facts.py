@@ -1,13 +1,17 @@
 """What is known about one workload."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from devkit.clusters.profile import Profile
 from devkit.core import kubectl
-from devkit.core.objects import Obj, dig, is_bound, is_finished, is_leaving, moment, name_of
+from devkit.core.objects import Obj, condition_holds, dig, is_bound, is_finished, is_leaving, moment, name_of
 from devkit.queues.snapshot import Snapshot
+
+# Warnings that pass by themselves within a second or two: the kubelet's, and those of KAI's pod grouper.
+KUBELET_LAG = r"failed to sync \w+ cache"
+GROUPER_RACE = r"not found|already exists|been modified"
 
 # What its controller adds to a workload's name to name a pod.
 _POD_SUFFIXES = {
@@ -37,6 +41,7 @@ class WorkloadFacts:
     profile: Profile = field(default_factory=Profile)
     pulls: Sequence[Obj] = ()  # the namespace's Pulling and Pulled events, while a pod is starting
     submitters: Sequence[Obj] = ()  # the pods of the Job that hands a RayJob in K8sJobMode to Ray
+    deletions: Sequence[Obj] = ()  # KubeRay's events about the pods that it deleted from its Ray cluster
 
     @property
     def kind(self) -> str:
@@ -57,6 +62,12 @@ class WorkloadFacts:
     def waiting(self) -> list[Obj]:
         """The live pods that have no node."""
         return [pod for pod in self.alive if not is_bound(pod)]
+
+    @property
+    def unready(self) -> list[Obj]:
+        """The live pods that have a node and are not ready. A Ray head is first: its workers wait for it."""
+        found = [pod for pod in self.alive if is_bound(pod) and not condition_holds(pod, "Ready")]
+        return sorted(found, key=lambda pod: ray_role(pod) != "head")
 
     @property
     def suspects(self) -> list[Obj]:
@@ -85,6 +96,29 @@ class WorkloadFacts:
         return f"`{kubectl.command(*args, through_devkit=self.profile.provider != Profile.provider)}`"
 
 
+def ray_role(pod: Obj) -> str | None:
+    """`head` or `worker`, if KubeRay made the pod."""
+    role: str | None = dig(pod, "metadata", "labels", "ray.io/node-type")
+    return role
+
+
+def container_statuses(pod: Obj) -> Iterator[Obj]:
+    """The status of each container of a pod, init containers first."""
+    for key in ("initContainerStatuses", "containerStatuses"):
+        yield from dig(pod, "status", key, default=[])
+
+
+def container_of(pod: Obj, status: Obj) -> Obj:
+    """The spec of the container that has this status."""
+    containers: list[Obj] = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+    return next(each for each in containers if each["name"] == status["name"])
+
+
+def where(pod: Obj, status: Obj) -> str:
+    """Name a container in a sentence."""
+    return f"container {status['name']!r} of pod {name_of(pod)}"
+
+
 def created(obj: Obj) -> float:
     """When an object was created, in seconds since 1970."""
     return moment(dig(obj, "metadata", "creationTimestamp"))
@@ -92,4 +126,12 @@ def created(obj: Obj) -> float:
 
 def happened(event: Obj) -> float:
     """When an event last happened, in seconds since 1970."""
-    return moment(event.get("lastTimestamp") or event.get("eventTime")) or created(event)
+    last_seen = (
+        dig(event, "series", "lastObservedTime") or event.get("lastTimestamp") or event.get("eventTime")
+    )
+    return moment(last_seen) or created(event)
+
+
+def occurrences(events: Iterable[Obj]) -> int:
+    """How often these events happened in all. Kubernetes keeps one event for each run of repeats."""
+    return sum(event.get("count") or dig(event, "series", "count", default=1) for event in events)

@@ -11,7 +11,7 @@ from devkit.clusters.cluster import Cluster
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.log import logger, passed_over
 from devkit.core.names import suggest
-from devkit.core.objects import Obj, condition_holds, dig, is_bound, is_fake, name_of
+from devkit.core.objects import Obj, dig, is_bound, is_fake, name_of
 from devkit.queues import gangs, live
 from devkit.queues.snapshot import Snapshot
 from devkit.system.api import ApiError, Forbidden, NotFound
@@ -22,7 +22,7 @@ from devkit.why.facts import created, happened
 KINDS = (*gangs.WORKLOAD_KINDS, "PodGroup")
 
 # Field selectors for events. The first leaves out warnings that explain nothing that the pods do not.
-_USEFUL_WARNINGS = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling,reason!=Unhealthy"
+_USEFUL_WARNINGS = "type=Warning,reason!=Unschedulable,reason!=FailedScheduling"
 _NOT_FROM_THE_GROUPER = "reason!=PodGrouperWarning"  # pods that did get a PodGroup have these too
 
 # A caller that keeps asking reads this many of the cluster's pods a second, on average, and no more.
@@ -56,7 +56,11 @@ def _evicted_pod(kube: Kube, name: str, namespace: str) -> Diagnosis | None:
     if not events:
         return None
     last = max(events, key=happened)
-    return interruptions.eviction(last, _evictor(kube, last))
+    found = interruptions.eviction(last, _evictor(kube, last))
+    pod_group = _if_allowed(kube, "PodGroup", last["involvedObject"]["name"], namespace)
+    owners = dig(pod_group, "metadata", "ownerReferences", default=[])
+    has_controller = any(owner["kind"] != "Pod" for owner in owners)
+    return found if has_controller else interruptions.of_bare_pod(found)
 
 
 def near_name(cluster: Cluster, name: str, namespace: str) -> str:
@@ -105,7 +109,22 @@ def _read_facts(cluster: Cluster, workload: Obj) -> WorkloadFacts:
         on_fake_nodes=_is_on_fake_nodes(kube, case),
         pulls=_pulls(kube, case, namespace),
         submitters=_submitters(kube, workload),
+        deletions=_deletions(kube, workload),
     )
+
+
+def _deletions(kube: Kube, workload: Obj) -> list[Obj]:
+    """The events outlive a RayJob's cluster, so they are found by its name."""
+    is_cluster = workload["kind"] == "RayCluster"
+    name = name_of(workload) if is_cluster else dig(workload, "status", "rayClusterName")
+    if not name:
+        return []
+    about_it = f"involvedObject.kind=RayCluster,involvedObject.name={name}"
+    return [
+        event
+        for event in _each(kube, "Event", workload["metadata"]["namespace"], about_it)
+        if event["reason"] in ("DeletedHeadPod", "DeletedWorkerPod") and happened(event) >= created(workload)
+    ]
 
 
 def _submitters(kube: Kube, workload: Obj) -> list[Obj]:
@@ -122,7 +141,7 @@ def _submitters(kube: Kube, workload: Obj) -> list[Obj]:
 
 
 def _pulls(kube: Kube, case: WorkloadFacts, namespace: str) -> list[Obj]:
-    if case.waiting or all(condition_holds(pod, "Ready") for pod in case.alive):
+    if case.waiting or not case.unready:
         return []
     return [
         event
@@ -164,8 +183,7 @@ def _group_name(workload: Obj, own: list[Obj]) -> str:
         name = gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION)
         if name:
             return str(name)
-    made_by_kai = f"pg-{name_of(workload)}-{workload['metadata']['uid']}"
-    return gangs.pod_group_name(workload) or made_by_kai
+    return gangs.pod_group_name(workload) or live.group_name_for(workload)
 
 
 def _snapshot(cluster: Cluster) -> Snapshot | None:
@@ -173,7 +191,7 @@ def _snapshot(cluster: Cluster) -> Snapshot | None:
     snapshot, expiry = _snapshots.get(cluster.kube, (None, 0))
     if time.monotonic() >= expiry:
         try:
-            snapshot = live.snapshot(cluster)
+            snapshot = live.for_forecast(cluster)
         except live.Unreadable as error:
             logger.debug("gave up reading the queues, nodes and pods: %s", error)
             return None

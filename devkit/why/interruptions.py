@@ -1,13 +1,21 @@
 """Evictions, and pods that the node ended. The pods are gone, so only events tell of these."""
 
+from dataclasses import replace
+
 from devkit.core.diagnosis import Diagnosis, clock, one_line
-from devkit.core.objects import Obj, dig
+from devkit.core.objects import Obj, dig, moment, name_of
 from devkit.queues.evictor import Evictor
 from devkit.why import failures
 from devkit.why.facts import WorkloadFacts, created, happened
 
 STALE = "StaleJob"
 _STALE_LONG_ENOUGH = 10  # repeats of that event
+_STALE_SECONDS = 120  # KAI evicts after 60, unless it was given another grace period
+_KEEP_THE_GANG = (
+    "make each pod stay until all are done; or use a KAI later than 0.17.0; or turn that eviction off, with"
+    " the scheduler's --default-staleness-grace-period=-1s or, from KAI 0.17, the annotation"
+    " kai.scheduler/staleness-grace-period: -1s"
+)
 
 
 def latest(case: WorkloadFacts, since: float = 0) -> Diagnosis | None:
@@ -23,7 +31,33 @@ def latest(case: WorkloadFacts, since: float = 0) -> Diagnosis | None:
         return None
     if event["reason"] == failures.HOST_MEMORY_LOW:
         return host_memory(event)
-    return eviction(event, case.evictor)
+    found = eviction(event, case.evictor)
+    if found.reason == "stale-gang" and (finished := _succeeded_early(case)):
+        return replace(found, cause=f"{found.cause}, because {finished}", fix=_KEEP_THE_GANG)
+    return found
+
+
+def going_stale(case: WorkloadFacts, now: float) -> Diagnosis | None:
+    """Explain a running gang that KAI is about to evict because one of its pods has succeeded."""
+    since = moment(dig(case.pod_group, "metadata", "annotations", "kai.scheduler/stale-podgroup-timestamp"))
+    finished = _succeeded_early(case)
+    if not finished or not since or now > since + _STALE_SECONDS:
+        return None
+    cause = f"KAI is about to evict it as a stale gang, by default at {clock(since + 60)}, because {finished}"
+    return Diagnosis("stale-gang", cause, _KEEP_THE_GANG)
+
+
+def _succeeded_early(case: WorkloadFacts) -> str:
+    for pod in (*case.pods, *case.peers):
+        if dig(pod, "status", "phase") == "Succeeded":
+            return f"pod {name_of(pod)} has succeeded, and KAI 0.16.2 to 0.17.0 take such a pod for lost"
+    return ""
+
+
+def of_bare_pod(found: Diagnosis) -> Diagnosis:
+    """Add to the diagnosis of an interruption that a pod with no controller does not come back."""
+    fix = "nothing makes a bare pod again, so run such work as a Job, which queues again"
+    return replace(found, fix=fix if found.reason == "evicted" else f"{fix}; and {found.fix}")
 
 
 def _ended_stale(case: WorkloadFacts, event: Obj) -> bool:
@@ -75,6 +109,6 @@ def eviction(event: Obj, evictor: Obj | None) -> Diagnosis:
                 "stale-gang",
                 "it was evicted as a stale gang, and not by reclaim: "
                 f"at {clock(happened(event))} too few of its pods were running",
-                "find the pod that ended first; if some may finish early, lower the gang's minimum",
+                f"find the pod that ended first; if it was meant to finish early, {_KEEP_THE_GANG}",
             )
     return Diagnosis("evicted", f"{evicted}: {one_line(event['message'])}", "start it again")

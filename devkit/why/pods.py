@@ -2,36 +2,32 @@
 
 import re
 import shlex
-from collections.abc import Iterator
 
 from devkit.clusters.profile import Profile
 from devkit.core.diagnosis import Diagnosis, one_line
 from devkit.core.objects import Obj, condition_holds, dig, is_bound, name_of
-from devkit.why import failures, interruptions
-from devkit.why.facts import WorkloadFacts
+from devkit.why import failures, interruptions, ray
+from devkit.why.facts import KUBELET_LAG, WorkloadFacts, container_of, container_statuses, ray_role, where
 
 # The reasons for which a container waits, and of the events about a pod that cannot be set up.
 _IMAGE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
 _SET_UP = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _SET_UP_EVENTS = ("FailedMount", "FailedAttachVolume", "FailedCreatePodSandBox")
-_KUBELET_LAG = r"failed to sync \w+ cache"  # it passes by itself, within a second or two
 
 
 def stuck(case: WorkloadFacts) -> Diagnosis | None:
     """Explain a pod that has a node and cannot start, if there is one."""
     for pod in filter(is_bound, case.alive):
-        for status in _containers(pod):
+        for status in container_statuses(pod):
             reason = dig(status, "state", "waiting", "reason", default="")
             message = dig(status, "state", "waiting", "message", default="")
             if reason in _IMAGE:
-                image = status["image"]
-                cause = f"pod {name_of(pod)} cannot get the image {image!r}: {one_line(message or reason)}"
-                return Diagnosis("image", cause, _image_fix(image, case.profile))
-            if reason in _SET_UP and not re.search(_KUBELET_LAG, message):
+                return _no_image(pod, status, message or reason, case.profile)
+            if reason in _SET_UP and not re.search(KUBELET_LAG, message):
                 return _not_set_up(pod, message)
         if not condition_holds(pod, "PodReadyToStartContainers"):
             for event in case.warnings_on(pod):
-                if event["reason"] in _SET_UP_EVENTS and not re.search(_KUBELET_LAG, event["message"]):
+                if event["reason"] in _SET_UP_EVENTS and not re.search(KUBELET_LAG, event["message"]):
                     return _not_set_up(pod, event["message"])
     return None
 
@@ -67,7 +63,7 @@ def killed(case: WorkloadFacts) -> Diagnosis | None:
                 f"its node ended pod {name_of(pod)}: {one_line(message)}",
                 "request what the pod really uses, or correct what the message names",
             )
-        for status in _containers(pod):
+        for status in container_statuses(pod):
             endings = [dig(status, state, "terminated", "reason") for state in ("state", "lastState")]
             if "OOMKilled" in endings:
                 return _out_of_memory(pod, status)
@@ -78,8 +74,8 @@ def crash(case: WorkloadFacts) -> tuple[Obj, Obj, Obj] | None:
     """Find a crash that still matters. Returns the pod, its container's status, and how that ended."""
     for pod in case.suspects:
         # A head that was restarted has forgotten its jobs, so its earlier crash matters too.
-        is_head = dig(pod, "metadata", "labels", "ray.io/node-type") == "head"
-        for status in _containers(pod):
+        is_head = ray_role(pod) == "head"
+        for status in container_statuses(pod):
             ending = dig(status, "state", "terminated")
             if not ending and (is_head or "waiting" in status["state"]):
                 ending = dig(status, "lastState", "terminated")
@@ -94,7 +90,7 @@ def crashed(case: WorkloadFacts) -> Diagnosis | None:
     if not found:
         return None
     pod, status, ending = found
-    cause = f"{_where(pod, status)} exited with code {ending['exitCode']}"
+    cause = f"{where(pod, status)} exited with code {ending['exitCode']}"
     if ending["exitCode"] == failures.KILLED:
         cause += " (killed)"
     logs = f"logs {name_of(pod)} -c {status['name']}"
@@ -104,7 +100,45 @@ def crashed(case: WorkloadFacts) -> Diagnosis | None:
     if "exec format error" in output:
         cause += ": its image is built for another kind of processor than its node has"
         return Diagnosis("image", cause, "build the image for both, with --platform linux/amd64,linux/arm64")
-    return failures.by_output(cause, output, f"read the rest with {case.kubectl(logs)}")
+    read_on = f"read the rest with {case.kubectl(logs)}"
+    return ray.refused_start(case, pod, cause, output) or failures.by_output(cause, output, read_on)
+
+
+def restarts_after_success(case: WorkloadFacts) -> Diagnosis | None:
+    """Explain a container that keeps ending with no error, in a pod that starts it again each time."""
+    for pod in case.unready:
+        for status in container_statuses(pod):
+            is_held_back = dig(status, "state", "waiting", "reason") == "CrashLoopBackOff"
+            if is_held_back and dig(status, "lastState", "terminated", "exitCode") == 0:
+                cause = f"{where(pod, status)} keeps ending with code 0, and is started again each time"
+                fix = "give it a command that stays; or, if it is meant to end, run it as a Job"
+                return Diagnosis("crashed", cause, fix)
+    return None
+
+
+def pull_warning(case: WorkloadFacts) -> str:
+    """A sentence to add if a running pod's pull policy works only because no registry was asked."""
+    for pod in case.alive:
+        for container in dig(pod, "spec", "containers", default=[]):
+            if container.get("imagePullPolicy") == "Always" and container["image"].startswith("localhost/"):
+                return (
+                    f". Its imagePullPolicy is Always, and {container['image']} is a local image: on kind or"
+                    " in production that pull fails, so set IfNotPresent"
+                )
+    return ""
+
+
+def _no_image(pod: Obj, status: Obj, message: str, profile: Profile) -> Diagnosis:
+    image, container = status["image"], container_of(pod, status)
+    cause = f"pod {name_of(pod)} cannot get the image {image!r}: {one_line(message)}"
+    fix = _image_fix(image, profile)
+    is_misnamed = status["state"]["waiting"]["reason"] == "InvalidImageName"
+    if container.get("imagePullPolicy") == "Always" and not is_misnamed:
+        cause += ". With imagePullPolicy: Always, a node asks the registry even for an image that it has"
+        policy = "set imagePullPolicy: IfNotPresent"
+        is_on_the_node = image == profile.image and profile.runs_path
+        fix = policy if is_on_the_node else f"if the node has the image, {policy}; if not, {fix}"
+    return Diagnosis("image", cause, fix)
 
 
 def _image_fix(image: str, profile: Profile) -> str:
@@ -116,24 +150,13 @@ def _image_fix(image: str, profile: Profile) -> str:
 
 
 def _out_of_memory(pod: Obj, status: Obj) -> Diagnosis:
-    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
-    container = next(each for each in containers if each["name"] == status["name"])
-    limit = dig(container, "resources", "limits", "memory")
-    cause = f"{_where(pod, status)} ran out of memory"
+    limit = dig(container_of(pod, status), "resources", "limits", "memory")
+    cause = f"{where(pod, status)} ran out of memory"
     if limit:
         return Diagnosis("memory", f"{cause} at its limit of {limit}", "raise that memory limit")
     return Diagnosis("memory", f"{cause} on a full node", "request the memory that it uses")
 
 
-def _containers(pod: Obj) -> Iterator[Obj]:
-    for key in ("initContainerStatuses", "containerStatuses"):
-        yield from dig(pod, "status", key, default=[])
-
-
 def _not_set_up(pod: Obj, message: str) -> Diagnosis:
     cause = f"pod {name_of(pod)} cannot be set up: {one_line(message)}"
     return Diagnosis("set-up", cause, "create what the message names, or take it out of the pod's spec")
-
-
-def _where(pod: Obj, status: Obj) -> str:
-    return f"container {status['name']!r} of pod {name_of(pod)}"

@@ -1,19 +1,22 @@
 """Why pods have no node."""
 
+import re
 from dataclasses import replace
 
 from devkit.clusters import builders
 from devkit.core.diagnosis import NO_FIX, Diagnosis, one_line, some
-from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, dig, name_of, requested
-from devkit.lint.pods import fraction
+from devkit.core.objects import SCHEDULER, Obj, dig, name_of, requested
 from devkit.pod.agent.contract import SERVER_LABEL
 from devkit.queues import gangs
-from devkit.queues.forecast import forecast
-from devkit.queues.snapshot import Group, Pod, Snapshot
-from devkit.why.facts import WorkloadFacts
+from devkit.queues.forecast import Forecast, forecast
+from devkit.queues.obstacles import shard_fix
+from devkit.queues.snapshot import Group, Pod, Snapshot, without
+from devkit.queues.tree import pool_of
+from devkit.why import binding, sharing, topology, unknown
+from devkit.why.facts import GROUPER_RACE, WorkloadFacts
 
-IF_IT_LASTS = "wait a moment; if it lasts, see which component `devkit status` marks"
-_HARMLESS_RACES = ("not found", "already exists", "been modified")  # in the warnings of KAI's pod grouper
+_AUTOSCALING = "enableInTreeAutoscaling"
+_NOT_ABOUT_ROOM = ("queue", "node-pool", "incomplete", "gated", "no-gpus", "no-node")
 
 
 def unplaced(case: WorkloadFacts, now: float) -> Diagnosis:
@@ -25,16 +28,17 @@ def unplaced(case: WorkloadFacts, now: float) -> Diagnosis:
         cause = f"pod {name_of(pod)} waits for {scheduler}, not for KAI: {answer}"
         fix = f"set schedulerName: {SCHEDULER} to run it in a queue"
         return Diagnosis("other-scheduler", cause, fix, _wants_gpus(case))
-    for waiting in case.waiting:
-        for fault in fraction(waiting, (), case.profile.why_no_fractions()):
-            return Diagnosis("gpu-fraction", fault.message, fault.fix, about_gpus=True)
+    unshared = sharing.cannot_share(case)
+    if unshared:
+        return unshared
     if not case.pod_group:
         return _ungrouped(case, pod)
-    if not case.snapshot:
-        cause = f"KAI reports: {_scheduler_message(case) or 'nothing yet'}"
-        fix = "for a closer answer, ask for the right to list the cluster's queues, nodes and pods"
-        return Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
-    return _by_forecast(case, case.pod_group, case.snapshot, now)
+    if case.snapshot:
+        return _by_forecast(case, case.pod_group, case.snapshot, now)
+    cause = f"KAI reports: {_scheduler_message(case) or 'nothing yet'}"
+    fix = "for a closer answer, ask for the right to list the cluster's queues, nodes and pods"
+    reported = Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
+    return binding.failure(case) or _unserved_pool(case, now) or reported
 
 
 def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: float) -> Diagnosis:
@@ -52,42 +56,91 @@ def _by_forecast(case: WorkloadFacts, pod_group: Obj, snapshot: Snapshot, now: f
         )
     if found.reason == "incomplete" and _more_pods_are_coming(case):
         cause = f"its controller is still making its pods, of which {group.size} start together"
-        return Diagnosis("no-pods", cause, IF_IT_LASTS)
+        return Diagnosis("no-pods", cause, unknown.ASK_AGAIN)
+    if found.reason not in _NOT_ABOUT_ROOM and (never := topology.never_fits(pod_group, group, snapshot)):
+        return never
     if expected.verdict == "wait":
-        core, elastic = group.split()
-        if elastic and all(pod.node for pod in core):
-            runs = f"it runs with its minimum of {group.size} pods or more"
-            return replace(found, cause=f"{runs}, and the next waits: {found.cause}")
+        return _runs_in_part(case, group, found) or found
+    return _against_the_forecast(case, group, snapshot, expected, now)
+
+
+def _runs_in_part(case: WorkloadFacts, group: Group, found: Diagnosis) -> Diagnosis | None:
+    """Add to the diagnosis that only pods beyond the gang's minimum wait, if that is so."""
+    core, elastic = group.split()
+    if not elastic or not all(pod.node for pod in core):
+        return None
+    placed = sum(bool(pod.node) for pod in group.pods)
+    cause = (
+        f"it runs with {placed} of its {len(group.pods)} pods, since its gang is only {group.size} of them"
+    )
+    fix = found.fix
+    if case.kind in gangs.RAY_KINDS and not dig(case.ray_cluster or case.workload, "spec", _AUTOSCALING):
+        cause += " (minReplicas is below replicas)"
+        fix += ". For training of a fixed size, make minReplicas equal to replicas: it then starts whole"
+    elif case.kind == "Job":
+        fix = (
+            "the rest start as its running pods end. If they must run together, give the Job the annotation"
+            f" {gangs.MIN_MEMBER_ANNOTATION}, and {fix}"
+        )
+    return replace(found, cause=f"{cause}. For the rest, {found.cause}", fix=fix)
+
+
+def _against_the_forecast(
+    case: WorkloadFacts, group: Group, snapshot: Snapshot, expected: Forecast, now: float
+) -> Diagnosis:
+    """By the forecast it need not wait, so look for what the forecast leaves out."""
+    found = binding.failure(case)
+    if not found and expected.verdict == "start":
+        found = _held_by_leaving_pods(case, group, snapshot, now)
+    if found:
         return found
-
-    # By the forecast it need not wait, so look for what the forecast leaves out.
-    if expected.verdict == "start" and snapshot.leaving:
-        leaving = some(f"{pod.namespace}/{pod.name}" for pod in snapshot.leaving)
-        return Diagnosis("making-room", f"there is room for it once the pods {leaving} have gone", NO_FIX)
+    forecast_says = expected.diagnosis.cause
     message = _scheduler_message(case)
-    levels = _required_levels(pod_group)
-    if message and levels:
-        cause = f"its pods must share one {some(levels)}, and KAI finds none with room: {message}"
-        fix = "use smaller segments, or wait for a domain to empty"
-        return Diagnosis("topology", cause, fix, _wants_gpus(case))
-    if message and expected.verdict == "start":
-        cause = f"{found.cause}, but KAI last reported: {message}"
-        fix = "if it lasts, check the pods' volumes, ports, pod affinity and other resources"
+    if message and case.pod_group and (no_domain := topology.no_room(case.pod_group, message)):
+        return replace(no_domain, about_gpus=_wants_gpus(case))
+    # A pod that KAI has not refused may be on its way to a node, and so about to take that room.
+    is_settled = all(map(_refusal_of, case.waiting)) or unknown.is_stalled(case, now)
+    if message and is_settled and expected.verdict == "start":
+        cause = f"devkit does not know why it waits: {forecast_says}, but KAI last reported: {message}"
+        fix = "correct what KAI names; devkit leaves out volumes, ports, pod affinity and other resources"
         return Diagnosis("unschedulable", cause, fix, _wants_gpus(case))
-    return replace(found, fix=IF_IT_LASTS)
+    return _unserved_pool(case, now) or replace(expected.diagnosis, fix=unknown.ASK_AGAIN)
 
 
-def unplaced_submitter(case: WorkloadFacts) -> Diagnosis | None:
-    """Explain a job whose gang has left no room for the pod that submits it, if that is so."""
-    for pod in case.submitters:
-        for condition in dig(pod, "status", "conditions", default=[]):
-            if condition.get("reason") == "Unschedulable":
-                said = one_line(condition.get("message", "")).partition(". ")[0]
-                cause = (
-                    f"its pods run, and KubeRay's submitter, which is not of the gang, has no node: {said}"
-                )
-                return Diagnosis("unschedulable", cause, "set submissionMode to HTTPMode, which needs no pod")
+def _held_by_leaving_pods(
+    case: WorkloadFacts, group: Group, snapshot: Snapshot, now: float
+) -> Diagnosis | None:
+    """Explain a gang whose room is taken by pods that are being deleted."""
+    overdue = [pod for pod in snapshot.leaving if now > pod.gone_by + unknown.PATIENCE]
+    if overdue and not snapshot.fits(group.next_pods(), without(snapshot.free, overdue)):
+        cause = f"its room is held by {_names(overdue)}, deleted and still there after the grace period"
+        fix = (
+            "see whether a finalizer or a node that is down keeps them; their owner can remove them by force"
+        )
+        return Diagnosis("outside", cause, fix)
+    on_time = [pod for pod in snapshot.leaving if now <= pod.gone_by + unknown.PATIENCE]
+    # On a busy cluster some pod is always leaving, so only those that are in the way excuse a long wait.
+    are_in_the_way = not snapshot.fits(group.next_pods(), without(snapshot.free, on_time))
+    if on_time and (are_in_the_way or not unknown.is_stalled(case, now)):
+        cause = f"there is room for it once the pods {_names(on_time)} have gone"
+        return Diagnosis("making-room", cause, NO_FIX)
     return None
+
+
+def _names(pods: list[Pod]) -> str:
+    return some(f"{pod.namespace}/{pod.name}" for pod in pods)
+
+
+def _unserved_pool(case: WorkloadFacts, now: float) -> Diagnosis | None:
+    """Explain a gang in a node pool that no scheduler has answered, where the shards cannot be read."""
+    pool = pool_of(case.pod_group or {})
+    shards_are_known = case.snapshot and case.snapshot.served_pools is not None
+    if not pool or shards_are_known or _scheduler_message(case) or not unknown.is_stalled(case, now):
+        return None
+    cause = (
+        f"it is in node pool {pool!r}, and no scheduler has answered: the pool may have no SchedulingShard"
+    )
+    return Diagnosis("node-pool", cause, shard_fix(pool))
 
 
 def _more_pods_are_coming(case: WorkloadFacts) -> bool:
@@ -100,28 +153,16 @@ def _more_pods_are_coming(case: WorkloadFacts) -> bool:
     return sum(pod in case.alive for pod in case.pods) < wanted
 
 
-def misplaced_queue(case: WorkloadFacts) -> Diagnosis | None:
-    """Explain a queue that was named in an annotation, where KAI does not look, if one was."""
-    used = dig(case.pod_group, "spec", "queue")
-    for holder in (case.workload, *case.pods):
-        named = gangs.annotation(holder, QUEUE_LABEL)
-        if used and named and named != used and not gangs.label(case.workload, QUEUE_LABEL):
-            cause = f"it is in queue {used!r}, not {named!r}: KAI ignores {QUEUE_LABEL} as an annotation"
-            return Diagnosis("queue", cause, "make it a label, and create the job again")
-    return None
-
-
 def _ungrouped(case: WorkloadFacts, pod: Obj) -> Diagnosis:
     name = gangs.annotation(pod, gangs.POD_GROUP_ANNOTATION)
     if name:
         cause = f"pod {name_of(pod)} belongs to PodGroup {name!r}, which does not exist"
         return Diagnosis("no-pod-group", cause, "create that PodGroup in the pod's namespace")
     for event in case.warnings_on(*case.waiting):
-        harmless = any(words in event["message"] for words in _HARMLESS_RACES)
-        if event["reason"] == "PodGrouperWarning" and not harmless:
+        if event["reason"] == "PodGrouperWarning" and not re.search(GROUPER_RACE, event["message"]):
             cause = f"KAI cannot make its PodGroup: {one_line(event['message'])}"
             return Diagnosis("no-pod-group", cause, "correct what the message names")
-    return Diagnosis("starting", "KAI has not made its PodGroup yet", IF_IT_LASTS)
+    return Diagnosis("starting", "KAI has not made its PodGroup yet", unknown.ASK_AGAIN)
 
 
 def _wants_gpus(case: WorkloadFacts) -> bool:
@@ -130,14 +171,12 @@ def _wants_gpus(case: WorkloadFacts) -> bool:
 
 def _scheduler_message(case: WorkloadFacts) -> str:
     """The scheduler's own words."""
-    for condition in dig(case.waiting[0], "status", "conditions", default=[]):
+    conditions = dig(case.pod_group, "status", "schedulingConditions", default=[])
+    return _refusal_of(case.waiting[0]) or (one_line(conditions[-1].get("message", "")) if conditions else "")
+
+
+def _refusal_of(pod: Obj) -> str:
+    for condition in dig(pod, "status", "conditions", default=[]):
         if condition["type"] == "PodScheduled" and condition.get("message"):
             return one_line(condition["message"])
-    conditions = dig(case.pod_group, "status", "schedulingConditions", default=[])
-    return one_line(conditions[-1].get("message", "")) if conditions else ""
-
-
-def _required_levels(pod_group: Obj) -> list[str]:
-    parts = [pod_group["spec"], *dig(pod_group, "spec", "subGroups", default=[])]
-    levels = [dig(part, "topologyConstraint", "requiredTopologyLevel") for part in parts]
-    return [level for level in levels if level]
+    return ""

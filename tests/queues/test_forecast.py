@@ -1,5 +1,7 @@
 """Clusters larger than the live tests have. Each node has 8 GPUs."""
 
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -115,3 +117,38 @@ def test_victims_are_preemptible_and_make_enough_room(running, quotas, wanted):
         )
     if found.verdict != "wait":
         assert sum(j.held.gpu for j in jobs if j not in gone) + sum(wanted) <= 24
+
+
+def lasting(group):
+    return replace(group, lasting=f"Deployment ns/{group.name}")
+
+
+@pytest.mark.parametrize("limit", [-1, 8])
+@pytest.mark.parametrize(
+    ("gpus", "advice"),
+    [(4, "wait for ns/batch to end"), (8, "delete or shrink Deployment ns/chat, which never")],
+)
+def test_waiting_is_advised_only_if_enough_ends_by_itself(limit, gpus, advice):
+    snapshot = cluster(
+        "n", lasting(job("chat", "x", (4, "n"))), job("batch", "x", (4, "n")), x={"limit": limit}
+    )
+    assert forecast(snapshot, job("new", "x", gpus), NOW).diagnosis.fix.startswith(advice)
+
+
+def test_nodes_that_servers_fragment_never_empty():
+    servers = (lasting(job(f"chat-{node}", "x", (4, node), priority=125)) for node in "nm")
+    found = forecast(cluster("nm", *servers, x={}), job("new", "x", 8), NOW).diagnosis
+    assert found.reason == "fragmented" and "wait" not in found.fix
+
+
+@pytest.mark.parametrize(("nodes", "limit", "reason"), [("n", -1, "too-large"), ("nm", 8, "limit")])
+def test_a_gang_never_waits_for_its_own_pods(nodes, limit, reason):
+    partial = job("own", "x", (4, "n"), (4, "n"), 4, minimum=1)
+    found = forecast(cluster(nodes, partial, x={"limit": limit}), partial, NOW).diagnosis
+    assert found.reason == reason and "cannot all run at once" in found.cause and "wait" not in found.fix
+
+
+def test_the_rest_of_a_gang_waits_only_for_others():
+    partial = job("own", "x", (4, "n"), 4, minimum=1)
+    snapshot = cluster("n", partial, job("other", "x", (4, "n")), x={})
+    assert forecast(snapshot, partial, NOW).diagnosis.fix.startswith("wait for ns/other to end,")

@@ -171,7 +171,7 @@ def test_only_a_cause_that_concerns_gpus_says_so():
 
 
 def test_the_manual_lists_every_reason():
-    manual = (Path(__file__).parents[2] / "docs/queues.md").read_text()
-    table = manual.partition("| Stage | `reason` | Meaning |")[2].partition("\n\n")[0]
-    cells = [row.split("|")[2] for row in table.strip().splitlines()]
-    assert set(re.findall(r"`(.+?)`", " ".join(cells))) == set(get_args(Reason))
+    manual = (Path(__file__).parents[2] / "docs/why.md").read_text()
+    in_tables = set(re.findall(r"^\| `(.+?)` \|", manual, re.MULTILINE)) - {"reason"}
+    plain_states = re.findall(r"`(.+?)`", manual.partition("plain states:")[2].splitlines()[0])
+    assert in_tables | set(plain_states) == set(get_args(Reason))
