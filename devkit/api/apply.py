@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from devkit.api.base import PathLike, SessionBase, scoped
 from devkit.core.errors import Problem, UsageError
 from devkit.lifecycle import apply as lifecycle
+from devkit.queues.access import AccessChange
 from devkit.queues.exposure import Exposure
+from devkit.queues.limits import OverLimit
 from devkit.stack.changes import Change
 
 
@@ -35,6 +37,8 @@ class ApplyResult:
     refusals: list[Problem]
     applied: bool = False
     previous_queues: Path | None = None  # a file to roll the queues back with
+    access_changes: list[AccessChange] = field(default_factory=list)  # who gains and loses a queue
+    over_limit: list[OverLimit] = field(default_factory=list)  # queues that hold more than their new limit
 
     @property
     def has_changes(self) -> bool:
@@ -110,4 +114,6 @@ def _preview(plan: lifecycle.Plan) -> ApplyResult:
         reclaimable=plan.queues.exposed if plan.queues else [],
         kept_queues=plan.queues.left_over if plan.queues else [],
         refusals=[Problem(refusal.problem, refusal.fix) for refusal in plan.refusals],
+        access_changes=plan.access_changes,
+        over_limit=plan.queues.over_limit if plan.queues else [],
     )

@@ -6,10 +6,11 @@ from pathlib import Path
 from devkit.api.base import PathLike, SessionBase, scoped
 from devkit.core.errors import UsageError
 from devkit.core.manifests import read_manifests
+from devkit.core.names import check_name
 from devkit.lint import queue_tree
 from devkit.queues import plans
 from devkit.queues.gangs import DEFAULT_CLASS
-from devkit.queues.outlook import JobPlan, plan_job
+from devkit.queues.outlook import JobPlan, plan_job, with_access
 from devkit.queues.plans import TreePlan
 from devkit.queues.tree import QueueTree
 
@@ -31,24 +32,29 @@ class PlanCommands(SessionBase):
         pods: int | None = None,
         priority: str | None = None,
         kwok: bool = False,
+        namespace: str | None = None,
     ) -> TreePlan | JobPlan:
         """Predict the fair shares of the queues in `file`, or whether a job in `queue` would start now.
 
         With `file`, no cluster is contacted, and `gpus` is the size of the imagined one.
-        With `queue`, `gpus` is what the job asks for.
+        With `queue`, `gpus` is what the job asks for, and the policy is asked in `namespace` whether
+        this login may use the queue.
         """
         if file and queue is None:
-            refuse_options("FILE", pods=pods, priority=priority, kwok=kwok)
+            refuse_options("FILE", pods=pods, priority=priority, kwok=kwok, namespace=namespace)
             tree = _read_tree(file)
             old_tree = _read_tree(against) if against else None
             return plans.plan_tree(tree, gpus, _as_terms(demand), old_tree)
         if queue is not None and not file:
             from devkit.queues import live  # slow to import, and planning a file must be quick
+            from devkit.stack import access
 
             refuse_options("--queue", demand=demand, against=against)
             cluster = self._connect()
-            return plan_job(
-                live.snapshot(cluster),
+            namespace = namespace or self._settings().namespace or cluster.kube.api.namespace
+            check_name(namespace, "namespace", longest=63)
+            job = plan_job(
+                live.for_forecast(cluster),
                 queue,
                 gpus,
                 pods=pods,
@@ -56,6 +62,7 @@ class PlanCommands(SessionBase):
                 kwok=kwok,
                 simulated_gpus=cluster.profile.simulated_gpus,
             )
+            return with_access(job, access.of_login(cluster.kube, queue, namespace))
         fix = "pass FILE for a tree's fair shares, or --queue for a job on the live cluster"
         raise UsageError("plan takes either FILE or --queue", fix=fix)
 

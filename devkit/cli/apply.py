@@ -12,6 +12,7 @@ from devkit.cli.render import output
 from devkit.cli.render.steps import Steps
 from devkit.core.errors import UsageError
 from devkit.core.units import counted
+from devkit.queues.access import AccessChange
 
 app = command_app()
 
@@ -104,3 +105,26 @@ def _show(result: ApplyResult, console: Console) -> None:
     for exposed in result.reclaimable:
         when = "now" if exposed.contested else "when another queue asks"
         line(f"  {exposed.job} ({counted(exposed.gpus, 'GPU')}), {when}: {exposed.reason}")
+    if result.over_limit:
+        line(("Queues that hold more than their new limit:", "bold red"))
+        for over in result.over_limit:
+            line(f"  {over.describe()}")
+        line("  A limit ends no running work. New work there waits until the queue is back under it.")
+    if result.access_changes:
+        when = "" if result.access_changes[0].enforced else ", once policy.enforce is true"
+        line((f"Who may use the queues{when}:", "bold red"))
+    for access in result.access_changes:
+        line(f"  {access.queue}: {_describe(access)}")
+
+
+def _describe(change: AccessChange) -> str:
+    if change.after is None:
+        return "it opens to everyone"
+    if change.before is None:
+        return (
+            f"everyone loses access, except {', '.join(change.after)}"
+            if change.after
+            else "everyone loses access"
+        )
+    parts = {"access is taken from": change.lost, "access is given to": change.gained}
+    return "; ".join(f"{words} {', '.join(entries)}" for words, entries in parts.items() if entries)

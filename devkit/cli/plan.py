@@ -68,6 +68,17 @@ def plan(
     cluster: ClusterName = None,
     context: ContextName = None,
     as_json: Json = False,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            metavar="NAME",
+            help="Where it would be submitted.",
+            show_default="as for submit",
+            rich_help_panel=_JOB,
+        ),
+    ] = None,
 ) -> None:
     """Predict the fair shares of the queues in FILE, or whether a job in --queue would start now."""
     if file and queue is None:
@@ -83,6 +94,7 @@ def plan(
             pods=pods,
             priority=priority,
             kwok=kwok,
+            namespace=namespace,
         )
     if not isinstance(result, TreePlan):
         outlook.show(result, kwok=kwok, as_json=as_json)

@@ -14,7 +14,9 @@ from devkit.core.objects import Obj
 from devkit.core.progress import Progress
 from devkit.lifecycle.connect import connect
 from devkit.monitoring import prometheus
+from devkit.queues.access import AccessChange
 from devkit.stack import (
+    access,
     crds,
     device_plugin,
     helmfile,
@@ -74,6 +76,8 @@ class Plan:
     queues: queue_release.Replacement | None = None
     image: str | None = None  # to store in the profile
     refusals: list[UsageError] = field(default_factory=list)  # with any, it cannot be carried out
+    access_changes: list[AccessChange] = field(default_factory=list)
+    rendered: dict[str, list[Obj]] = field(default_factory=dict)  # the objects of each release, by its name
 
     @property
     def releases(self) -> list[Release]:
@@ -115,7 +119,9 @@ def planned(request: Request, progress: Progress) -> Iterator[Plan]:
         if any(release.name == queue_release.RELEASE for release in chosen):
             queue_release.note_fake_gpus(kube, progress)
         with progress.step(f"Comparing {request.environment} with {request.context}"):
-            _compare(plan, chosen)
+            installed = records.latest_of_each(kube, chosen)
+            _compare(plan, chosen, installed)
+        _review_access(plan, chosen, installed.get(access.RELEASE), progress)
         for name, found in versions.too_old(kube).items():
             if all(release.name != name for release in plan.releases):
                 progress.note(f"Warning: {found.problem}; {found.fix}")
@@ -168,10 +174,8 @@ def _choose(releases: list[Release], request: Request) -> list[Release]:
     return chosen
 
 
-def _compare(plan: Plan, chosen: list[Release]) -> None:
+def _compare(plan: Plan, chosen: list[Release], installed: dict[str, records.ReleaseRecord | None]) -> None:
     """Add a step to the plan for each release."""
-    kube = plan.cluster.kube
-    installed = records.latest_of_each(kube, chosen)
     traces = {release.name: _someone_elses(plan, release, installed[release.name]) for release in chosen}
     ours = [name for name, trace in traces.items() if not trace]
     # Other releases' values depend on whether these two come with this apply.
@@ -186,6 +190,23 @@ def _compare(plan: Plan, chosen: list[Release]) -> None:
             plan.steps.append(
                 Step(release, "left alone", f"someone else installed it: {traces[release.name]}")
             )
+
+
+def _review_access(
+    plan: Plan, chosen: list[Release], record: records.ReleaseRecord | None, progress: Progress
+) -> None:
+    """Add to the plan who gains and loses the use of a queue, and refuse lists that guard nothing."""
+    kube = plan.cluster.kube
+    release = next((release for release in chosen if release.name == access.RELEASE), None)
+    if not release and not plan.queues:
+        return
+    installed = preview.parse(record.manifest, release).values() if record and release else ()
+    tree = queue_release.tree_after(kube, plan.queues)
+    found = access.review(kube, tree, plan.rendered.get(access.RELEASE), installed)
+    plan.access_changes = found.changes
+    plan.refusals += found.refusals
+    for warning in found.warnings:
+        progress.note(f"Warning: {warning}")
 
 
 def _someone_elses(plan: Plan, release: Release, record: records.ReleaseRecord | None) -> str | None:
@@ -219,6 +240,7 @@ def _step(plan: Plan, release: Release, record: records.ReleaseRecord | None) ->
     asks_server = bool(record) and release.name in upstream.BY_RELEASE
     definitions, manifest = crds.split(plan.stack.render(release, installed=asks_server, crds=True), release)
     wanted = preview.parse(manifest, release)
+    plan.rendered[release.name] = list(wanted.values())
     changes = preview.crd_changes(kube, definitions) + preview.changes(kube, release, wanted, record)
     if release.name not in upstream.BY_RELEASE:
         plan.refusals += _unknown_kinds(plan, release, wanted.values())

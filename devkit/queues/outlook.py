@@ -3,10 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-from devkit.core.diagnosis import Diagnosis
+from devkit.core.diagnosis import Diagnosis, some
 from devkit.core.errors import UsageError
+from devkit.queues.access import QueueAccess
 from devkit.queues.evictions import Victim
 from devkit.queues.fairshare import QueueShare, queue_shares
 from devkit.queues.forecast import Action, forecast
@@ -33,12 +35,13 @@ class JobPlan:
     queue: str
     gpus: int
     pods: int
-    verdict: Action
+    verdict: Action | Literal["refused"]
     diagnosis: Diagnosis
     ahead: list[str]  # waiting jobs that KAI tries first
     victims: list[EvictedJob]
     queues: list[QueueShare]  # the shares once the job is submitted
     simulation: Simulation
+    access: QueueAccess = field(default_factory=QueueAccess)
 
 
 def plan_job(
@@ -68,6 +71,17 @@ def plan_job(
         queues=queue_shares(snapshot.with_group(job)),
         simulation=simulation,
     )
+
+
+def with_access(plan: JobPlan, access: QueueAccess) -> JobPlan:
+    """Add to a plan whether its user may use the queue. If not, the job never reaches KAI."""
+    if access.state != "refused":
+        return replace(plan, access=access)
+    cause = access.detail
+    if access.listed is not None:
+        cause += f", whose access list names {some(access.listed, most=10) if access.listed else 'no one'}"
+    diagnosis = Diagnosis("access", cause, "choose another queue, or ask to be added to its access list")
+    return replace(plan, access=access, verdict="refused", diagnosis=diagnosis, ahead=[], victims=[])
 
 
 def _evicted_jobs(victims: Sequence[Victim]) -> list[EvictedJob]:

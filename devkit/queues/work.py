@@ -1,6 +1,7 @@
 """The work that KAI has been given and has not finished."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from devkit.core.objects import SCHEDULER
@@ -13,8 +14,13 @@ from devkit.system.kube import Kube
 
 def jobs(kube: Kube) -> list[GpuDemand]:
     """The GPUs that each job holds and wants, in all namespaces. Gangs with one owner count as one job."""
+    return demands(gangs_at_work(kube))
+
+
+def demands(all_gangs: Sequence[Group]) -> list[GpuDemand]:
+    """Add up gangs by job."""
     by_job: dict[tuple[str, str, bool], list[Group]] = defaultdict(list)
-    for group in _read_gangs(kube).groups:
+    for group in all_gangs:
         if group.pods:
             by_job[str(group), group.queue, group.preemptible].append(group)
     return [
@@ -29,8 +35,8 @@ def jobs(kube: Kube) -> list[GpuDemand]:
     ]
 
 
-def _read_gangs(kube: Kube) -> Snapshot:
-    """A snapshot with no queues or nodes, in which each of KAI's pods is in a gang.
+def gangs_at_work(kube: Kube) -> Sequence[Group]:
+    """The gangs of all namespaces. Each of KAI's pods is in one.
 
     A queue is in use until its last pod is gone, so pods that are leaving or have no PodGroup yet count too.
     """
@@ -44,4 +50,4 @@ def _read_gangs(kube: Kube) -> Snapshot:
             groups.append(Group.of_lone_pod(obj, priorities))
             pod = replace(pod, group=groups[-1].name)
         pods.append(pod)
-    return Snapshot.assemble(QueueTree([]), [], groups, pods, priorities)
+    return Snapshot.assemble(QueueTree([]), [], groups, pods, priorities).groups

@@ -48,6 +48,8 @@ def on_own_cluster(
             raise replacement.refusals[0]
         for exposed in replacement.exposed:
             progress.note(f"{exposed.job} becomes reclaimable: {exposed.reason}")
+        for over in replacement.over_limit:
+            progress.note(f"Warning: {over.describe()}. That work goes on, and new work there waits")
         if saved := queue_release.save_previous(kube, replacement):
             progress.note(f"The previous queues are saved in {saved}")
     values = queue_release.state_values(kube, replacement.queues if replacement else [])

@@ -23,6 +23,7 @@ from devkit.core.progress import Progress
 from devkit.core.units import counted
 from devkit.queues import work
 from devkit.queues.exposure import Exposure, GpuDemand, newly_exposed
+from devkit.queues.limits import OverLimit, newly_over
 from devkit.queues.tree import API_VERSION, QueueTree
 from devkit.stack import records
 from devkit.stack.changes import as_written
@@ -48,6 +49,7 @@ class Replacement:
     left_over: list[str] = field(default_factory=list)  # ours, not in the new tree, and not pruned
     exposed: list[Exposure] = field(default_factory=list)
     refusals: list[UsageError] = field(default_factory=list)
+    over_limit: list[OverLimit] = field(default_factory=list)
 
 
 def read(path: Path) -> list[Manifest]:
@@ -75,7 +77,8 @@ def check(manifests: Sequence[Manifest], progress: Progress, kube: Kube | None =
         more = f" (and {len(others)} more, which `devkit lint` lists)" if others else ""
         raise LintFailed(f"{first.file}:{first.line}: {first.message}{more}", fix=first.fix)
     for finding in findings:
-        progress.note(f"{finding.file}:{finding.line}: {finding.message}; {finding.fix}")
+        if finding.rule != "limit-below-use":  # `plan` finds these too, and names the jobs
+            progress.note(f"{finding.file}:{finding.line}: {finding.message}; {finding.fix}")
 
 
 def note_fake_gpus(kube: Kube, progress: Progress) -> None:
@@ -127,7 +130,8 @@ def plan(kube: Kube, queues: list[Obj], *, prune: bool) -> Replacement:
             *(queue | {"metadata": ages.get(name_of(queue), queue["metadata"])} for queue in queues),
         ]
     )
-    jobs = work.jobs(kube)
+    gangs = work.gangs_at_work(kube)
+    jobs = work.demands(gangs)
     return Replacement(
         queues,
         previous=[queue for queue in live if name_of(queue) in ours | names],
@@ -135,7 +139,15 @@ def plan(kube: Kube, queues: list[Obj], *, prune: bool) -> Replacement:
         left_over=sorted(dropped - pruned),
         exposed=newly_exposed(old, new, count_gpus(kube), jobs),
         refusals=_refusals(old, new, pruned, jobs),
+        over_limit=newly_over(old, new, gangs),
     )
+
+
+def tree_after(kube: Kube, replacement: Replacement | None) -> QueueTree:
+    """The cluster's queues once the replacement, if there is one, has been made."""
+    replacement = replacement or Replacement([], previous=[])
+    kept = [queue for queue in _live(kube) if name_of(queue) not in replacement.pruned]
+    return QueueTree.from_objects([*kept, *replacement.queues])
 
 
 def save_previous(kube: Kube, replacement: Replacement) -> Path | None:

@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 from devkit.cli.render import output, views
-from devkit.core.diagnosis import some
+from devkit.core.diagnosis import one_line, some
 from devkit.core.units import counted
 from devkit.queues.outlook import JobPlan
 
@@ -13,6 +13,7 @@ _VERDICTS = {
     "reclaim": ("start by reclaim", "bold yellow"),
     "preempt": ("start by preemption", "bold yellow"),
     "wait": ("wait", "bold red"),
+    "refused": ("be refused", "bold red"),
 }
 
 
@@ -28,6 +29,7 @@ def show(plan: JobPlan, *, kwok: bool, as_json: bool) -> None:
                 "victims": [asdict(victim) for victim in plan.victims],
                 **views.simulation_keys(plan.simulation),
                 "queues": [asdict(queue) for queue in plan.queues],
+                "access": asdict(plan.access),
             }
         )
         return
@@ -37,6 +39,12 @@ def show(plan: JobPlan, *, kwok: bool, as_json: bool) -> None:
         views.show_diagnosis(plan.diagnosis)
         if plan.ahead:
             output.line(f"Ahead of it in the queue, and first to be offered freed GPUs: {some(plan.ahead)}.")
+    if plan.access.state == "audited":
+        output.line((f"The policy only warns for now, but {plan.access.detail}.", "yellow"))
+    elif plan.access.state == "unknown":
+        output.line(
+            (f"Whether you may use this queue is not known: {one_line(plan.access.detail)}.", "yellow")
+        )
     for note in views.simulation_notes(plan.simulation):
         output.out.print(note, soft_wrap=True)
     if plan.simulation.kwok_nodes and not kwok:

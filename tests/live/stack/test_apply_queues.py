@@ -140,3 +140,17 @@ def test_up_keeps_the_tree_that_it_was_given(devkit, prod_home, kube):
     devkit("up", env=home)
     assert quotas(kube) == {"lab": 2, "a": 2}
     assert not kube.list("Secret", "devkit-system", labels="status=pending-upgrade")
+
+
+@pytest.mark.full
+def test_a_limit_below_what_a_queue_holds_is_warned_of(apply_tree, kube, run_job):
+    apply_tree(write_tree(a=2), "--yes")
+    run_job("holder", "a", gpus=2)
+
+    lowered = apply_tree(write_tree(builders.queue("a", quota=1, limit=1, parentQueue="lab")), "--yes")
+
+    assert lowered["over_limit"] == [
+        {"queue": "a", "resource": "gpu", "held": 2, "limit": 1, "jobs": ["default/holder"]}
+    ]
+    assert "a holds 2 GPUs for default/holder, and its limit would be 1" in lowered["said"]
+    assert len(kube.list("Pod", "default")) == 2

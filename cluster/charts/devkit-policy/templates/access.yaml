@@ -5,6 +5,10 @@ metadata:
   name: devkit-queue-access
   labels:
     devkit.dev/queue-access: "true"
+  {{- if not $.Values.enforce }}
+  annotations:
+    devkit.dev/audit-only: "true"  # for `devkit plan`, whose user may not read the rules
+  {{- end }}
 data:
   {{- range $queue, $allowed := . }}
   {{ quote $queue }}: |
