@@ -65,7 +65,7 @@ def results():
     report = of("api.jobs.RunReport", without=("outcome", "summary", "facts", "curves", "failed_sources"))
     planned = of("queues.plans.PlannedShare", without=("depth", "borrowed", "short", "at_limit"))
     tree = of("queues.plans.TreePlan", only="gpus removed") | {"queues": [planned]}
-    job_plan = of("queues.outlook.JobPlan", only="verdict pods ahead victims queues")
+    job_plan = of("queues.outlook.JobPlan", only="verdict pods ahead victims queues access")
     return {
         "up": {"": status},
         "down": {"": of("api.clusters.Removal")},
