@@ -1,5 +1,6 @@
 """`up --stack charts`: upstream's charts as pods, from a mirror on loopback that wants a login."""
 
+import itertools
 import json
 import shutil
 import subprocess
@@ -10,9 +11,12 @@ import pytest
 from devkit.clusters import builders
 from devkit.core import pins
 from devkit.core.imagenames import ImageName
-from devkit.core.objects import name_of
+from devkit.core.objects import QUEUE_LABEL, name_of
 from devkit.lifecycle.connect import connect
+from devkit.lint import errors_in
 from devkit.providers.embedded.imagecache import store
+from devkit.system.api import ApiError
+from tests.lint import changes
 from tests.live import pods
 from tests.standins import mirror
 from tests.standins.registry import Registry
@@ -84,6 +88,22 @@ def test_two_halves_share_one_gpu(cluster, namespace):
             "GPU-0 0.50"
         ]
     assert len(cluster.kube.list("Pod", "kai-resource-reservation")) == 1
+
+
+def test_lint_and_kais_webhook_agree_on_shares_of_a_gpu(cluster, namespace):
+    def is_admitted(pod):
+        try:
+            cluster.kube.create(changes.edited(pod, {"metadata namespace": namespace}), dry_run=True)
+        except ApiError as error:
+            assert "denied the request" in error.problem
+            return False
+        return True
+
+    labelled = {f"metadata labels {QUEUE_LABEL}": "team-a"}
+    single = [[change] for change in changes.SHARES_ACCEPTED + changes.SHARES_REFUSED]
+    for case in [*single, *itertools.combinations(changes.SHARES_ACCEPTED, 2)]:
+        pod = changes.manifest("Pod", labelled, *case)
+        assert is_admitted(pod) == (not errors_in(pod)), case
 
 
 def test_a_second_up_or_apply_changes_nothing(cluster, registry, devkit, tmp_path):
