@@ -9,7 +9,7 @@ from devkit.core.documents import line_of
 from devkit.core.errors import UsageError
 from devkit.core.manifests import Manifest
 from devkit.core.objects import Obj, dig, name_of
-from devkit.lint import fit, grouping, pods, queues, ray, rules, sharing
+from devkit.lint import fit, grouping, placeholders, pods, queues, ray, rules, sharing
 from devkit.lint.context import STOCK_PARENT, check_shapes, context_of
 from devkit.lint.findings import ClusterObjects, Fault, Finding, LintContext, error
 from devkit.lint.schemas import shape_of
@@ -46,10 +46,12 @@ def lint(
 ) -> list[Finding]:
     """The findings, by file and line, less those that an object's own annotation silences.
 
+    An error of shape is never silenced here, since callers go on to read the objects.
     `kuberay_plugin` says that KubeRay hands every Ray pod to KAI.
     """
     findings, _ = examine(manifests, cluster, kuberay_plugin=kuberay_plugin)
-    return findings
+    of_shape = [found for one in manifests if rules.silenced_in(one.obj) for found in shape_errors(one)]
+    return [found for found in of_shape if found not in findings] + findings
 
 
 def examine(
@@ -60,7 +62,7 @@ def examine(
     ignore: Collection[str] = (),
     unread_queues: bool = False,
 ) -> tuple[list[Finding], int]:
-    """Like `lint`, with the rules in `ignore` silenced too. It also gives the number of silenced findings.
+    """The findings that neither `ignore` nor an annotation silences, and the number of the others.
 
     `unread_queues` says that there are queues beside those in `manifests`, so that none is called missing.
     """
@@ -123,7 +125,7 @@ def _all_faults(
         faults += [(manifest, fault) for fault in _rules(manifest.obj, scene)]
     for manifest in [*checked.sound, *checked.unsound]:
         faults += [(manifest, fault) for fault in rules.check(manifest.obj)]
-    return faults
+    return [(manifest, placeholders.instead_of(fault, manifest.obj)) for manifest, fault in faults]
 
 
 def _queues_by_name(sound: list[Manifest]) -> dict[str, Manifest]:
@@ -173,7 +175,7 @@ def _rules(obj: Obj, scene: LintContext) -> Iterator[Fault]:
 def _cause(manifest: Manifest, fault: Fault) -> Hashable:
     """What faults have in common if one edit mends them all."""
     if fault.rule == "placeholder":
-        return manifest.source
+        return manifest.source, fault.severity
     if fault.rule in _OF_ONE_VALUE and fault.keys:
         # A YAML alias repeats its anchor as the same Python object.
         return id(value_at(manifest.obj, fault.keys[:-1])), fault.keys[-1], fault.rule

@@ -48,9 +48,10 @@ def check_shapes(manifests: Iterable[Manifest]) -> ShapeCheck:
         sound = all(fault.severity != "error" for fault in found)
         if sound and obj["kind"] != "PriorityClass":
             found += pods.naming(obj)
-        unfilled = [placeholders.fault(fault.keys, shapes.value_at(obj, fault.keys)) for fault in found]
-        if any(unfilled):  # what else is wrong with a template shows once it is filled in
-            sound, found = False, [next(filter(None, unfilled))]
+        found = [placeholders.instead_of(fault, obj) for fault in found]
+        unfilled = [fault for fault in found if fault.rule == "placeholder"]
+        if unfilled:  # what else is wrong with a template shows once it is filled in
+            sound, found = False, unfilled[:1]
         if sound and (obj["kind"] in gangs.GANG_KINDS or dig(obj, "metadata", "name")):
             checked.sound.append(manifest)
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from devkit.core.objects import QUEUE_LABEL, SCHEDULER, Obj, allocatable, dig, name_of
+from devkit.core.objects import QUEUE_LABEL, Obj, allocatable, dig, name_of
 from devkit.core.units import counted
 from devkit.lint import labels, queues
 from devkit.lint.findings import Fault, LintContext, error, warning
@@ -30,7 +30,7 @@ def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
     keys = _queue_keys(workload, gang)
     # Where several workloads share a PodGroup, `check_pod_group` adds them up instead.
     if not by_hand or (pod_group and len(scene.grouped[group]) == 1):
-        yield from _budgets(gang, keys, scene) or _beyond_the_gang(workload, gang, scene)
+        yield from _budgets(gang, keys, scene) or _replicas(workload, gang, scene)
     if scene.cluster.nodes:
         for fault in _nodes(gang, scene) or _submitter_on_nodes(workload, gang, scene):
             fix = f"it waits unless an autoscaler adds nodes; else {fault.fix}"
@@ -134,29 +134,18 @@ def _budgets(gang: Gang, keys: Keys, scene: LintContext) -> list[Fault]:
     return [error(keys, message, fix, rule="over-quota")]
 
 
-def _beyond_the_gang(workload: Obj, gang: Gang, scene: LintContext) -> Iterator[Fault]:
-    """Check the pods that are no part of the gang, but take from its queue and are meant to run beside it."""
-    submitter = gangs.submitter_of(workload)
-    if workload["kind"] == "Deployment":
-        replicas = replace(gang, members=tuple(replace(one, minimum=one.pods) for one in gang.members))
-        excess = _tightest(replicas, scene)
-        if excess:
-            message = f"only some of its replicas can run: they need {_cause(replicas, excess)}"
-            fix = f"lower replicas, or raise that {excess.bound}"
-            if excess.bound == "quota":
-                fix += f"; class {gang.priority_class!r} is non-preemptible, and cannot borrow"
-            yield warning(("spec", "replicas"), message, fix, rule="replicas-over-queue")
-    elif submitter and submitter.spec.get("schedulerName") == SCHEDULER:
-        keys = (*submitter.keys, "spec", "schedulerName")
-        both = replace(gang, members=(*gang.members, submitter))
-        excess = _tightest(both, scene)
-        fix = "remove the submitter's schedulerName, so that it takes nothing from the queue"
-        if excess:
-            message = f"its submitter pod cannot start beside the gang: they need {_cause(both, excess)}"
-            yield error(keys, message, fix, rule="submitter-pod")
-        else:
-            message = "the submitter pod is in none of the gang's subgroups, so KAI may leave it pending"
-            yield warning(keys, message, fix, rule="submitter-pod")
+def _replicas(workload: Obj, gang: Gang, scene: LintContext) -> Iterator[Fault]:
+    """Each pod of a Deployment is a gang by itself, but all are meant to run at once."""
+    if workload["kind"] != "Deployment":
+        return
+    replicas = replace(gang, members=tuple(replace(one, minimum=one.pods) for one in gang.members))
+    excess = _tightest(replicas, scene)
+    if excess:
+        message = f"only some of its replicas can run: they need {_cause(replicas, excess)}"
+        fix = f"lower replicas, or raise that {excess.bound}"
+        if excess.bound == "quota":
+            fix += f"; class {gang.priority_class!r} is non-preemptible, and cannot borrow"
+        yield warning(("spec", "replicas"), message, fix, rule="replicas-over-queue")
 
 
 def _nodes(gang: Gang, scene: LintContext) -> list[Fault]:

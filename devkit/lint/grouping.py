@@ -62,6 +62,7 @@ def check(workload: Obj, scene: LintContext) -> Iterator[Fault]:
     elif workload["kind"] == "PyTorchJob":
         yield from _pytorch_gang(workload, members)
     elif workload["kind"] in KUBERAY_KINDS:
+        yield from _submitter(workload)
         yield from _ray_gang(workload, members)
 
 
@@ -87,6 +88,17 @@ def _scheduler(workload: Obj, members: tuple[Member, ...], scene: LintContext) -
         message = f"the pods of {names} lack schedulerName: {SCHEDULER}, so KAI never sees the whole gang"
         report = error if any(member.minimum for member in outside) else warning
         yield report(keys, message, fix, rule="scheduler-name")
+
+
+def _submitter(workload: Obj) -> Iterator[Fault]:
+    submitter = gangs.submitter_of(workload)
+    if submitter and submitter.spec.get("schedulerName") == SCHEDULER:
+        yield error(
+            (*submitter.keys, "spec", "schedulerName"),
+            "KAI never starts the submitter pod, which joins the gang's PodGroup but none of its subgroups",
+            "remove its schedulerName; the default scheduler then runs it outside the queue",
+            rule="submitter-pod",
+        )
 
 
 def _job_gang(job: Obj, member: Member) -> Iterator[Fault]:

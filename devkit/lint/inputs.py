@@ -90,7 +90,7 @@ def _is_meant_as_manifest(value: Any) -> bool:
 
 
 def _is_template(manifest: Manifest) -> bool:
-    return any(finding.rule == "placeholder" for finding in lint.shape_errors(manifest))
+    return any(fault.rule == "placeholder" for fault in lint.errors_in(manifest.obj))
 
 
 def _note_unreadable(file: Path, problem: DocumentError, found: LintInput) -> None:

@@ -153,7 +153,7 @@ def _image(container: Obj, keys: Keys, scene: LintContext) -> Iterator[Fault]:
         image = ImageName.parse(stated)
     except UsageError as refusal:
         at = (*keys, "image")
-        unfilled = placeholders.fault(at, stated)
+        unfilled = placeholders.found_in(at, stated)
         if unfilled:  # only a warning, since all the rest can be checked without the image's name
             yield replace(unfilled, severity="warning")
         else:

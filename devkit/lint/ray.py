@@ -87,7 +87,7 @@ def _group_names(workers: list[Member]) -> Iterator[Fault]:
 def _first_container(member: Member) -> Iterator[Fault]:
     """Warn if a later container looks more like Ray's than the first. The surest sign decides."""
     first, *others = member.spec["containers"]
-    for is_ray in (shell.starts_ray, _is_named_like_ray, _has_rays_image):
+    for is_ray in (shell.starts_ray, _is_named_like_ray, _has_rays_image, _has_gpus_and_no_command):
         if is_ray(first):
             return
         for other in filter(is_ray, others):
@@ -108,6 +108,11 @@ def _has_rays_image(container: Obj) -> bool:
     """A container with a command of its own may be a helper that only borrows the image."""
     is_rays = re.search(r"(^|/)ray(-\w+)?([:@]|$)", container.get("image") or "")
     return bool(is_rays) and not container.get("command")
+
+
+def _has_gpus_and_no_command(container: Obj) -> bool:
+    has_gpus = dig(container, "resources", "limits", GPU)
+    return bool(has_gpus) and not container.get("command") and not container.get("args")
 
 
 def _object_store(member: Member, group: Obj) -> Iterator[Fault]:

@@ -138,7 +138,7 @@ _OTHER_KINDS = {
     "batch": "CronJob",
     "v1": (
         "Config ConfigMap Endpoints Event LimitRange Namespace Node PersistentVolume PersistentVolumeClaim "
-        "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount"
+        "ReplicationController ResourceQuota Secret Service ServiceAccount"
     ),
 }
 

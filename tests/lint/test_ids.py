@@ -8,6 +8,7 @@ import pytest
 
 from devkit import Session, UsageError, lint
 from devkit.core import documents
+from devkit.core.manifests import read_manifests
 from devkit.lint.rules import IGNORE_ANNOTATION, RULES
 from tests.lint import changes
 
@@ -67,3 +68,9 @@ def test_an_unknown_id_is_an_error_that_suggests_the_near_one():
     Path("devkit.yaml").write_text("queue: a\nlint_ignore: need-shutdown")
     with pytest.raises(UsageError, match=r"devkit\.yaml:2: lint_ignore names 'need-shutdown'"):
         remaining()
+
+
+def test_what_submit_and_apply_could_not_read_is_silenced_only_for_the_command():
+    write({f"metadata annotations {IGNORE_ANNOTATION}": "wrong-value", "spec backoffLimit": "many"})
+    assert remaining() == ([], 1)
+    assert [finding.rule for finding in lint.lint(read_manifests([Path("jobs.yaml")]))] == ["wrong-value"]

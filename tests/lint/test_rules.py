@@ -233,6 +233,8 @@ def test_valid_objects_are_clean(edits):
         ({f"{GROUP} replicas": "${N}", f"{GROUP} minReplicas": "${N}"}, "error.*template.*envsubst"),
         ({"team metadata name": "{{ .Values.team }}"}, r"error.*helm template.*\[placeholder"),
         ({f"{WORKER} image": "$IMAGE"}, r"warning.*\[placeholder"),
+        ({"team spec parentQueue": "${PARENT}"}, r"error.*\[placeholder"),
+        ({"sft spec entrypiont": "echo $HOME"}, r"\[misspelt-field"),
         # Queues
         (
             {"team spec resources cpu": None, "team spec resources memory": None},
@@ -243,11 +245,7 @@ def test_valid_objects_are_clean(edits):
         ({"team spec resources memory quota": 256}, r"warning.*for 256 GB, write 256000.*\[queue-units"),
         ({"twin": edited(SOUND["team"], {"metadata name": "twin"}), "org": None}, "'org' does not exist"),
         ({f"{GROUP} numOfHosts": 9, "org spec resources memory limit": 200_000}, "27 GPUs at once"),
-        (SUBMITTER, r"warning.*may leave it pending.*\[submitter-pod"),
-        (
-            {**SUBMITTER, "org spec resources cpu limit": 7000},
-            "error.*submitter pod cannot start.*7500 milli",
-        ),
+        (SUBMITTER, r"error.*never starts the submitter pod.*\[submitter-pod"),
         # Pods
         ({f"{WORKER} image": None}, r"has no image.*\[image"),
         ({f"{WORKER} image": "Ray:1"}, "not the name of an image"),
@@ -274,6 +272,7 @@ def test_valid_objects_are_clean(edits):
             },
             r"first container, 'logs'.*\[ray-not-first",
         ),
+        ({f"{GROUP} template spec containers": [{"name": "logs", "image": "x"}, MAIN]}, "not in 'main'"),
         # The other kinds
         ({**OTHER_KINDS, f"ddp metadata labels {QUEUE}": "taem"}, r"PyTorchJob.*'team'.*\[missing-queue"),
         ({**OTHER_KINDS, f"{TORCH} Worker replicas": 8}, r"PyTorchJob.*9 GPUs.*\[over-limit"),

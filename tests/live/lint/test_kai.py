@@ -143,34 +143,27 @@ def test_a_limit_lowered_below_what_a_queue_holds_is_a_warning(stage, devkit):
     assert "lowered to 1 GPU, and it holds 2 GPUs" in finding["message"]
 
 
-@pytest.mark.parametrize(
-    ("scheduler", "millicores", "severity"),
-    [("default-scheduler", 300, None), (SCHEDULER, 300, "error"), (SCHEDULER, 100, "warning")],
-)
-def test_a_submitter_pod_takes_from_the_queue_only_if_it_is_given_to_kai(
-    stage, scheduler, millicores, severity
-):
+@pytest.mark.parametrize(("scheduler", "starts"), [("default-scheduler", True), (SCHEDULER, False)])
+def test_a_submitter_pod_starts_unless_it_is_given_to_kai(stage, scheduler, starts):
     """The head only sleeps, and is ready at once, so that KubeRay goes on to make the submitter."""
-    stage.queue("q")
-    queue = stage.kube.patch("Queue", stage.q("q"), merge={"spec": {"resources": {"cpu": {"limit": 500}}}})
+    queue = stage.queue("q")
     probe = {"exec": {"command": ["true"]}, "periodSeconds": 1}
-    head = stage.spec(resources={"requests": {"cpu": "300m"}}, readinessProbe=probe, livenessProbe=probe)
-    submitter = stage.spec(resources={"requests": {"cpu": f"{millicores}m"}})
+    head = stage.spec(readinessProbe=probe, livenessProbe=probe)
+    submitter = stage.spec() | {"schedulerName": scheduler, "restartPolicy": "Never"}
     own_command = {"annotations": {"ray.io/overwrite-container-cmd": "true"}}
     spec = {
         "entrypoint": "true",
         "rayClusterSpec": {"headGroupSpec": {"template": {"metadata": own_command, "spec": head}}},
-        "submitterPodTemplate": {"spec": submitter | {"schedulerName": scheduler, "restartPolicy": "Never"}},
+        "submitterPodTemplate": {"spec": submitter},
     }
     rayjob = stage.workload("ray.io/v1", "RayJob", "job", "q", spec)
     found = lint([Manifest(queue, "f"), Manifest(rayjob, "f")])
-    assert [(one.rule, one.severity) for one in found] == ([("submitter-pod", severity)] if severity else [])
+    assert [finding.rule for finding in found] == ([] if starts else ["submitter-pod"])
 
     stage.kube.wait(
         "Pod", stage.namespace, labels="job-name=job", until=bool, what="the submitter", seconds=90
     )
-    time.sleep(8)  # several of KAI's cycles
+    time.sleep(10)  # ten of KAI's cycles
     (pod,) = stage.kube.list("Pod", stage.namespace, labels="job-name=job")
     stage.kube.patch("RayJob", "job", stage.namespace, merge={"metadata": {"finalizers": None}})
-    print(scheduler, millicores, pod["metadata"], pod["status"].get("conditions"))
-    assert is_bound(pod) == (severity is None)
+    assert is_bound(pod) == starts
