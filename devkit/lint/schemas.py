@@ -171,4 +171,4 @@ def _group_of(obj: Obj) -> str:
 def _may_mean_group(obj: Obj, group: str) -> bool:
     """Whether the object states this API group or a mistake for it, and not that of another project."""
     stated = _group_of(obj)
-    return "." not in stated or stated == "kai.scheduler" or meant(stated, [group], 0.9) is not None
+    return "." not in stated or stated in (group, "kai.scheduler") or meant(stated, [group], 0.9) is not None
