@@ -129,7 +129,7 @@ print(json.dumps({"step": 1, "loss": tiny.LOSS, "size": os.path.getsize("data")}
 
     Path("data").unlink()
     again = submit("--from", first["name"])
-    assert again["outcome"] == "succeeded" and "0 B are new" in again["log"]
+    assert again["outcome"] == "succeeded" and "; 0 MiB are new" in again["log"]
 
 
 @pytest.mark.full
