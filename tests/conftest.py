@@ -58,7 +58,12 @@ def pytest_itemcollected(item):
     on_first_worker = (
         any(item.path.is_relative_to(path) for path in FIRST_WORKER) and item.path.name not in EXCEPT
     )
-    item.add_marker(pytest.mark.xdist_group("first" if on_first_worker else "second"))
+    group = "first" if on_first_worker else "second"
+    if item.path.is_relative_to(
+        LIVE / "slurm"
+    ):  # they need no Kubernetes, so whoever is done first takes them
+        group = "slurm"
+    item.add_marker(pytest.mark.xdist_group(group))
 
 
 @pytest.fixture(autouse=True)
