@@ -12,7 +12,7 @@ from devkit.jobs.run import Event, Run, lines
 from devkit.pod.agent.slurm import plan
 
 _OURS = re.compile(r"\[devkit\] (\d{1,10}(?:\.\d+)?) (?:placed on (\S+)|preempted)")
-_STOPPED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+(?: DUE TO ([A-Z ]+?))?(?:,.*)? \*\*\*")
+_STOPPED = re.compile(r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+(?: DUE (?i:TO) ([\w ]+?))?(?:,.*)? \*\*\*")
 _OUT_OF_MEMORY = re.compile(r"Detected \d+ oom.kill event")
 _OF_THE_LAUNCHER = re.compile(r"(srun|slurmstepd[\w-]*): .*(task|[Ss]tep|STEP|JOB|cpu binding)|\[devkit\] \d")
 # From Slurm's words to the state that it gives such a job.

@@ -49,6 +49,7 @@ TIMEOUT_GRACE = 5  # seconds from SIGTERM to SIGKILL for a command that ran too 
 SAVE_EVERY = 30
 
 _POLL_SECONDS = 0.1
+_SIGNAL_LAG = 1  # SIGTERM may reach the command first, which may then exit with 0
 _RESUMED_FILE = "resumed.json"  # in the store, once the checkpoints of --resume are copied
 _SCALARS_PER_WRITE = 1000
 
@@ -175,6 +176,8 @@ class Runner:
     def _was_interrupted(self, result: _Exit) -> bool:
         if result.code != 0 and not result.reason:
             self._sleep_unless_leaving(EVICTION_LAG)
+        elif self._platform.signals_the_command:
+            self._sleep_unless_leaving(_SIGNAL_LAG)
         if self._attempt.current.interrupted:
             return True
         may_only_have_saved = result.code != 0 or self._platform.signals_the_command

@@ -91,11 +91,14 @@ slurmstepd-n1: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO JO
 [devkit] 200 placed on n[1-2]
 slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***
 [devkit] 300 placed on n[1,3]
-[devkit] 400 placed on n[3-4]
+[devkit] 400.250 placed on n[3-4]
 [2026-01-01T00:00:00.000] error: *** JOB 7 ON n3 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***
 """)  # noqa: E501
     stays = history.allocations(run)
     assert [stay.state for stay in stays] == ["PREEMPTED", "NODE_FAIL", "", "TIMEOUT"]
+    with Path(run.folder, "logs/slurm.log").open("a") as log:
+        log.write("error: *** JOB 7 ON n3 CANCELLED AT 2026-01-01T00:00:00 DUE to SIGNAL Terminated ***")
+    assert history.allocations(run)[-1].state == "CANCELLED"
     events = history.events(run, stays, is_queued_again=False)
     assert [event["message"] for event in events if event["reason"] == "Evict"] == [
         "by Slurm",

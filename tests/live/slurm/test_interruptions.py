@@ -54,7 +54,8 @@ while not os.path.exists(os.environ["DEVKIT_RUN_DIR"] + "/go"):
 assert pids == ray.get([one.ping.remote() for one in held])
 print("done")
 """
-SLEEPS = ["--gpus=0", "bash", "-c", "trap 'sleep 2; echo saved; exit' TERM; echo running; sleep 999 & wait"]
+SAVES_ON_SIGTERM = "trap 'sleep 2; echo saved; exit' TERM; echo running; while :; do sleep 999 & wait; done"
+SLEEPS = ["--gpus=0", "bash", "-c", SAVES_ON_SIGTERM]
 
 
 def preempt(slurm, seconds=1):

@@ -263,3 +263,12 @@ def test_tensorboard_scalars_join_the_log(run, folders):
     Path("written").write_bytes(events.record(2, b"validation/accuracy", b"\x15" + struct.pack("<f", 0.5)))
     run("mkdir logs; for host in our-pod stranger; do cp written logs/events.out.tfevents.1.$host; done")
     assert log(folders) == '[tensorboard] {"step": 2, "validation/accuracy": 0.5}\n'
+
+
+def test_a_command_that_slurm_signals_first_has_not_finished_by_exiting_with_0(run, folders, platform):
+    platform.signals_the_command = True
+    signal_comes_late = threading.Timer(0.3, folders.leaving_flag.touch)
+    signal_comes_late.start()
+    assert run("true") == 1
+    signal_comes_late.join()
+    assert (record(folders).interrupted, record(folders).exit_code, platform.ended_with) == (True, None, [])
