@@ -49,7 +49,7 @@ def check_site_flags(flags: list[str], cluster: str) -> None:
     """Refuse what `sbatch` in devkit.yaml may not hold."""
     for flag in flags:
         found = re.fullmatch(r"--([a-z][a-z-]*)(=.*)?", flag)
-        if not found:
+        if not found or " --" in flag:
             problem = f"`sbatch` under {cluster} in devkit.yaml cannot hold {flag!r}"
             raise UsageError(
                 problem, fix="write each flag in its long form, as one word, such as --account=rl"

@@ -159,6 +159,7 @@ def test_a_run_from_kubernetes_moves_to_the_clusters_own_queue():
         ({"containers": "docker"}, "'pyxis' or 'apptainer'"),
         ({"shh": "x"}, "'ssh'"),
         ({"sbatch": ["-A", "rl"]}, "long form"),
+        ({"sbatch": "--account=rl --qos=low"}, "as one word"),
         ({"sbatch": ["--node=2"]}, "devkit sets --node itself"),
         ({"sbatch": ["--export=NONE"]}, "devkit sets --export itself"),
         ({"defaults": {"gpu": 1}}, "'gpus'"),
