@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from devkit.core.diagnosis import Diagnosis, clock, one_line
 from devkit.core.objects import Obj, dig, moment, name_of
+from devkit.queues import gangs
 from devkit.why.facts import (
     GROUPER_RACE,
     KUBELET_LAG,
@@ -78,7 +79,11 @@ def _passes_by_itself(event: Obj) -> bool:
 def _last_progress(case: WorkloadFacts) -> float:
     """When the workload, or one of its pods, last took a step."""
     pods = [*case.pods, *case.peers, *case.submitters]
-    times = [created(case.workload), moment(case.status.get("startTime")), *map(happened, case.evictions)]
+    times = [created(case.workload), moment(case.status.get("startTime"))]
+    times += map(happened, [*case.evictions, *case.deletions])
+    if case.kind in gangs.RAY_KINDS:  # a cluster's conditions change when a pod goes
+        conditions = dig(case.ray_cluster or case.workload, "status", "conditions", default=[])
+        times += [moment(condition.get("lastTransitionTime")) for condition in conditions]
     for pod in pods:
         times += [created(pod), moment(dig(pod, "metadata", "deletionTimestamp"))]
         for condition in dig(pod, "status", "conditions", default=[]):

@@ -246,3 +246,12 @@ def test_a_leaving_pod_that_is_not_in_the_way_excuses_no_long_wait(ask):
     )
     assert ask(cluster)[0] == "making-room"
     assert "does not know" in ask(cluster, later=AN_HOUR)[1]
+
+
+def test_an_old_job_whose_pod_has_just_been_deleted_is_on_its_way(ask):
+    cluster = RecordedCluster("dead-head")
+    job = named(cluster, "RayJob")
+    job["metadata"]["creationTimestamp"] = job["status"]["startTime"] = "2000-01-01T00:00:00Z"
+    job["status"]["jobDeploymentStatus"] = "Running"
+    cluster.objects = [obj for obj in cluster.objects if obj["kind"] not in ("RayCluster", "Pod")]
+    assert (ask(cluster)[0], ask(cluster, later=AN_HOUR)[0]) == ("no-pods", "unknown")
