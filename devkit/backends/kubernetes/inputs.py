@@ -13,6 +13,7 @@ from devkit.core.names import suggest
 from devkit.core.objects import Obj, dig
 from devkit.jobs import packing, presets, requirements
 from devkit.jobs.resolved import resolve
+from devkit.jobs.spec import SAVED as SAVED
 from devkit.jobs.spec import JobSpec
 from devkit.pod.agent import contract
 from devkit.system import programs

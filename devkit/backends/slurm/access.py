@@ -11,7 +11,7 @@ from devkit.jobs.run import Run
 from devkit.jobs.spec import JobSpec
 from devkit.pod.agent import contract
 from devkit.pod.agent.slurm import plan
-from devkit.pod.agent.slurm.plan import NodePlan
+from devkit.pod.agent.slurm.plan import AllocationPlan
 from devkit.system import programs
 
 _IN_THE_JOB = '. "$0/scratch/shell.sh" && export DEVKIT_JOB_ROOT="$0" && exec "$@"'
@@ -42,7 +42,7 @@ def _steps(login: Login, run: Run, worker: int | None, *, terminal: bool) -> lis
     if not job or not run.is_in_an_attempt():
         raise DevkitError(f"{run.name} does not run yet", fix=f"see what it waits for: devkit why {run.name}")
     inputs = f"{run.record.folder_in_pods}/{plan.INPUTS}"
-    planned = NodePlan.from_dict(json.loads(login.text(f"{inputs}/{plan.PLAN_FILE}") or ""))
+    planned = AllocationPlan.from_dict(json.loads(login.text(f"{inputs}/{plan.PLAN_FILE}") or ""))
     described = json.loads(login.text(f"{inputs}/{contract.JOB_FILE}") or "")
     workers = range(described["nodes"])
     if worker is not None and worker not in workers:

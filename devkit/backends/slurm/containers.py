@@ -8,7 +8,7 @@ _OWN_TRANSPORT = re.compile(r"\w[\w-]*://|(docker|oci)-archive:")
 
 
 @dataclass(frozen=True)
-class Container:
+class ContainerLaunch:
     """What a runtime adds to the commands of a job. With no runtime it is empty."""
 
     srun_flags: list[str] = field(default_factory=list)
@@ -16,20 +16,22 @@ class Container:
     first: list[str] = field(default_factory=list)  # a command to run once, before `srun`
 
 
-def of(runtime: str | None, image: str | None, mounts: Mapping[str, str], *, has_gpus: bool) -> Container:
+def of(
+    runtime: str | None, image: str | None, mounts: Mapping[str, str], *, has_gpus: bool
+) -> ContainerLaunch:
     """`mounts` gives the path on the node for each path in the container."""
     if not image:
-        return Container()
+        return ContainerLaunch()
     bound = ",".join(f"{source}:{target}" for target, source in mounts.items())
     if runtime == "pyxis":
-        return Container(srun_flags=_pyxis(image, bound))
+        return ContainerLaunch(srun_flags=_pyxis(image, bound))
     is_a_reference = not image.startswith("/") and not _OWN_TRANSPORT.match(image)
     source = f"docker://{image}" if is_a_reference else image
     options = ["--no-eval", "--no-mount=home,cwd", "--pwd=/"]
     wrapper = ["apptainer", "exec", *options, *(["--nv"] if has_gpus else []), f"--bind={bound}", source]
     # Nodes that all fetch one image into the same cache would collide.
     first = [] if image.startswith("/") else ["apptainer", "exec", *options, source, "true"]
-    return Container(wrapper=wrapper, first=first)
+    return ContainerLaunch(wrapper=wrapper, first=first)
 
 
 def _pyxis(image: str, mounts: str) -> list[str]:

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from devkit.backends.slurm import containers, script
-from devkit.backends.slurm.containers import Container
+from devkit.backends.slurm.containers import ContainerLaunch
 from devkit.core.errors import UsageError
 from devkit.core.names import check_name
 from devkit.jobs import collector, configs, packing, presets, requirements
@@ -19,7 +19,7 @@ from devkit.jobs.run import SlurmPlace
 from devkit.jobs.spec import LONGEST_NAME, OPTIONS, JobSpec
 from devkit.pod.agent import contract
 from devkit.pod.agent.slurm import plan
-from devkit.pod.agent.slurm.plan import NodePlan
+from devkit.pod.agent.slurm.plan import AllocationPlan
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class SlurmDraft:
     asked: JobSpec  # as the user gave it, to be saved
     spec: JobSpec  # with its preset spelt out
     job: ResolvedJob
-    planned: NodePlan
+    planned: AllocationPlan
     described: contract.JobDescription
     files: dict[str, bytes]  # for the job's inputs, less the agent
     stored_code: StoredCode | None
     flags: list[str]
 
     @property
-    def container(self) -> Container:
+    def container(self) -> ContainerLaunch:
         return container_of(self.place, self.planned, self.spec)
 
     @property
@@ -130,7 +130,7 @@ def draft(
     return SlurmDraft(name, token, place, asked, spec, job, planned, described, files, code, flags)
 
 
-def container_of(place: SlurmPlace, planned: NodePlan, spec: JobSpec) -> Container:
+def container_of(place: SlurmPlace, planned: AllocationPlan, spec: JobSpec) -> ContainerLaunch:
     """It sees its own run and secrets, the caches, and what the user has mounted; not the rest of `dir`."""
     same_path = [planned.run, f"{place.dir}/{plan.CACHE}", f"{place.dir}/{plan.CODE_STORE}"]
     same_path += [secret.path for secret in planned.secrets if not secret.path.startswith(f"{planned.run}/")]
@@ -193,11 +193,11 @@ def _check_container(spec: JobSpec, place: SlurmPlace) -> None:
             raise UsageError(problem, fix=f"pass --image, or have the job use {source}")
 
 
-def _plan(job: ResolvedJob, place: SlurmPlace, folder: str, root: str) -> NodePlan:
+def _plan(job: ResolvedJob, place: SlurmPlace, folder: str, root: str) -> AllocationPlan:
     """A server shares the node of a job that is one worker with no GPU. Otherwise it has its own."""
     worker = job.environment.role(WORKER)
     has_server = bool(job.environment.service(SERVE))
-    return NodePlan(
+    return AllocationPlan(
         shared=place.dir,
         run=folder,
         root=root,
@@ -211,7 +211,7 @@ def _plan(job: ResolvedJob, place: SlurmPlace, folder: str, root: str) -> NodePl
     )
 
 
-def _description(name: str, job: ResolvedJob, planned: NodePlan) -> contract.JobDescription:
+def _description(name: str, job: ResolvedJob, planned: AllocationPlan) -> contract.JobDescription:
     environment, invocation = job.environment, job.invocation
     gym, service = environment.service(GYM), environment.service(SERVE)
     server = contract.ServerDescription(url=invocation.server_url) if invocation.server_url else None

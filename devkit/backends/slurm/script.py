@@ -5,13 +5,13 @@ import re
 import shlex
 from importlib import resources
 
-from devkit.backends.slurm.containers import Container
+from devkit.backends.slurm.containers import ContainerLaunch
 from devkit.core.errors import UsageError
 from devkit.core.units import quantity
 from devkit.jobs.resolved import WORKER, ResolvedJob
 from devkit.pod.agent import contract
 from devkit.pod.agent.slurm import plan
-from devkit.pod.agent.slurm.plan import NodePlan
+from devkit.pod.agent.slurm.plan import AllocationPlan
 
 START_MARGIN = 30 * 60  # seconds beyond --timeout, for the image, --setup and Ray
 
@@ -60,7 +60,7 @@ def check_site_flags(flags: list[str], cluster: str) -> None:
             )
 
 
-def flags(name: str, job: ResolvedJob, planned: NodePlan, site_flags: list[str]) -> list[str]:
+def flags(name: str, job: ResolvedJob, planned: AllocationPlan, site_flags: list[str]) -> list[str]:
     """Of two that are alike, sbatch takes the later."""
     worker, segments = job.environment.role(WORKER), job.environment.segments
     timeout = job.invocation.timeout
@@ -82,12 +82,12 @@ def flags(name: str, job: ResolvedJob, planned: NodePlan, site_flags: list[str])
     return ["--requeue", *site_flags, *(f"--{key}={value}" for key, value in values.items() if value)]
 
 
-def gpus_per_node(planned: NodePlan) -> int:
+def gpus_per_node(planned: AllocationPlan) -> int:
     """Slurm gives each node of a job the same."""
     return max(planned.gpus, planned.server_gpus)
 
 
-def text(planned: NodePlan, container: Container) -> str:
+def text(planned: AllocationPlan, container: ContainerLaunch) -> str:
     """The batch script."""
     python = f"{planned.venv}/bin/python" if planned.venv else "python3"
     agent = [python, "-I", f"{planned.run}/{plan.INPUTS}/{contract.AGENT_FILE}", "slurm"]

@@ -19,13 +19,13 @@ from ..folders import ROOT_VARIABLE
 from ..sandbox import walls
 from . import plan
 from .meeting import Meeting
-from .node import Node
-from .plan import NodePlan
+from .node import SlurmNode
+from .plan import AllocationPlan
 
 
 def main() -> None:
     """Exit with 0 however the job ends, or srun would kill the other nodes before they have cleaned up."""
-    planned = NodePlan.from_dict(json.loads(Path(sys.argv[0]).with_name(plan.PLAN_FILE).read_bytes()))
+    planned = AllocationPlan.from_dict(json.loads(Path(sys.argv[0]).with_name(plan.PLAN_FILE).read_bytes()))
     meeting = Meeting(Path(planned.run), int(sys.argv[1]))
     root = Path(planned.root)
     _make_root(root, planned)
@@ -45,7 +45,7 @@ def main() -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _make_root(root: Path, planned: NodePlan) -> None:
+def _make_root(root: Path, planned: AllocationPlan) -> None:
     """Lay out a pod's folders. Those that outlast the node are links into the shared folder."""
     shutil.rmtree(root, ignore_errors=True)  # a try that was killed has left it
     root.mkdir(0o700)
@@ -67,11 +67,11 @@ def _make_root(root: Path, planned: NodePlan) -> None:
     os.environ[ROOT_VARIABLE] = str(root)
 
 
-def _work(planned: NodePlan, meeting: Meeting) -> None:
+def _work(planned: AllocationPlan, meeting: Meeting) -> None:
     """It never returns, and waits for no thread."""
     status = 1
     try:
-        Node(planned, meeting).run()
+        SlurmNode(planned, meeting).run()
         status = 0
     except Exception:  # noqa: BLE001 - the parent tells the other nodes
         traceback.print_exc()

@@ -22,7 +22,7 @@ from ..runner import Runner
 from ..server import Keeper
 from . import plan, ports, ray, variables
 from .meeting import HeadNotice, Meeting
-from .plan import NodePlan
+from .plan import AllocationPlan
 from .platform import SlurmPlatform
 
 _POLL_SECONDS = 0.1
@@ -32,10 +32,10 @@ _FOR_THE_SANDBOX = ("PATH", "LANG", "LD_LIBRARY_PATH", "TMPDIR")
 _EMPTY_RAY_JOB = json.dumps({"runtime_env": {}, "metadata": {}})
 
 
-class Node:
+class SlurmNode:
     """One try on one node. Whatever it starts is ended by the guard, once `run` has returned."""
 
-    def __init__(self, planned: NodePlan, meeting: Meeting) -> None:
+    def __init__(self, planned: AllocationPlan, meeting: Meeting) -> None:
         self._plan = planned
         self._meeting = meeting
         self._folders = Folders.from_environment()

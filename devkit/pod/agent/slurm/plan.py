@@ -35,7 +35,7 @@ class SecretFile:
 
 
 @dataclass(frozen=True)
-class NodePlan:
+class AllocationPlan:
     """The content of PLAN_FILE: what a pod would be told by its template."""
 
     shared: str  # the cluster's shared folder
@@ -51,6 +51,6 @@ class NodePlan:
     secrets: list[SecretFile] = field(default_factory=list)
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> NodePlan:
+    def from_dict(cls, stored: Mapping[str, Any]) -> AllocationPlan:
         """Read parsed JSON."""
         return cls(**{**stored, "secrets": [SecretFile(**one) for one in stored["secrets"]]})

@@ -10,7 +10,7 @@ from pathlib import Path
 from .. import contract, job, raylet
 from ..folders import Folders
 from . import ports
-from .plan import NodePlan
+from .plan import AllocationPlan
 
 _POLL_SECONDS = 0.25
 _NODE_PORTS = {
@@ -27,7 +27,7 @@ _HEAD_PORTS = {
 }
 
 
-def command(planned: NodePlan, address: str, *, is_head: bool) -> list[str]:
+def command(planned: AllocationPlan, address: str, *, is_head: bool) -> list[str]:
     """The `ray start` of the node at this address."""
     ray = [f"{planned.root}/venv/bin/python", "-m", "ray.scripts.scripts"] if planned.venv else ["ray"]
     if is_head:
@@ -44,7 +44,7 @@ def command(planned: NodePlan, address: str, *, is_head: bool) -> list[str]:
     ]
 
 
-def run(argv: list[str], planned: NodePlan, folders: Folders) -> str:
+def run(argv: list[str], planned: AllocationPlan, folders: Folders) -> str:
     """Run it until it or its raylet dies, and return Ray's fatal line."""
     complaints = folders.scratch / "ray-start.err"
     with complaints.open("wb") as stderr:
@@ -71,6 +71,6 @@ def run(argv: list[str], planned: NodePlan, folders: Folders) -> str:
     return job.redact(raylet.fatal_line(session / "logs", said.splitlines()), secrets) or "it gave no reason"
 
 
-def _folder(planned: NodePlan) -> Path:
+def _folder(planned: AllocationPlan) -> Path:
     """It must be short, since Ray keeps Unix sockets below it."""
     return Path(planned.root, "ray")

@@ -12,7 +12,7 @@ from ..contract import JobDescription
 from ..folders import Folders
 from . import plan, ports
 from .meeting import HeadNotice, Meeting
-from .plan import NodePlan
+from .plan import AllocationPlan
 
 # With these, Lightning, torchrun and MPI would take the command for one task of several.
 _OF_THE_LAUNCHER = re.compile(
@@ -21,7 +21,7 @@ _OF_THE_LAUNCHER = re.compile(
 _DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
-def enter(planned: NodePlan, described: JobDescription, meeting: Meeting, head: HeadNotice) -> None:
+def enter(planned: AllocationPlan, described: JobDescription, meeting: Meeting, head: HeadNotice) -> None:
     """Give this process the job's variables. The user's own come last, and so count."""
     folders = Folders.from_environment()
     for name in list(filter(_OF_THE_LAUNCHER.fullmatch, os.environ)):
@@ -39,7 +39,7 @@ def enter(planned: NodePlan, described: JobDescription, meeting: Meeting, head: 
         os.environ[secret.variable] = Path(secret.path).read_text("utf-8-sig").removesuffix("\n")
 
 
-def take_gpus(planned: NodePlan, *, for_ray: int, for_the_server: int) -> dict[str, str]:
+def take_gpus(planned: AllocationPlan, *, for_ray: int, for_the_server: int) -> dict[str, str]:
     """Keep Ray to its share of the node's GPUs, and return the variables that give the server its own."""
     devices = os.environ.get(_DEVICES, "").split(",")
     if planned.server_gpus or planned.server_has_a_node:  # then a node may have more than it needs
