@@ -24,7 +24,8 @@ ABORT = (
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     for module, names in {
-        raystart: ["EVICTION_LAG", "_AGENTS_OWN_TIME"],
+        raystart: ["EVICTION_LAG"],
+        raylet: ["_AGENTS_OWN_TIME"],
         overseer: ["PLATFORM_LAG", "JOIN_ALLOWANCE"],
     }.items():
         for name in names:
