@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 
 import devkit as package
+from devkit.backends.slurm import commands
+from devkit.backends.slurm.login import ConnectionLost
 from tests.live.slurm import site
 from tests.live.slurm.site import until
 
@@ -215,3 +217,46 @@ def test_doctor_finds_each_fault(configure, devkit, tmp_path):
     configure(defaults=None)
     assert "a job needs 3.9 or later with Ray" in devkit("doctor", "--slurm=hpc").stdout
     assert site.DIR in devkit("doctor", "--slurm=hpc", "--json").stdout
+
+
+@pytest.mark.full
+def test_a_submit_that_was_cut_off_is_finished_and_never_doubled(slurm, devkit, monkeypatch):
+    real_submit = commands.submit
+
+    def cut_off(when):
+        def submit(login, flags, script, *, save_id_to=""):
+            if not save_id_to or when == "after":
+                real_submit(login, flags, script, save_id_to=save_id_to)
+            if save_id_to:
+                raise ConnectionLost("the laptop's lid was closed", fix="open it")
+
+        return submit
+
+    argv = ["submit", "--slurm=hpc", "--detach", "--name=once", "sleep", "600"]
+    for when in ("before", "after"):
+        with monkeypatch.context() as patch:
+            patch.setattr(commands, "submit", cut_off(when))
+            devkit(*argv, code=3)
+    assert "before it was cut off" in devkit(*argv).stderr
+    assert "is taken" in devkit(*argv, code=2).stderr
+    assert slurm.run("squeue", "-h", "-o%j") == "once"
+
+
+@pytest.mark.full
+def test_a_silent_job_shows_its_stacks_and_a_debugger_attaches(submit, script, devkit, printed, ended, why):
+    command = script("""
+import ray
+
+@ray.remote(resources={"node:10.66.0.2": 0.1})
+def step(rank):
+    breakpoint()
+    return rank
+
+print("got", ray.get(step.remote(41)))
+""")
+    name = submit("--detach", "--gpus=2", "--workers=2", *command)["name"]
+    printed(name, "waits for a debugger")
+    stacks = until(lambda: why(name)["stacks"])
+    assert {process.split()[0] for stack in stacks for process in stack["processes"]} == {"n1", "n2"}
+    assert "42" in devkit("shell", name, "--debug", stdin="p rank + 1\nc\n").stdout
+    assert "got 41" in ended(name)["log"]
