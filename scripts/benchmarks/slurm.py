@@ -14,7 +14,7 @@ from ._tools import Devkit, Figures
 sys.path.append(str(Path(__file__).parents[2]))
 from tests.live.slurm import site
 
-RUNS = 5
+RUNS = 3
 # The least that a script can do. Each prints the time as its allocation begins, and as its command would.
 BARE = """#!/bin/bash
 date +%s.%N
