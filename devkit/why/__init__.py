@@ -152,7 +152,8 @@ def _failure(case: WorkloadFacts, now: float) -> Diagnosis:
         deleted = Diagnosis("evicted", "its head pod was deleted, and no event says by whom", fix)
         return ray.dead_head(case) or deleted
     fix = f"see {case.kubectl(f'describe {case.kind.lower()} {name_of(case.workload)}')}"
-    return pods.crashed(case) or Diagnosis("failed", f"it failed: {one_line(message or reason)}", fix)
+    found = ray.dead_head(case) or pods.crashed(case)  # KubeRay may have seen the head's submitter end first
+    return found or Diagnosis("failed", f"it failed: {one_line(message or reason)}", fix)
 
 
 def _last_attempt_began(case: WorkloadFacts) -> float:

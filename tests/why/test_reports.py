@@ -255,3 +255,11 @@ def test_an_old_job_whose_pod_has_just_been_deleted_is_on_its_way(ask):
     job["status"]["jobDeploymentStatus"] = "Running"
     cluster.objects = [obj for obj in cluster.objects if obj["kind"] not in ("RayCluster", "Pod")]
     assert (ask(cluster)[0], ask(cluster, later=AN_HOUR)[0]) == ("no-pods", "unknown")
+
+
+def test_a_dead_head_is_named_even_if_kuberay_saw_its_submitter_end_first(ask):
+    cluster = RecordedCluster("dead-head")
+    message = "Ray head pod container ray-job-submitter terminated with exit code 1: Error"
+    named(cluster, "RayJob")["status"]["message"] = message
+    reason, text = ask(cluster)
+    assert reason == "crashed" and "Ray exited with code 9" in text
