@@ -11,9 +11,10 @@ from devkit.core import paths
 from devkit.core.diagnosis import Diagnosis
 from devkit.core.log import passed_over
 from devkit.core.progress import Progress
+from devkit.jobs import requirements
 from devkit.jobs.entries import Entry
 from devkit.jobs.run import Outcome, Run
-from devkit.jobs.spec import JobSpec
+from devkit.jobs.spec import SAVED, JobSpec
 from devkit.system.cache import store
 
 
@@ -103,6 +104,12 @@ def submitting(name: str, progress: Progress) -> Iterator[None]:
         with passed_over("taking the run's lock", OSError):  # a full disk must not stop `cancel`
             stack.enter_context(store.locked(paths.home() / "locks" / name, progress, waiting))
         yield
+
+
+def copies_to_save(inputs: dict[str, bytes]) -> dict[str, bytes]:
+    """Those of a job's inputs that are the user's files, for the run's folder to keep."""
+    named_by_options = {name: content for name, content in inputs.items() if name in SAVED.values()}
+    return named_by_options | requirements.as_saved(inputs)
 
 
 def secret_looking(env: Iterable[str]) -> list[str]:

@@ -19,6 +19,7 @@ from devkit.core import paths
 from devkit.core.errors import UsageError
 from devkit.core.log import passed_over
 from devkit.core.progress import Progress
+from devkit.core.units import show_bytes
 from devkit.system.cache import store
 
 FOLDER = ".code"  # among the runs, and on a claim
@@ -42,6 +43,11 @@ class StoredCode:
     def name(self) -> str:
         """The name of the listing in the store."""
         return hashlib.sha256(self.listing).hexdigest()
+
+    def sending_note(self, new_bytes: int) -> str:
+        """What to tell the user once it is sent."""
+        sizes = f"{show_bytes(self.size)}; {show_bytes(new_bytes)} are new"
+        return f"Sending {self.folder} with the job ({sizes})"
 
 
 def folder() -> Path:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import math
 import os
 import re
 import tarfile
@@ -95,6 +96,11 @@ def named_code(path: Path, *, room: int, has_store: bool) -> bytes | codestore.S
     if not path.is_dir():
         raise UsageError(f"--code {path} is not a folder", fix="name the folder that holds your script")
     return code_of_any_size(path, room=room, has_store=has_store)
+
+
+def sending_note(source: str | None, packed: bytes) -> str:
+    """What to tell the user of code that travels as an archive."""
+    return f"Sending {source} with the job ({math.ceil(len(packed) / 1024)} KiB)"
 
 
 def archive_of(files: Mapping[str, bytes], programs: Container[str] = ()) -> bytes:

@@ -29,6 +29,7 @@ KUBERNETES = "kubernetes"  # the backend of a run whose record names none
 SLURM = "slurm"
 LONGEST_LINE = 2**20
 
+_CANCEL_FILE = ".cancel"
 _YEAR_3000 = 32_503_680_000
 _NO_EVENT = {"uid": "", "object": "", "type": "", "message": ""}  # the keys that an event can do without
 
@@ -260,6 +261,17 @@ class Run:
                 raise
             logger.debug("the disk is full, so the outcome of %s is not saved", self.name)
             self._unsaved_outcome = outcome
+
+    def save_cancel_reason(self, reason: str) -> None:
+        """Do this before the job is ended, so that whoever first sees it gone can give the reason."""
+        with passed_over("saving why the run is cancelled", OSError):
+            paths.write_atomically(self.folder / _CANCEL_FILE, reason)
+
+    def cancel_reason(self) -> str | None:
+        """Why devkit has cancelled the job, or None if it has not."""
+        with passed_over("reading why the run was cancelled", OSError):
+            return (self.folder / _CANCEL_FILE).read_text(errors="replace") or "by `devkit cancel`"
+        return None
 
     def log(self, attempt: int) -> Path:
         """The file that holds an attempt's output. Attempts count from 1."""

@@ -26,7 +26,6 @@ from devkit.system.api import Forbidden, NotFound
 from devkit.system.kube import Kube
 
 _SUBMIT_LAG = 60  # seconds for which a run may have no RayJob yet
-_CANCEL_FILE = ".cancel"  # in the run's folder: the reason for which its RayJob is being deleted
 _PACKED_TELEMETRY = re.compile(r"(readings|spans)[-\d]+\.jsonl\.gz")
 
 
@@ -86,8 +85,7 @@ def cancel(kube: Kube, run: Run, reason: str) -> Outcome:
             and not volumes.outlasts_its_pods(run, run.record.folder_in_pods)
         ):
             remotelogs.complete(kube, run, read_report(kube, run), Progress())  # the log goes with the pods
-        with passed_over("saving the reason, for a follower to give", OSError):
-            paths.write_atomically(run.folder / _CANCEL_FILE, reason)
+        run.save_cancel_reason(reason)
         if run.record.warm_cluster:
             _withdraw(kube, run)
         elif run.record.warm_environment:  # it owns the records of its runs, so it must stay
@@ -177,8 +175,8 @@ def read_report(kube: Kube, run: Run) -> Obj:
 
 
 def _why_deleted(run: Run, otherwise: str = "its RayJob was deleted") -> str:
-    with passed_over("reading why the run was cancelled", OSError):
-        return (run.folder / _CANCEL_FILE).read_text(errors="replace") or "by `devkit cancel`"
+    if reason := run.cancel_reason():
+        return reason
     if run.record.uid or run.attempts():
         return otherwise
     return "its `submit` was cut off before the job started"

@@ -11,8 +11,8 @@ from devkit.core.log import passed_over
 from devkit.core.names import is_dns_label
 from devkit.core.objects import OWNER_ANNOTATION, Obj, dig, name_of
 from devkit.core.progress import Progress
-from devkit.core.units import show_bytes
-from devkit.jobs import codestore, provenance, requirements
+from devkit.jobs import codestore, provenance
+from devkit.jobs.backend import copies_to_save
 from devkit.jobs.run import KUBERNETES, Record, Run, record_from_json
 from devkit.jobs.spec import SAVED
 from devkit.pod.agent import contract
@@ -122,18 +122,13 @@ def _send_code(cluster: Cluster, run: Run, code: codestore.StoredCode, progress:
         if run.record.by_config_map:
             sent = volumes.send_code(cluster.kube, run, code, progress)
     if sent or not run.record.warm_cluster:
-        progress.note(
-            f"Sending {code.folder} with the job ({show_bytes(code.size)}; {show_bytes(sent)} are new)"
-        )
+        progress.note(code.sending_note(sent))
 
 
 def _files(drafted: Draft, record: Record) -> dict[str, str | bytes]:
     """What a new run's folder holds besides its record: the manifests, and copies of the user's files."""
     read = drafted.job.inputs
-    copies: dict[str, str | bytes] = {
-        name: content for name, content in read.files.items() if name in SAVED.values()
-    }
-    copies |= requirements.as_saved(read.files) | read.saved
+    copies: dict[str, str | bytes] = {**copies_to_save(read.files), **read.saved}
     if drafted.job.environment.patch:
         copies[SAVED["patch"]] = documents.dump(*read.patches)
     if read.graph:

@@ -1,6 +1,5 @@
 """Submitting a job. Everything that can be refused is refused before anything is created."""
 
-import math
 from collections.abc import Iterator
 
 from devkit.backends.kubernetes import (
@@ -19,6 +18,7 @@ from devkit.backends.kubernetes.drafts import draft as draft
 from devkit.clusters.cluster import Cluster
 from devkit.core.objects import dig, name_of
 from devkit.core.progress import Progress
+from devkit.jobs import packing
 from devkit.jobs.backend import secret_looking
 from devkit.jobs.run import Run
 from devkit.pod.agent import contract
@@ -64,7 +64,7 @@ def notes(drafted: Draft) -> Iterator[str]:
         yield f"Pods cannot reach this host itself, so they do not get {', '.join(drafted.host.out_of_reach)}"
     packed_code = job.inputs.files.get(contract.CODE_FILE)
     if packed_code and not job.is_warm_cluster:
-        yield f"Sending {job.invocation.code} with the job ({math.ceil(len(packed_code) / 1024)} KiB)"
+        yield packing.sending_note(job.invocation.code, packed_code)
     if job.report_to and not job.environment.pvc:
         yield (
             "Pods here cannot reach the run's folder. Without --pvc, an eviction loses the checkpoints,"

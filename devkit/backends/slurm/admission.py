@@ -10,7 +10,7 @@ from devkit.backends.slurm.login import Login
 from devkit.core.errors import UsageError
 from devkit.core.names import suggest
 from devkit.core.progress import Progress
-from devkit.core.units import counted, show_seconds
+from devkit.core.units import show_seconds
 from devkit.jobs import collector
 from devkit.jobs.run import Run
 from devkit.pod.agent.slurm import plan
@@ -160,13 +160,3 @@ def _secrets(login: Login, drafted: SlurmDraft) -> list[SecretFile]:
                 raise UsageError(f"other users may read {folder / key}", fix="run `chmod 600` on it")
             found.append(SecretFile(secret.variable or key, str(folder / key)))
     return found
-
-
-def idle_gpus(drafted: SlurmDraft) -> str:
-    """A note if the job is given more GPUs than it uses."""
-    planned, workers = drafted.planned, drafted.described.nodes
-    given = script.gpus_per_node(planned) * (workers + planned.server_has_a_node)
-    idle = given - planned.gpus * workers - planned.server_gpus
-    if not idle:
-        return ""
-    return f"Slurm gives the server's node and the workers the same, so {counted(idle, 'GPU')} will be idle"

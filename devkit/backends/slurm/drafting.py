@@ -6,6 +6,7 @@ import secrets
 import shlex
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from devkit.backends.slurm import containers, script
 from devkit.backends.slurm.containers import ContainerLaunch
@@ -37,6 +38,21 @@ class SlurmDraft:
     files: dict[str, bytes]  # for the job's inputs, less the agent
     stored_code: StoredCode | None
     flags: list[str]
+
+    @property
+    def saved_spec(self) -> dict[str, Any]:
+        """The options as the run's record keeps them. Paths on the cluster stay as they were given."""
+        return self.asked.to_saved(as_given=("venv", "mount"))
+
+    @property
+    def gpus(self) -> int:
+        """How many GPUs Slurm gives the job."""
+        return script.gpus_per_node(self.planned) * (self.described.nodes + self.planned.server_has_a_node)
+
+    @property
+    def idle_gpus(self) -> int:
+        """How many of those neither the workers nor the server use."""
+        return self.gpus - self.planned.gpus * self.described.nodes - self.planned.server_gpus
 
     @property
     def container(self) -> ContainerLaunch:

@@ -4,7 +4,6 @@ import time
 
 from devkit.backends.slurm import commands, history, mirror, submit
 from devkit.backends.slurm.login import Login
-from devkit.core import paths
 from devkit.core.errors import DevkitError, TimedOut
 from devkit.core.log import passed_over
 from devkit.core.progress import Progress
@@ -17,7 +16,6 @@ from devkit.why.slurm import QueuedJob
 
 _SUBMIT_LAG = 600  # seconds for which a run may have no job yet; large code may be on its way
 _PAUSES_UNTIL_GONE = (1, 2, 4, 8, 15, 30, 30, 0)
-_CANCEL_FILE = ".cancel"  # in the run's folder: the reason for which its job is being cancelled
 
 
 def job_of(login: Login, run: Run, known: dict[str, QueuedJob] | None = None) -> QueuedJob | None:
@@ -74,8 +72,7 @@ def cancel(login: Login, run: Run, reason: str) -> Outcome:
         outcome = refresh(login, run, job)
         if outcome and outcome.outcome != "cancelled":
             return outcome
-        with passed_over("saving the reason, for a follower to give", OSError):
-            paths.write_atomically(run.folder / _CANCEL_FILE, reason)
+        run.save_cancel_reason(reason)
         if job and not job.is_over:
             commands.cancel(login, job.id, run.name)
         return outcome or conclude(run, cancelled=reason)
@@ -92,8 +89,8 @@ def wait_until_gone(login: Login, run: Run) -> None:
 
 
 def _why_cancelled(login: Login, run: Run, *, is_known: bool) -> str:
-    with passed_over("reading why the run was cancelled", OSError):
-        return (run.folder / _CANCEL_FILE).read_text(errors="replace")
+    if reason := run.cancel_reason():
+        return reason
     if not run.record.uid:
         return "its `submit` was cut off before the job started"
     if run.record.spec.get("after") and not run.attempts():

@@ -4,18 +4,17 @@ import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 
-from devkit.backends.slurm import admission, commands, script
+from devkit.backends.slurm import admission, commands
 from devkit.backends.slurm.drafting import SlurmDraft, folder_of
 from devkit.backends.slurm.login import Login
 from devkit.core import paths
 from devkit.core.errors import DevkitError, UsageError
 from devkit.core.log import passed_over
 from devkit.core.progress import Progress
-from devkit.core.units import show_bytes
-from devkit.jobs import codestore, collector, provenance, requirements
-from devkit.jobs.backend import secret_looking, submitting
+from devkit.core.units import counted
+from devkit.jobs import codestore, collector, packing, provenance
+from devkit.jobs.backend import copies_to_save, secret_looking, submitting
 from devkit.jobs.run import FORMAT, SLURM, Record, Run, name_taken, record_from_json
-from devkit.jobs.spec import SAVED
 from devkit.pod.agent import contract
 from devkit.pod.agent.slurm import plan
 
@@ -54,8 +53,9 @@ def notes(drafted: SlurmDraft) -> Iterator[str]:
         yield f"{name} is saved with the run; --secret passes it by reference"
     if drafted.spec.config and contract.CONFIG_FILE not in drafted.files:
         yield f"{drafted.spec.config} is no file on this machine, so it must be one on the cluster"
-    if idle := admission.idle_gpus(drafted):
-        yield idle
+    if drafted.idle_gpus:
+        idle = counted(drafted.idle_gpus, "GPU")
+        yield f"Slurm gives the server's node and the workers the same, so {idle} will be idle"
 
 
 def learn_job_id(login: Login, run: Run) -> str | None:
@@ -88,8 +88,9 @@ def _take_over(login: Login, drafted: SlurmDraft) -> Run | None:
     folder = paths.runs_dir() / drafted.name
     if not folder.exists():
         return None
-    run, again = Run(folder), _record(drafted, "")
-    if run.record.uid or run.outcome or (run.record.slurm, run.record.spec) != (again.slurm, again.spec):
+    run = Run(folder)
+    is_the_same = run.record.slurm == drafted.place and run.record.spec == drafted.saved_spec
+    if run.record.uid or run.outcome or not is_the_same:
         raise name_taken(run.name, f"by the run in {folder}")
     if learn_job_id(login, run):
         return run
@@ -98,29 +99,27 @@ def _take_over(login: Login, drafted: SlurmDraft) -> Run | None:
 
 
 def _record(drafted: SlurmDraft, partition: str) -> Record:
-    planned = drafted.planned
     return Record(
         name=drafted.name,
         namespace="",
         queue=partition,
-        spec=drafted.asked.to_saved(as_given=("venv", "mount")),
+        spec=drafted.saved_spec,
         expect=drafted.job.invocation.expect,
-        gpus=script.gpus_per_node(planned) * (drafted.described.nodes + planned.server_has_a_node),
+        gpus=drafted.gpus,
         simulated_gpus=False,
         backend=SLURM,
         command=drafted.job.invocation.command,
         git=provenance.git_state(drafted.job.invocation.code),
         owner=provenance.owner(),
         token=drafted.token,
-        folder_in_pods=planned.run,
+        folder_in_pods=drafted.planned.run,
         checkpoints_in_pods=drafted.described.checkpoints,
         slurm=drafted.place,
     )
 
 
 def _saved_files(drafted: SlurmDraft) -> dict[str, str | bytes]:
-    copies = {name: content for name, content in drafted.files.items() if name in SAVED.values()}
-    copies |= requirements.as_saved(drafted.files)
+    copies = copies_to_save(drafted.files)
     return {SCRIPT_FILE: drafted.command_line, **{f"inputs/{name}": text for name, text in copies.items()}}
 
 
@@ -142,7 +141,7 @@ def _stage(login: Login, drafted: SlurmDraft, run: Run, progress: Progress) -> N
     login.write(files)
 
     if packed := drafted.files.get(contract.CODE_FILE):
-        progress.note(f"Sending {drafted.spec.code} with the job ({len(packed) // 1024 + 1} KiB)")
+        progress.note(packing.sending_note(drafted.spec.code, packed))
     if drafted.stored_code:
         _send_code(login, drafted.stored_code, run, progress)
 
@@ -156,7 +155,7 @@ def _send_code(login: Login, code: codestore.StoredCode, run: Run, progress: Pro
         files = {f"{store}/{name}": codestore.folder() / name for name in sorted(missing)}
         login.write(files)
     sent = sum(file.stat().st_size for file in files.values())
-    progress.note(f"Sending {code.folder} with the job ({show_bytes(code.size)}; {show_bytes(sent)} are new)")
+    progress.note(code.sending_note(sent))
 
 
 def _discard(login: Login, run: Run) -> None:
