@@ -35,16 +35,16 @@ _FUNCTIONS: dict[str, Callable[[Sequence[float]], float]] = {
 }
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq}
 
-_NAME = r"""(?P<name>[\w/.:-]+|"[^"]+")"""
-_NAME_IN_BRACKETS = r"""(?P<name>[\w/.:-]+(?:@\d+/[\w/.:-]+|@\d+)?|"[^"]+")"""  # there @ means no step
+# A name may hold an @, as in `best@4/mean`. It ends in one, as in `mean@1`, only where that cannot be a step.
+_NAME = r"""(?P<name>[\w/.:-]+(?:@\d+/[\w/.:-]+)*(?:@\d+)??|"[^"]+")"""
 _BOUND = r"\s*(?P<op><=|>=|==|<|>)\s*(?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
 _FORMS = [
     re.compile(rf"{_NAME}(?:\s*@\s*(?P<step>\d{{1,18}}))?{_BOUND}"),
     re.compile(
-        rf"(?P<function>{'|'.join(_FUNCTIONS)})\(\s*{_NAME_IN_BRACKETS}"
+        rf"(?P<function>{'|'.join(_FUNCTIONS)})\(\s*{_NAME}"
         r"\s*(?:,\s*(?:last\s*=\s*)?(?P<last>[1-9]\d{0,17})\s*)?\)" + _BOUND
     ),
-    re.compile(rf"finite\(\s*{_NAME_IN_BRACKETS}\s*\)"),
+    re.compile(rf"finite\(\s*{_NAME}\s*\)"),
 ]
 
 
