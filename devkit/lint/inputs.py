@@ -17,7 +17,10 @@ from devkit.lint.placeholders import PLACEHOLDER
 from devkit.lint.schemas import CHECKED_KINDS
 
 _TEMPLATE = "it is a template"
-_KIND_LINE = re.compile(r"""(?:^(?:- +)?|[{,]\s*)["']?[Kk]ind["']? *: *["']?(\w+)""", re.MULTILINE)
+_KIND = r"""["']?[Kk]ind["']? *: *["']?(\w+)"""
+_KIND_LINE = re.compile(rf"^(?:- +)?{_KIND}", re.MULTILINE)
+_KIND_IN_BRACES = re.compile(rf"[{{,]\s*{_KIND}")
+_DOCUMENT_IN_BRACES = re.compile(r"\A\s*[{\[]|^(?:- +|--- +)?[{\[]", re.MULTILINE)
 _TEMPLATE_LINE = re.compile(r"^\s*(- +)?([\w./-]+: +)?\{[{%]", re.MULTILINE)
 
 
@@ -98,6 +101,8 @@ def _note_unreadable(file: Path, problem: DocumentError, found: LintInput) -> No
     with file.open(encoding="utf-8-sig", errors="replace") as stream:
         text = stream.read(documents.MAX_BYTES)
     kinds = set(_KIND_LINE.findall(text))
+    if _DOCUMENT_IN_BRACES.search(text):  # or they are those of a script that the file holds
+        kinds.update(_KIND_IN_BRACES.findall(text))
     at_fault = "".join(text.split("\n")[problem.line - 1 : problem.line])
     found.unread_queues |= "Queue" in kinds
     if _TEMPLATE_LINE.search(text) or re.search(r"\{[{%]|[{\[].*\$\{", at_fault):

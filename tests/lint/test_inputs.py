@@ -31,6 +31,7 @@ def lint_folder(files):
         ("", "no Kubernetes object"),
         ("apiVersion: v1\nkind: ConfigMap\n", "no kind that lint checks"),
         ("Bucket: !Ref name\n", "line 1: not valid YAML"),
+        ('Bucket: !Ref name\nCode: |\n  create({"apiVersion": "v1", "kind": "Pod"})\n', "line 1"),
         ('{\n// a comment\n"a": 1,,}', "line "),
         (b"\xff\x00\x01", "not UTF-8"),
     ],
@@ -42,7 +43,15 @@ def test_a_template_or_a_strangers_file_is_named_and_hides_nothing(text, reason)
     assert passed.file == "other.yaml" and reason in passed.reason
 
 
-@pytest.mark.parametrize("text", [POD.replace("  name: p", "\tname: p"), POD.replace("kind:", "Kind:")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        POD.replace("  name: p", "\tname: p"),
+        POD.replace("kind:", "Kind:"),
+        ' {"apiVersion": "v1",\n  "kind": "Pod",,}',
+        "# two pods\n- {apiVersion: v1, kind: Pod\n",
+    ],
+)
 def test_a_broken_manifest_is_an_error_and_hides_nothing(text):
     result = lint_folder({"broken.yaml": text, "pod.yaml": POD.replace(", image: i", "")})
     assert [finding.rule for finding in result.errors] == ["unreadable-file", "image"]

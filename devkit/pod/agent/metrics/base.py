@@ -17,6 +17,7 @@ _PADDED = re.compile(r"-?(?:nan|inf)\.0*")  # Lightning pads every value to five
 _NO_VALUE = ("null", "none", "n/a")
 _DICT_ENTRY = re.compile(r"[{,] ?'([^']{1,200})': ('[^']{0,100}'|[\w.]{1,40}\([^()]{0,200}\)|[^,{}\[']*)")
 _BAR_ENTRY = re.compile(r", ([^,=]{1,200})=([^,\]]{1,60})(?=[,\]])")
+_CUT_BAR_ENTRY = re.compile(r", ([^,=]{1,200})=[^,\]]{0,60}$")
 
 
 @dataclass
@@ -142,4 +143,7 @@ def numbers_in_dict(text: str) -> dict[str, float]:
 
 def numbers_in_bar(text: str) -> dict[str, float]:
     """The numbers at the end of a tqdm bar, as in `[00:04<00:00, 2it/s, loss=0.3]`."""
-    return numbers(_BAR_ENTRY.findall(text))
+    values = numbers(_BAR_ENTRY.findall(text))
+    if cut := _CUT_BAR_ENTRY.search(text):
+        values[cut[1]] = CUT_OFF
+    return values

@@ -16,6 +16,7 @@ _CHUNK = 2**18  # characters; of a longer line, this many are kept at each end
 _ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
 _CURSOR_UP = "\x1b[A"  # tqdm prints this after a bar that it draws below another
 _INNER_BAR = re.compile(r"\d+%\|")
+_BAR_OF_NO_WIDTH = re.compile(r"(?<=\d%) (?=\d+/\d+ \[)")  # tqdm's, on a terminal that reports no columns
 _PREFIX = re.compile(
     r"""\s*(?:
         \d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d)\s         # kubectl logs --timestamps
@@ -68,6 +69,8 @@ def parts(raw: str) -> list[tuple[str, str]]:
     if repeated:
         source = REPEATED
 
+    if "% " in line:
+        line = _BAR_OF_NO_WIDTH.sub("|| ", line)
     has_bar = "%|" in line or "it [" in line
     if has_bar and not line.startswith("{"):
         if end := _END_OF_BAR.search(line):

@@ -127,6 +127,12 @@ def test_a_second_trainer_follows_the_first(second_total):
     assert (curve.values, curve.steps) == ({1: 2, 2: 1, 3: 9, 4: 4}, {3: 1, 4: 2})
 
 
+def test_a_bar_of_no_width_gives_the_step_and_hides_no_line():
+    drawn = " 50% 10/20 [00:05<00:05,  2.00it/s]"
+    found = series(f"{drawn}{{'loss': 2, 'epoch': 0.5}}", drawn + '{"step": 10, "reward": 1}')
+    assert (found["train/loss"], found["reward"]) == ({10: 2}, {10: 1})
+
+
 def test_a_second_trainer_has_its_own_bar_after_the_summary_of_the_first():
     first = logged("{'loss': 2, 'epoch': 0.8}", 4, 5) + logged("{'train_runtime': 1, 'epoch': 1}", 5, 5)
     second = bar(0, 30) + logged("{'loss': 1, 'epoch': 0.5}", 15, 30)
@@ -224,10 +230,22 @@ def test_lightning_counts_each_batch_and_each_validation_once():
         "Epoch 4/9  ━━━━━━━━━━━━━╸━━ 7/8 0:00:03 • 0:00:01 2.00it/s v_num: 0.000 loss: 0.310",
         "Epoch 0: |          | 7/? [00:03<00:00,  2.00it/s, v_num=0, loss=0.310]",
         "Epoch 0: : 7it [00:03,  2.00it/s, loss=0.31, v_num=0]",
+        "Epoch 0:  88% 7/8 [00:03<00:01,  2.00it/s, loss=0.31, v_num=0]",
     ],
 )
 def test_lightning_has_other_bars(line):
     assert series(line) == {"train/loss": {1: 0.31}}
+
+
+@pytest.mark.parametrize("name", ["Epoch 0", "Train step of epoch 0"])
+@pytest.mark.parametrize("rest", ["", "1", "12."])
+def test_a_value_that_is_cut_off_the_bar_is_not_taken_for_the_one_before(name, rest):
+    found = series(
+        f"{name}:  50%|█ | 1/2 [00:01<00:01,  1.00it/s, acc=0.5, loss=0.1]",
+        f"{name}: 100%|██| 2/2 [00:02<00:00,  1.00it/s, acc=0.25, loss={rest}",
+    )
+    assert found["train/acc"] == {1: 0.5, 2: 0.25}
+    assert math.isnan(found["train/loss"][2])
 
 
 def test_openrlhf_reports_ppo_and_its_evaluations():
