@@ -10,6 +10,7 @@ from .base import LogFormat, MetricReport, NotANumber, ReportCounter, numbers
 _TRAINING = re.compile(r"\biteration +(\d{1,18})/ *\d+ \|")
 _VALIDATION = re.compile(r"\b(validation\S{0,100}) loss at ([^|]{1,100})\|")
 _ITERATION = re.compile(r"iteration (\d{1,18})")
+_OWN_COLUMN = re.compile(r"consumed samples:|elapsed time per iteration|number of skipped iterations")
 _NAMES = {"lm_loss": "loss", "lm_loss_value": "loss", "lm_loss_ppl": "ppl"}
 
 
@@ -30,10 +31,13 @@ class Megatron(LogFormat):
                 values["train/loss"] = NotANumber("nan")
             elif self._skipped_all(step, values) and not values.get("train/loss"):
                 values.pop("train/loss", None)  # newer releases print 0 for no loss at all
-            elif "train/loss" not in values:
+            elif "train/loss" not in values and _OWN_COLUMN.search(line):  # other programs borrow the format
                 values["train/loss"] = NotANumber("nan or missing")
             self._step = step
-            yield MetricReport(step, values, source)
+            if values and "epoch" in line[: training.start()].lower():  # the iteration restarts with each
+                yield self.counter.next(values, source)
+            elif values:
+                yield MetricReport(step, values, source)
         elif validation := _VALIDATION.search(line):
             group = "test" if "test" in validation[2] else validation[1]
             values = _values(group, line[validation.end() :])

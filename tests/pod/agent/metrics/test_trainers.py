@@ -202,6 +202,19 @@ def test_megatron_has_no_loss_for_skipped_iterations_and_keeps_the_test_set_apar
     assert (found["validation/loss"], found["test/loss"]) == ({2: 3}, {2: 4})
 
 
+def test_a_line_that_only_looks_like_megatrons_has_no_nan_loss():
+    assert series("iteration 5/9 | reward: 0.5 |", "iteration 6/9 | saving") == {"train/reward": {5: 0.5}}
+
+
+def test_an_iteration_within_an_epoch_is_no_step():
+    found = curves("Training epoch 3, iteration 7/9 | consumed_samples: 34 | reduced_train_loss: 1.5")
+    assert "train/loss" not in found
+    assert (found["train/reduced_train_loss"].values, found["train/reduced_train_loss"].steps) == (
+        {1: 1.5},
+        {1: None},
+    )
+
+
 def test_lightning_counts_each_batch_and_each_validation_once():
     def drawn(epoch, batch, values):
         return f"Epoch {epoch}: {50 * batch:3}%|█ | {batch}/2 [00:01<00:01,  1.00it/s, v_num=0{values}]"
