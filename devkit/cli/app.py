@@ -10,7 +10,7 @@ import sys
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from devkit.cli.options import Verbose, command_app
 from devkit.cli.render import output, overview
@@ -83,6 +83,9 @@ class _Commands(TyperGroup):
             command = typer.main.get_command(importlib.import_module(f"devkit.cli.{name}").app)
             if name != "kubectl":  # there -v is kubectl's own
                 command.params.append(_verbose_option())
+            for parameter in command.get_params(ctx):
+                if isinstance(parameter, TyperOption) and parameter.is_flag:
+                    parameter.metavar = ""  # Typer's own `<bool>` looks as if the flag took a value
             self.commands[name] = command
         self._asks_for_json = "--json" in itertools.takewhile(lambda word: word != "--", args)
         return super().resolve_command(ctx, args)

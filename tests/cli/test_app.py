@@ -32,6 +32,13 @@ def test_each_command_explains_itself_and_its_options(name):
     ] == []
 
 
+def test_help_shows_a_value_only_for_an_option_that_takes_one(devkit):
+    rows = [line.strip("│ ").split() for line in devkit("logs", "--help").stdout.splitlines()]
+    after = {row[0]: row[1:3] for row in rows if row}
+    assert (after["--follow"], after["--help"]) == (["-f", "Go"], ["-h", "Show"])
+    assert after["--cluster"][0] == "NAME"
+
+
 @pytest.mark.parametrize(
     "command", ["status", "kubeconfig", "kubectl get pods", "test", "submit --queue q true"]
 )
