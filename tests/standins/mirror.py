@@ -137,7 +137,7 @@ def _go_item(name, packages, modfile="go.mod", **options):
 
 
 def _source(module, modfile="go.mod"):
-    golang.go("mod", "download", f"-modfile={modfile}", module)
+    golang.fetch(module, ["mod", "download", f"-modfile={modfile}", module])
     return golang.source(module, modfile=modfile)
 
 

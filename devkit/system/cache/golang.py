@@ -51,13 +51,18 @@ def build(
     env: Mapping[str, str | Path] | None = None,
 ) -> None:
     """Compile main packages into `folder`. The module's go.sum vouches for every source file."""
-    try:
-        # This fetches just what they import.
-        go("list", f"-modfile={modfile}", "-deps", *FLAGS, *packages, env=env)
-    except programs.ProgramFailed as error:
-        raise store.offline("the Go modules", error.output or error) from error
+    # This fetches just what they import.
+    fetch("the Go modules", ["list", f"-modfile={modfile}", "-deps", *FLAGS, *packages], env=env)
     options = [f"-modfile={modfile}", *FLAGS, f"-ldflags=-s -w {ldflags}"]
     go("build", *options, "-o", f"{folder}/", *packages, env=env)
+
+
+def fetch(what: str, args: Sequence[str], *, env: Mapping[str, str | Path] | None = None) -> None:
+    """Run a Go command that downloads modules. Go keeps those that arrive, and never asks twice itself."""
+    try:
+        store.with_retries(lambda: go(*args, env=env), programs.ProgramFailed)
+    except programs.ProgramFailed as error:
+        raise store.offline(what, error.output or error) from error
 
 
 def source(module: str, *, modfile: str = "go.mod") -> Path:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -30,9 +31,10 @@ def _download(folder: Path) -> None:
     hub = (scope.variable("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
     store.downloads("model").mkdir(parents=True, exist_ok=True)
     for name, checksum in pin["files"].items():
-        partial = store.downloads("model") / checksum
+        url = f"{hub}/{pin['name']}/resolve/{pin['revision']}/{name}"
+        download = partial(fetch, url, store.downloads("model") / checksum, checksum)
         try:
-            fetch(f"{hub}/{pin['name']}/resolve/{pin['revision']}/{name}", partial, checksum)
+            store.with_retries(download, requests.RequestException)
         except requests.RequestException as error:
             cause = error if error.response is not None else f"{hub} does not answer"
             raise store.offline(f"the model {pin['name']}", cause) from error

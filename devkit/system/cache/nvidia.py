@@ -44,10 +44,7 @@ def nvkind() -> store.Item:
 
     def make(folder: Path) -> None:
         options = [*golang.FLAGS, f"-ldflags=-s -w {_LAZY_BINDING}"]
-        try:
-            golang.go("install", "-n", *options, package, env=_cgo())  # fetches, and compiles nothing
-        except programs.ProgramFailed as error:
-            raise store.offline("nvkind", error.output or error) from error
+        golang.fetch("nvkind", ["install", "-n", *options, package], env=_cgo())  # -n compiles nothing
         golang.go("install", *options, package, env={**_cgo(), "GOBIN": folder / "bin"})
 
     return store.Item(

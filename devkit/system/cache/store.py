@@ -7,6 +7,7 @@ is downloaded or compiled on the way stays in downloads/, so an interrupted inst
 import hashlib
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,13 +15,14 @@ from functools import partial
 from pathlib import Path
 from queue import Queue
 
-from devkit.core import paths, threads
+from devkit.core import log, paths, threads
 from devkit.core.errors import DevkitError
 from devkit.core.progress import Progress
 from devkit.core.units import GIB, show_bytes
 from devkit.system import programs
 
 _MARKER = ".complete"
+RETRY_PAUSES = (1.0, 4.0)  # seconds
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,19 @@ def ensure(items: Iterable[Item], progress: Progress) -> None:
             if failure := results.get():
                 _check_room(0.1)  # if the disk is full, say so in place of the tool's own message
                 raise failure
+
+
+def with_retries(download: Callable[[], object], failure: type[Exception]) -> None:
+    """Run a download until it works, three times at most, so that one lost packet does not end an install.
+
+    uv and rattler do this themselves.
+    """
+    for pause in RETRY_PAUSES:
+        with log.passed_over("one try of a download", failure):
+            download()
+            return
+        time.sleep(pause)
+    download()
 
 
 def offline(what: str, cause: object) -> DevkitError:

@@ -106,7 +106,7 @@ def device_plugin_chart():
     """The folder of NVIDIA's own chart, which ships in the plugin's Go module."""
     store.ensure([golang.toolchain()], Progress())
     module = "github.com/NVIDIA/k8s-device-plugin"
-    golang.go("mod", "download", "-modfile=device-plugin.mod", module)
+    golang.fetch(module, ["mod", "download", "-modfile=device-plugin.mod", module])
     chart = golang.source(module, modfile="device-plugin.mod") / "deployments/helm/nvidia-device-plugin"
     assert pins.go_version(module, "device-plugin.mod")[1:] in (chart / "Chart.yaml").read_text()
     return chart

@@ -125,7 +125,7 @@ def test_a_release_of_the_same_name_is_upgraded_only_when_named(apply, kube, tmp
 def kai_deployments():
     """The Deployments that KAI's operator makes, by the names in its own source and its chart's shard."""
     store.ensure([tools.stack(), golang.toolchain()], Progress())
-    golang.go("mod", "download", pins.KAI)
+    golang.fetch("KAI", ["mod", "download", pins.KAI])
 
     def named_in(file):
         source = (golang.source(pins.KAI) / "pkg/operator/operands" / file).read_text()
