@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,11 @@ def pytest_addoption(parser):
         default="embedded",
         help="where the shared cluster runs; kind and nvkind run only the tests marked any_provider",
     )
+
+
+def pytest_configure():
+    # A script's `scripts/test &` ignores Ctrl-C, and so would the commands that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def uses_docker(config):
