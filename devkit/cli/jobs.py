@@ -45,6 +45,6 @@ def _show_table(entries: list[Entry]) -> None:
             Text(entry.state, STYLES.get(entry.state, "")),
             "" if entry.attempts is None else str(entry.attempts),
             show_seconds(max(time.time() - entry.created, 0)),
-            Text(entry.reason, "dim"),
+            Text(entry.reason.partition("\n")[0], "dim"),  # a reason from Ray may hold a traceback
         )
     output.out.print(table)

@@ -128,6 +128,8 @@ def installer_error(lines: Sequence[OutputLine]) -> str:
 
     wrapped_up = any(_PIP_SUMMARY.search(text) for text in texts[-10:])
     telling = [line.text for line in lines if not line.is_harmless and not _PIP_SUMMARY.search(line.text)]
+    if wrapped_up:  # a build script that ran another says only that it failed, after the other has said why
+        telling = [text for text in telling if "CalledProcessError" not in text] or telling
     for text in reversed(telling if wrapped_up else telling[-3:]):
         if _ERROR.search(text):
             return text

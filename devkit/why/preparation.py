@@ -1,4 +1,4 @@
-"""Why a run's pods could not be prepared: the real error of a failed `--setup` or `--requirements`."""
+"""Why a run's pods could not be prepared: the real error of `--setup`, `--requirements` or a runtime_env."""
 
 import json
 
@@ -9,6 +9,7 @@ from devkit.pod.agent.contract import SetupFailure
 from devkit.why import output, tracebacks
 
 _REASONS = ("--setup ", "--requirements ", "the pod could not be prepared")  # how the agent's begin
+_RUNTIME_ENV_FAILED = "runtime_env setup failed"  # Ray's own words, which its whole traceback follows
 
 
 def of_active(run: Run) -> Diagnosis | None:
@@ -19,11 +20,22 @@ def of_active(run: Run) -> Diagnosis | None:
 
 def of_finished(run: Run, outcome: Outcome) -> Diagnosis | None:
     """Explain a run that failed, if that was because a pod could not be prepared."""
+    if outcome.reason.startswith(_RUNTIME_ENV_FAILED):
+        return _of_runtime_env(run, outcome.reason)
     if outcome.reason.startswith(_REASONS):
         logged = SetupFailure(outcome.reason, output.end_of(run.log(outcome.attempts)))
         return _explain(run, _recorded(run) or logged)
     failure = None if outcome.attempts else _recorded(run)  # a broken setup may keep Ray from starting
     return _explain(run, failure) if failure else None
+
+
+def _of_runtime_env(run: Run, message: str) -> Diagnosis:
+    error = output.installer_error(output.split(message)) or message.strip().splitlines()[-1]
+    return Diagnosis(
+        "set-up",
+        f"Ray could not set up the job's runtime_env: {one_line(error)}",
+        f"correct runtimeEnvYAML, and submit it again; all that Ray said: devkit logs {run.name}",
+    )
 
 
 def _recorded(run: Run) -> SetupFailure | None:

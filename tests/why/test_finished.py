@@ -223,3 +223,32 @@ def test_a_failed_setup_gives_its_real_error_before_and_after_the_run_ends(run, 
     (run.folder / "logs/setup-failed.json").write_text(json.dumps(failure))
     for found in (preparation.of_active(run), explain(run, Outcome("failed", failure["reason"], 1, 1))):
         assert found.reason == "set-up" and found.cause.startswith("--setup") and found.cause.endswith(error)
+
+
+@pytest.mark.parametrize(
+    ("ending", "error"),
+    [
+        (
+            "SubprocessCalledProcessError: Run cmd[9] failed\nLast 50 lines of stdout:\n"
+            "    Collecting nope\n    ERROR: No matching distribution found for nope\n",
+            "ERROR: No matching distribution found for nope",
+        ),
+        (
+            "ModuleNotFoundError: No module named 'distutils'\n"
+            "subprocess.CalledProcessError: Command 'build.py' returned non-zero exit status 1.\n"
+            "[end of output]\nERROR: Failed building wheel for old\n",
+            "ModuleNotFoundError: No module named 'distutils'",
+        ),
+        ("OSError: the working_dir has no such file\n", "OSError: the working_dir has no such file"),
+    ],
+    ids=["no package", "a failed build", "no pip"],
+)
+def test_a_failed_runtime_env_gives_its_error_and_not_rays_traceback(run, devkit, ending, error):
+    headline = "runtime_env setup failed: Failed to set up runtime environment."
+    outcome = Outcome("failed", f"{headline}\n{traceback(ending)}", 0, None)
+    found = explain(run, outcome)
+    assert (found.reason, found.cause) == ("set-up", f"Ray could not set up the job's runtime_env: {error}")
+
+    run.conclude(outcome)
+    listed = " ".join(devkit("jobs").stdout.split())
+    assert headline in listed and "Traceback" not in listed
