@@ -38,12 +38,13 @@ class ProcessList:
 
     def __init__(self) -> None:
         self._before = _processes()
-        # A run's processes descend from these, or are left to them as orphans. A shell that the user has
-        # opened does not, nor do the children of Ray's services or of a server that --setup has started.
+        # A run's processes descend from these or from the raylet, or are left to these as orphans. A user's
+        # shell does not, nor do the children of Ray's services or of a server that --setup has started.
         self._launchers = {os.getpid()}
+        self._raylet: raylet.Raylet | None = None
         if _is_first_process_ours():
-            found = raylet.find(ancestor=1)
-            self._launchers |= {1, found.pid} if found else {1}
+            self._launchers.add(1)
+            self._raylet = raylet.find(ancestor=1)
 
     def end_newcomers(self) -> None:
         """Kill each process that a run has started since."""
@@ -57,10 +58,15 @@ class ProcessList:
                     os.kill(pid, signal.SIGKILL)
 
     def _is_of_a_run(self, pid: int, now: dict[int, _Process]) -> bool:
-        ancestor = pid
+        ancestor, lineage = pid, []
         while ancestor in now and not self._was_there(ancestor, now[ancestor]):
+            lineage.append(ancestor)
             ancestor = now[ancestor].parent
-        return ancestor != pid and ancestor in self._launchers
+        if self._raylet and ancestor == self._raylet.pid:
+            # A worker that is still starting has run nothing, and is left for Ray to end. If it were killed,
+            # the raylet would start none in its place until RAY_worker_register_timeout_seconds had passed.
+            return any(map(_is_started_worker, lineage))
+        return bool(lineage) and ancestor in self._launchers
 
     def _was_there(self, pid: int, process: _Process) -> bool:
         return pid in self._before and self._before[pid].started == process.started
@@ -107,6 +113,16 @@ def _is_first_process_ours() -> bool:
         return f"{contract.AGENT_FILE}\0raystart\0".encode() in Path("/proc/1/cmdline").read_bytes()
     except OSError:
         return False
+
+
+def _is_started_worker(pid: int) -> bool:
+    """A worker of Ray's opens its own log once it has registered with the raylet."""
+    with contextlib.suppress(OSError):
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(OSError):
+                if descriptor.readlink().match("logs/*worker-*.err"):
+                    return True
+    return False
 
 
 def _processes() -> dict[int, _Process]:

@@ -30,6 +30,11 @@ open(os.environ["DEVKIT_CHECKPOINT_DIR"] + "/saved", "w").write(project.VALUE)
 print("data", os.path.getsize("data.bin"), os.path.exists("old.py"))
 print(json.dumps({"step": 1, "loss": 2}), json.dumps({"step": 2, "loss": len(project.VALUE)}), sep="\\n")
 """
+WITH_A_TASK = """
+import os, threading, time, ray
+ray.init()
+task = ray.remote(max_calls=1)(lambda: threading.Thread(target=time.sleep, args=[4242]).start()).remote()
+"""
 
 
 def states(devkit):
@@ -45,7 +50,7 @@ def test_edits_run_one_after_another_on_one_ray_cluster(cluster, namespace, subm
     Path("src/project/__init__.py").write_text("VALUE = 'first'")
     Path("old.py").touch()
     Path("data.bin").write_bytes(random.Random(0).randbytes(5_000_000))
-    warm = ["--warm", "--setup=export FROM_SETUP=yes"]
+    warm = ["--warm", "--setup=export FROM_SETUP=yes", "--timeout=5m"]
     first = submit(*warm, "--expect=loss < 1", *script(UNTIDY), code=1)
     assert (first["outcome"], first["reason"]) == ("unmet", "loss < 1: 5")
     assert f"actor first {first['name']}" in first["log"] and "data 5000000 True" in first["log"]
@@ -94,6 +99,19 @@ def test_edits_run_one_after_another_on_one_ray_cluster(cluster, namespace, subm
     devkit("cancel", kept)
     cluster.kube.wait_gone("Pod", namespace, seconds=120)
     assert kept not in states(devkit)
+
+
+@pytest.mark.full
+def test_a_run_that_ends_while_ray_starts_a_worker_does_not_hold_up_the_next(submit, script):
+    warm = ["--warm", "--timeout=2m"]
+    for seconds in (0.1, 0.3, 0.6):
+        submit(*warm, *script(f"{WITH_A_TASK}time.sleep({seconds})\nos._exit(0)"))
+        last = submit(*warm, *script(f"{WITH_A_TASK}ray.get(task, timeout=60)\ntime.sleep(1)"))
+        assert "Running on the warm cluster" in last["log"]
+
+    # Its thread keeps the task's worker alive after Ray has let it go.
+    look = "grep -l '^ray::IDL[E]' /proc/*/cmdline || echo tidy"
+    assert submit(*warm, "--code=.", "--", "bash", "-c", look)["log"].endswith("tidy\n")
 
 
 @pytest.mark.full
