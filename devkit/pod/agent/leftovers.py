@@ -117,12 +117,7 @@ def _is_first_process_ours() -> bool:
 
 def _is_started_worker(pid: int) -> bool:
     """A worker of Ray's opens its own log once it has registered with the raylet."""
-    with contextlib.suppress(OSError):
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(OSError):
-                if descriptor.readlink().match("logs/*worker-*.err"):
-                    return True
-    return False
+    return any(file.match("logs/*worker-*.err") for file in raylet.open_files(pid).values())
 
 
 def _processes() -> dict[int, _Process]:

@@ -149,6 +149,16 @@ def process_status(pid: int) -> list[str]:
         return []
 
 
+def open_files(pid: int) -> dict[Path, Path]:
+    """Each link in /proc/PID/fd, and the file that it names. Empty if the process is gone or another's."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for link in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):  # it has just been closed
+                found[link] = link.readlink()
+    return found
+
+
 def _ancestors(pid: int) -> Iterator[int]:
     while status := process_status(pid):
         pid = int(status[1])

@@ -23,7 +23,7 @@ import urllib.request
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from . import contract, dashboard, job, probe
+from . import contract, dashboard, job, probe, raylet
 from .contract import JobDescription, PythonFrame, PythonStack
 from .folders import Folders
 
@@ -167,11 +167,10 @@ def _probed_processes(folders: Folders) -> list[_ProbedProcess]:
 
 def _probed(pid: int, folders: Folders) -> _ProbedProcess | None:
     its_file = f"{(folders.scratch / 'probe').resolve()}/{probe.FILE_PREFIX}{pid} (deleted)"
-    for file in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):  # it has just been closed
-            if str(file.readlink()) == its_file:
-                thread = int(file.read_bytes().partition(b"\n")[0])
-                return _ProbedProcess(pid, thread, _title(pid), file)
+    for link, file in raylet.open_files(pid).items():
+        if str(file) == its_file:
+            thread = int(link.read_bytes().partition(b"\n")[0])
+            return _ProbedProcess(pid, thread, _title(pid), link)
     return None
 
 
